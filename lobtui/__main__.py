@@ -1,0 +1,3 @@
+from lobtui.cli import main
+
+main()

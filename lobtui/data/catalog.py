@@ -1,0 +1,52 @@
+"""Which days a workspace works on: its own, or the bundled sample while it has none."""
+
+from collections.abc import Iterable
+
+from lobtui import resources
+from lobtui.data.store import Books, Store, shown
+from lobtui.errors import InputError
+from lobtui.workspace import Workspace
+
+
+def own_store(workspace: Workspace) -> Store:
+    return Store(workspace.store)
+
+
+def sample_store(workspace: Workspace) -> Store:
+    """Apart from the user's store, so that simulated days never mix with real ones."""
+    return Store(workspace.cache / "sample")
+
+
+def current(workspace: Workspace) -> Books | None:
+    """What is ready to read, or None while the sample has yet to be unpacked."""
+    for store in (own_store(workspace), sample_store(workspace)):
+        if parts := shown(store.parts()):
+            return Books(store, parts)
+    return None
+
+
+def sample(workspace: Workspace) -> Books:
+    from lobtui.data.importer import import_paths
+
+    store = sample_store(workspace)
+    return Books(store, shown(import_paths(store, [resources.bundled("sample_data") / "book.7z"])[0]))
+
+
+def available(workspace: Workspace) -> Books:
+    return current(workspace) or sample(workspace)
+
+
+def versions(workspace: Workspace, ids: Iterable[str]) -> Books:
+    """Exactly the versions that a run read."""
+    wanted = set(ids)
+    store = own_store(workspace)
+    books = Books(store, store.parts())
+    if wanted.isdisjoint(part.id for part in books.parts):
+        books = sample(workspace)
+    parts = [part for part in books.parts if part.id in wanted]
+    if len(parts) < len(wanted):
+        raise InputError(
+            f"{len(wanted) - len(parts)} of the {len(wanted)} days that the run read are not in this workspace, "
+            "or their contents differ. Import the same files."
+        )
+    return Books(books.store, shown(parts))

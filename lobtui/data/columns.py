@@ -1,0 +1,55 @@
+"""The columns of a stored book, which every reader produces."""
+
+import re
+from collections.abc import Iterable
+from enum import IntEnum
+
+MAX_LEVELS = 200
+LEVEL_FIELDS = ("ask_px", "ask_sz", "bid_px", "bid_sz")
+
+
+class Event(IntEnum):
+    """The `type` column: LOBSTER's codes, and 0 for a snapshot whose cause the source does not give."""
+
+    SNAPSHOT = 0
+    NEW = 1
+    CANCEL = 2
+    DELETE = 3
+    EXECUTION = 4
+    HIDDEN_EXECUTION = 5
+    CROSS = 6
+    HALT = 7
+
+
+EXECUTIONS = [Event.EXECUTION.value, Event.HIDDEN_EXECUTION.value]
+
+
+def level_columns(levels: int) -> list[str]:
+    return [f"{field}_{level}" for level in range(1, levels + 1) for field in LEVEL_FIELDS]
+
+
+def levels_in(columns: Iterable[str]) -> int:
+    return sum(name.startswith("ask_px_") for name in columns)
+
+
+_SIDES = {"ask": "ask", "asks": "ask", "offer": "ask", "sell": "ask", "bid": "bid", "bids": "bid", "buy": "bid"}
+_KINDS = dict.fromkeys(("px", "p", "price", "prc"), "px") | dict.fromkeys(
+    ("sz", "s", "size", "v", "vol", "volume", "q", "qty", "quantity", "amount"), "sz"
+)
+_LEVEL_WORD = re.compile("|".join([*sorted([*_SIDES, *_KINDS, "level", "best", "l"], key=len, reverse=True), r"\d+"]))
+
+
+def find_levels(header: Iterable[str]) -> dict[str, str]:
+    """Map our level columns to a file's names, such as `Ask Price 1`, `bids[0].amount` or `P_Bid_3`."""
+    found: dict[tuple[str, str, int], str] = {}
+    for name in header:
+        letters = re.sub(r"[^a-z0-9]", "", name.lower())
+        words = _LEVEL_WORD.findall(letters)
+        sides = [_SIDES[word] for word in words if word in _SIDES]
+        kinds = [_KINDS[word] for word in words if word in _KINDS] or ["px"]
+        numbers = [int(word) for word in words if word.isdigit()] or [1]
+        if "".join(words) == letters and len(sides) == len(kinds) == len(numbers) == 1:
+            found[sides[0], kinds[0], numbers[0]] = name
+    first = min((level for _, _, level in found), default=1)
+    shift = 1 if first == 0 else 0
+    return {f"{side}_{kind}_{level + shift}": name for (side, kind, level), name in found.items()}

@@ -1,0 +1,114 @@
+"""Writing Arrow batches as CSV, JSON or Parquet, in constant memory."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lobtui import files
+from lobtui.errors import InputError
+
+FORMATS = ("csv", "json", "parquet")
+_FORMULA = r"^([=@\t\r]|[-+][^\d.]|[-+][\d.].*[^\d.eE+-])"  # what a spreadsheet would run, but not "-1.5"
+
+
+def to_file(reader: pa.RecordBatchReader, path: Path) -> int:
+    """Write in the format that the name gives. Returns the number of rows."""
+    kind = path.suffix.lower().lstrip(".")
+    if kind not in FORMATS:
+        raise InputError(f"Cannot tell the format of {path}. End its name in .csv, .json or .parquet.")
+    with files.replacing(path) as scratch, scratch.open("wb") as stream:
+        return write(reader, stream, kind)
+
+
+def write(reader: pa.RecordBatchReader, stream: IO[bytes], kind: str) -> int:
+    names, rows = unique_names(reader.schema.names), 0
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        nonlocal rows
+        yield pa.RecordBatch.from_pylist([], reader.schema).rename_columns(names)  # an empty result has columns too
+        for batch in reader:
+            rows += batch.num_rows
+            yield batch.rename_columns(names)
+
+    {"csv": _write_csv, "json": _write_json, "parquet": _write_parquet}[kind](batches(), stream)
+    return rows
+
+
+def unique_names(names: Iterable[str]) -> list[str]:
+    unique: list[str] = []
+    for name in names:
+        while name in unique:
+            name += "_"
+        unique.append(name)
+    return unique
+
+
+def as_text(column: pa.Array) -> pa.Array:
+    """A column as text, with times to the nanosecond."""
+    try:
+        return column.cast(pa.string())
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+        return pa.array([None if value is None else str(value) for value in column.to_pylist()], pa.string())
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
+
+
+def _is_clock(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_timestamp(kind) or pa.types.is_time(kind) or pa.types.is_date(kind))
+
+
+def _write_parquet(batches: Iterator[pa.RecordBatch], stream: IO[bytes]) -> None:
+    import pyarrow.parquet as pq
+
+    with pq.ParquetWriter(stream, next(batches).schema, compression="zstd") as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+
+
+def _write_csv(batches: Iterator[pa.RecordBatch], stream: IO[bytes]) -> None:
+    import polars as pl
+
+    def inert(text: pa.Array) -> pa.Array:
+        return pc.replace_substring_regex(text, _FORMULA, r"'\1")
+
+    for index, batch in enumerate(batches):
+        names = inert(pa.array(batch.schema.names, pa.string())).to_pylist()
+        columns = [column if is_number(column.type) else inert(as_text(column)) for column in batch.columns]
+        frame = pl.DataFrame(pa.table(columns, unique_names(names)))
+        stream.write(frame.write_csv(include_header=index == 0).encode())
+
+
+def json_rows(batch: pa.RecordBatch | pa.Table) -> list[dict[str, Any]]:
+    columns = [as_text(column) if _is_clock(column.type) else column for column in batch.columns]
+    return [_json_value(row) for row in pa.table(columns, batch.schema.names).to_pylist()]
+
+
+def _json_value(value: Any) -> Any:
+    match value:
+        case dict():
+            return {key: _json_value(item) for key, item in value.items()}
+        case list():
+            return [_json_value(item) for item in value]
+        case float():
+            return value if math.isfinite(value) else None
+        case Decimal():
+            return int(value) if value.as_tuple().exponent == 0 else float(value)
+    return value if isinstance(value, str | int | None) else str(value)
+
+
+def _write_json(batches: Iterator[pa.RecordBatch], stream: IO[bytes]) -> None:
+    stream.write(b"[")
+    separator = b""
+    for batch in batches:
+        if batch.num_rows:
+            stream.write(separator + json.dumps(json_rows(batch))[1:-1].encode())
+            separator = b", "
+    stream.write(b"]\n")

@@ -1,0 +1,148 @@
+"""Importing: stream each day into a staged Parquet file, then add them all to the store, or none."""
+
+import itertools
+import json
+import secrets
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import xxhash
+from polars.io.plugins import register_io_source
+
+from lobtui import files, resources
+from lobtui.data import sources
+from lobtui.data.columns import MAX_LEVELS, levels_in
+from lobtui.data.options import ImportOptions
+from lobtui.data.quality import QualityCounter
+from lobtui.data.readers import READERS, Day, Inbox
+from lobtui.data.store import Part, Store
+from lobtui.errors import InputError
+
+Progress = Callable[[str, int], None]  # what is being read, and the rows so far
+
+
+def import_paths(
+    store: Store, paths: Sequence[Path], options: ImportOptions | None = None, progress: Progress | None = None
+) -> tuple[list[Part], set[str]]:
+    """Returns the days that the paths hold, and the ids of those that the store did not have."""
+    options = options or ImportOptions()
+    fingerprint = _fingerprint(paths, options)
+    manifest = store.read()
+    by_id = {part.id: part for part in manifest.parts}
+    seen = [by_id[part_id] for part_id in manifest.seen.get(fingerprint, [])]
+    if seen and all(store.path(part).exists() for part in seen):
+        return seen, set()
+    with _staging(store) as scratch:
+        inbox = Inbox(sources.expand(paths, scratch), options, scratch)
+        staged = [
+            _DayWriter(source, day, progress).write(scratch)
+            for source, reader in READERS.items()
+            for day in resources.load(reader)(inbox)
+        ]
+        if inbox.files or not staged:
+            what = f"{inbox.files[0]} is" if inbox.files else f"{', '.join(map(str, paths))} holds no data, or is"
+            raise InputError(f"{what} not in a format that lobtui reads ({', '.join(READERS)}).")
+        new = store.add(staged, fingerprint)
+    return list({part.id: part for part, _ in staged}.values()), new
+
+
+def _fingerprint(paths: Sequence[Path], options: ImportOptions) -> str:
+    named = [file for path in paths if path.exists() for file in sources.walk(path)]
+    # A lone CSV file may find its partner beside it.
+    loose = {path.parent for path in paths if path.is_file() and path.suffix.lower() not in (".zip", ".7z")}
+    beside = [file for folder in sorted(loose) for file in sorted(folder.iterdir()) if file.is_file()]
+    states = [(str(file.resolve()), (stat := file.stat()).st_size, stat.st_ctime_ns) for file in named + beside]
+    return xxhash.xxh3_128_hexdigest(json.dumps([list(map(str, paths)), states, asdict(options)]).encode())
+
+
+@contextmanager
+def _staging(store: Store) -> Iterator[Path]:
+    """A scratch folder on the store's file system. Clears those that killed imports left."""
+    root = store.root / "staging"
+    with files.hold(store.root / "manifest.lock"):
+        for folder in root.glob("*"):
+            if not files.is_held(folder / "lock"):
+                shutil.rmtree(folder, ignore_errors=True)
+        scratch = root / secrets.token_hex(6)
+        lock = files.hold(scratch / "lock")
+    try:
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+        lock.close()
+
+
+class _DayWriter:
+    """Numbers, counts and hashes a day's rows on their way into Parquet."""
+
+    def __init__(self, source: str, day: Day, progress: Progress | None) -> None:
+        self._source, self._day, self._progress = source, day, progress
+        self._quality = QualityCounter()
+        self._hashes: dict[str, xxhash.xxh3_128] = {}  # per column, so that the size of batches does not matter
+        self._rows = self._last_ts_ns = 0
+        self._failure: Exception | None = None
+
+    def write(self, scratch: Path) -> tuple[Part, Path]:
+        day, path = self._day, scratch / f"{secrets.token_hex(6)}.parquet"
+        batches = map(self._complete, day.batches)
+        first = next(batches)
+        levels, first_ts_ns = levels_in(first.columns), first["ts"].cast(pl.Int64)[0]
+        if levels > MAX_LEVELS:
+            raise InputError(f"{day.origin} has {levels} levels, and the limit is {MAX_LEVELS}.")
+        stream = self._keeping_failure(itertools.chain([first], batches))
+        scan = register_io_source(lambda *_: stream, schema=first.schema)
+        scan.sink_parquet(path, compression_level=1, statistics=True, row_group_size=65_536)
+        if self._failure:
+            raise self._failure
+        identity = [day.symbol, str(day.date), day.timezone, day.instrument, day.origin.simulated]
+        digest = json.dumps([identity, {name: column.hexdigest() for name, column in self._hashes.items()}])
+        part = Part(
+            id=xxhash.xxh3_128_hexdigest(digest.encode())[:20],
+            source=self._source,
+            symbol=day.symbol,
+            date=str(day.date),
+            levels=levels,
+            rows=self._rows,
+            first_ts_ns=first_ts_ns,
+            last_ts_ns=self._last_ts_ns,
+            timezone=day.timezone,
+            instrument=day.instrument,
+            simulated=day.origin.simulated,
+            origin=day.origin.name,
+            quality=self._quality.total(),
+        )
+        return part, path
+
+    def _keeping_failure(self, batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        """polars would wrap a reader's error in its own, so end the stream and raise it afterwards."""
+        try:
+            yield from batches
+        except Exception as error:
+            self._failure = error
+
+    def _complete(self, batch: pl.DataFrame) -> pl.DataFrame:
+        self._quality.add(batch)
+        for column in batch:
+            values = (column.cast(pl.Float64) if column.has_nulls() else column.to_physical()).to_numpy()
+            if column.name != "ts":  # whether a batch has nulls must not change the bytes
+                values = values.astype(np.float64, copy=False)
+            self._hashes.setdefault(column.name, xxhash.xxh3_128()).update(np.ascontiguousarray(values).data)
+        local = pl.col("ts").dt.replace_time_zone("UTC").dt.convert_time_zone(self._day.timezone)
+        batch = batch.select(
+            pl.lit(self._day.symbol).alias("symbol"),
+            pl.lit(self._day.date).alias("date"),
+            pl.int_range(self._rows, self._rows + batch.height).alias("seq"),
+            "ts",
+            local.dt.time().alias("local_time"),
+            pl.exclude("ts"),
+        )
+        self._rows += batch.height
+        self._last_ts_ns = batch["ts"].cast(pl.Int64)[-1]
+        if self._progress:
+            self._progress(f"{self._day.symbol} {self._day.date}", self._rows)
+        return batch

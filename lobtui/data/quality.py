@@ -1,0 +1,42 @@
+"""Counting what is unusual in a day's rows, as they stream past."""
+
+from collections import Counter
+
+import polars as pl
+
+from lobtui.data.columns import EXECUTIONS, levels_in
+from lobtui.data.store import Quality
+
+GAP_NS = 300 * 10**9  # a book that is silent for longer has a gap, which no window or label crosses
+
+
+class QualityCounter:
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._previous: pl.DataFrame | None = None
+
+    def add(self, batch: pl.DataFrame) -> None:
+        deepest = levels_in(batch.columns)
+        events = ["ts", "type", "order_id", "size", "price", "side", "ask_sz_1", "bid_sz_1"]
+        step = pl.col("ts").cast(pl.Int64).diff()
+        within = batch.select(
+            executions=pl.col("type").is_in(EXECUTIONS).sum(),
+            empty_levels=(pl.col(f"ask_px_{deepest}").is_null() | pl.col(f"bid_px_{deepest}").is_null()).sum(),
+            crossed=(pl.col("spread") <= 0).sum(),
+        )
+        rows = batch.select(*events, "halted")
+        if self._previous is None:
+            self._counts["halts"] += rows["halted"][0]
+        else:
+            rows = pl.concat([self._previous, rows])
+        between = rows.select(
+            halts=(pl.col("halted") & ~pl.col("halted").shift()).sum(),
+            tied_times=(step == 0).sum(),
+            gaps=(step > GAP_NS).sum(),
+            duplicates=pl.all_horizontal(pl.col(name).eq_missing(pl.col(name).shift()) for name in events).sum(),
+        )
+        self._counts.update(within.row(0, named=True) | between.row(0, named=True))
+        self._previous = rows.tail(1)
+
+    def total(self) -> Quality:
+        return Quality(**self._counts)

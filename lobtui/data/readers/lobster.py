@@ -1,0 +1,185 @@
+"""LOBSTER: a message file and an order book file per day, row for row."""
+
+import re
+from collections.abc import Iterator
+from datetime import date, datetime, time
+from pathlib import Path, PurePosixPath
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import polars as pl
+
+from lobtui.data.columns import Event, find_levels, level_columns
+from lobtui.data.readers import Day, Inbox
+from lobtui.data.readers.naming import date_of, symbol_of
+from lobtui.data.sources import SourceFile, on_disk
+from lobtui.data.table import LINE, Table
+from lobtui.errors import InputError
+
+TIMEZONE = "America/New_York"
+UNITS = 10_000.0
+EMPTY = 9_999_999_999
+_ROLE = re.compile(r"(?P<message>messages?|msgs?(?![a-z]))|order[ _-]?books?|(?<![a-z])book(?![a-z])", re.IGNORECASE)
+_MESSAGE_NAMES = {
+    "seconds": ("time", "timestamp", "seconds", "sec", "time (sec)", "ts"),
+    "type": ("type", "event type", "event", "message type"),
+    "order_id": ("order id", "id", "order"),
+    "size": ("size", "shares", "volume", "quantity", "qty"),
+    "price": ("price", "px"),
+    "side": ("direction", "side", "trade direction", "dir"),
+}
+
+
+def read(inbox: Inbox) -> Iterator[Day]:
+    for messages, book in _pair(inbox, inbox.take(lambda file: _role(inbox, file))):
+        day = date_of(messages, inbox.options)
+        batches = _batches(inbox.table(messages), inbox.table(book), day)
+        yield Day(symbol_of(messages, inbox.options), day, TIMEZONE, "shares", messages, batches)
+
+
+def _role(inbox: Inbox, file: SourceFile) -> str | None:
+    """People rename these files, so their shape decides."""
+    table = inbox.table(file)
+    width = len(_columns(table))
+    if find_levels(table.names):
+        return "book" if len(find_levels(table.names)) == width else None
+    if table.find(*_MESSAGE_NAMES["type"]) and table.find(*_MESSAGE_NAMES["side"]):
+        return "message"
+    named = _ROLE.search(file.name)
+    if named and (named["message"] or not table.has_header or width % 4 == 0):
+        return "message" if named["message"] else "book"
+    if table.has_header and not _columns(table)[0].isdigit():
+        return None
+    return "message" if width in (6, 7) else "book" if width % 4 == 0 else None
+
+
+def _columns(table: Table) -> list[str]:
+    """Without the nameless index column that pandas and R write."""
+    return [name for name in table.names if name != "_0"]
+
+
+def _key(name: str) -> str:
+    return _ROLE.sub("", PurePosixPath(name).stem).lower()
+
+
+def _pair(inbox: Inbox, files: list[SourceFile]) -> list[tuple[SourceFile, SourceFile]]:
+    messages = [file for file in files if _role(inbox, file) == "message"]
+    books = [file for file in files if _role(inbox, file) == "book"]
+    pairs = []
+    for file in list(messages):
+        namesakes = [book for book in books if _key(book.name) == _key(file.name)]
+        partners = [book for book in namesakes if book.folder == file.folder] or namesakes
+        if len(partners) == 1:
+            pairs.append((file, partners[0]))
+            messages.remove(file)
+            books.remove(partners[0])
+    # Two files left over are a renamed pair, unless their names say that they are different days.
+    if len(messages) == len(books) == 1 and not all(re.search(r"\d{4}", file.name) for file in messages + books):
+        return [*pairs, (messages[0], books[0])]
+    pairs += [(file, _partner_on_disk(file, "order book")) for file in messages]
+    return pairs + [(_partner_on_disk(file, "message"), file) for file in books]
+
+
+def _partner_on_disk(file: SourceFile, role: str) -> SourceFile:
+    if file.named:
+        for path in sorted(Path(file.folder).iterdir()):
+            name = path.name.removesuffix(".gz")
+            if name != file.name and _ROLE.search(name) and _key(name) == _key(file.name):
+                return on_disk(path)
+    expected = _ROLE.sub(role.replace(" ", ""), file.name)
+    hint = f", such as {expected}" if expected != file.name else ""
+    raise InputError(f"{file} has no partner: LOBSTER also needs the day's {role} file{hint}.")
+
+
+def _message_columns(table: Table) -> dict[str, str]:
+    columns = _columns(table)
+    if len(columns) < 6:
+        raise table.fault(1, f"{len(columns)} fields, where a LOBSTER message has 6 or 7.")
+    found = {ours: table.find(*spellings) for ours, spellings in _MESSAGE_NAMES.items()}
+    in_order = dict(zip(_MESSAGE_NAMES, columns, strict=False))
+    if None in found.values() and any(name not in (None, in_order[ours]) for ours, name in found.items()):
+        missing = ", ".join(_MESSAGE_NAMES[ours][0] for ours, name in found.items() if name is None)
+        raise InputError(f"{table.file} is not in LOBSTER's column order, and has no column named: {missing}.")
+    return {ours: name or in_order[ours] for ours, name in found.items()}
+
+
+def _book_columns(table: Table) -> dict[str, str]:
+    columns = _columns(table)
+    if len(columns) % 4:
+        raise table.fault(1, f"{len(columns)} fields, where a LOBSTER order book has 4 for each level.")
+    ours = level_columns(len(columns) // 4)
+    found = find_levels(columns)
+    if found and found.keys() != set(ours):
+        raise InputError(f"{table.file} has no column for {min(set(ours) - found.keys())}.")
+    return {name: found[name] for name in ours} if found else dict(zip(ours, columns, strict=True))
+
+
+def _renamed(table: Table, columns: dict[str, str]) -> Iterator[pl.DataFrame]:
+    types = {name: pl.Float64 if ours == "seconds" else pl.Int64 for ours, name in columns.items()}
+    for batch in table.batches(types):
+        yield batch.rename({name: ours for ours, name in columns.items()})
+
+
+def _aligned(messages: Table, book: Table) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+    events, levels = _renamed(messages, _message_columns(messages)), _renamed(book, _book_columns(book))
+    waiting, paired = pl.DataFrame(), 0
+    for batch in levels:
+        while waiting.height < batch.height and (more := next(events, None)) is not None:
+            waiting = waiting.vstack(more)
+        if waiting.height < batch.height:
+            raise _unequal(messages, paired + waiting.height, book, paired + batch.height + sum(map(len, levels)))
+        yield waiting.head(batch.height), batch
+        waiting, paired = waiting.slice(batch.height), paired + batch.height
+    if extra := waiting.height + sum(map(len, events)):
+        raise _unequal(messages, paired + extra, book, paired)
+
+
+def _unequal(messages: Table, message_rows: int, book: Table, book_rows: int) -> InputError:
+    return InputError(
+        f"Unequal row counts: {messages.file} has {message_rows:,} rows and {book.file.name} has {book_rows:,}. "
+        "Is one cut short, or from another day or depth?"
+    )
+
+
+def _batches(messages: Table, book: Table, day: date) -> Iterator[pl.DataFrame]:
+    # Clocks change at night, so the offset at noon holds for the whole session.
+    midnight_ns = (int(datetime.combine(day, time(12), ZoneInfo(TIMEZONE)).timestamp()) - 12 * 3600) * 10**9
+    seconds, kind, price = pl.col("seconds"), pl.col("type"), pl.col("price")
+    is_halt = kind == Event.HALT.value
+    last_seconds, halted = 0.0, False
+    for events, levels in _aligned(messages, book):
+        messages.require(events, seconds.is_between(0, 86_400, "left"), "{seconds} is not seconds after midnight.")
+        ordered = seconds >= seconds.shift(fill_value=last_seconds)
+        messages.require(events, ordered, "time runs backwards, to {seconds}.")
+        messages.require(events, kind.is_between(1, 7), "{type} is not a LOBSTER event type (1 to 7).")
+        messages.require(events, (pl.col("side").abs() == 1) | (kind > 5), "the direction is {side}, not 1 or -1.")
+        messages.require(events, (pl.col("size") >= 0) | is_halt, "the size {size} is negative.")
+        rows = events.select(
+            # A double holds seconds of a day to 0.02 ns, so rounding recovers the exact nanosecond.
+            ts=((seconds * 1e9).round().cast(pl.Int64) + midnight_ns).cast(pl.Datetime("ns")),
+            type=kind.cast(pl.Int8),
+            order_id="order_id",
+            size=pl.col("size").cast(pl.Float64),
+            price=pl.when(~is_halt).then(pl.Series(events["price"].to_numpy() / UNITS)),
+            side=pl.col("side").sign().cast(pl.Int8),
+            halted=pl.when(is_halt).then(price != 1).forward_fill().fill_null(halted),
+        )
+        last_seconds, halted = events["seconds"][-1], rows["halted"][-1]
+        yield rows.hstack(_in_currency(book, levels))
+
+
+def _in_currency(book: Table, levels: pl.DataFrame) -> list[pl.Series]:
+    """numpy divides exactly, where polars multiplies by a reciprocal and misses the nearest double."""
+    names = levels.drop(LINE).columns
+    values = levels.drop(LINE).cast(pl.Float64).to_numpy(order="fortran", writable=True).T
+    prices, sizes = values[0::2], values[1::2]
+    if sizes.min() < 0:
+        raise book.fault(levels[LINE][int((sizes < 0).any(axis=0).argmax())], "a size is negative.")
+    has_empty = prices.max() >= EMPTY or prices.min() <= -EMPTY
+    if has_empty:
+        empty = np.abs(prices) >= EMPTY
+        prices[empty] = sizes[empty] = np.nan
+    columns = {"mid": (prices[0] + prices[1]) / (2 * UNITS), "spread": (prices[0] - prices[1]) / UNITS}
+    prices /= UNITS
+    columns |= dict(zip(names, values, strict=True))
+    return [pl.Series(name, column, nan_to_null=bool(has_empty)) for name, column in columns.items()]

@@ -1,0 +1,183 @@
+"""Paths that a user names, expanded into the files inside them: folders, zip, 7z, gz and zst."""
+
+import gzip
+import lzma
+import secrets
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from lobtui.errors import InputError
+
+DATA_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".parquet", ".dbn"}
+SIMULATED_MARK = "SIMULATED.txt"
+MAX_EXPANSION = 1000  # order books compress about 30 times at best
+_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    name: str  # without folders or a compression suffix
+    folder: str  # the folder or archive that holds it
+    stream: Callable[[], Any]
+    size: int  # bytes on disk, for progress
+    named: bool = False  # the user named this very file, so it may not be passed over
+    simulated: bool = False
+    path: Path | None = None  # set when the bytes lie on disk as they are
+
+    def __str__(self) -> str:
+        return f"{self.folder}/{self.name}"
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        with self._reporting_damage():
+            file = self.stream()
+        with file:
+            yield file
+
+    def read(self, file: IO[bytes], size: int = -1) -> bytes:
+        with self._reporting_damage():
+            return file.read(size) if size >= 0 else file.read()
+
+    @contextmanager
+    def _reporting_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except (*_DAMAGE, RuntimeError) as error:
+            raise InputError(f"{self} cannot be read: {error}") from None
+
+
+def expand(paths: Iterable[Path], scratch: Path) -> list[SourceFile]:
+    """Every data file under the paths, once each. A 7z archive is staged in `scratch`."""
+    found: dict[str, SourceFile] = {}
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path} does not exist.")
+        for member in walk(path):
+            for file in _files_in(member, scratch, named=member == path):
+                found.setdefault(str(Path(file.folder).resolve() / file.name), file)
+    return list(found.values())
+
+
+def walk(path: Path) -> list[Path]:
+    """A file, or the visible files under a folder, leaving out any lobtui store or session among them."""
+    if not path.is_dir():
+        return [path]
+    if (path / "manifest.json").exists() or (path / "events.jsonl").exists():
+        return []
+    children = [child for child in sorted(path.iterdir()) if not _is_hidden(child.name)]
+    return [file for child in children if not (child.is_symlink() and child.is_dir()) for file in walk(child)]
+
+
+def _files_in(path: Path, scratch: Path, *, named: bool) -> list[SourceFile]:
+    suffix = path.suffix.lower()
+    if suffix in (".zip", ".7z"):
+        members = _zip_members(path) if suffix == ".zip" else _7z_members(path, scratch)
+        simulated = any(PurePosixPath(name).name == SIMULATED_MARK for name, _, _ in members)
+        files = [
+            _source(PurePosixPath(name).name, str(path / name.lstrip("/")).rpartition("/")[0], stream, size, simulated)
+            for name, stream, size in members
+            if not any(map(_is_hidden, PurePosixPath(name).parts))
+        ]
+        return [file for file in files if _is_data(file)]
+    file = on_disk(path, named=named)
+    return [file] if named or _is_data(file) else []
+
+
+def on_disk(path: Path, *, named: bool = False) -> SourceFile:
+    mark = path.with_name(SIMULATED_MARK)
+    simulated = mark.exists() and path.name.removesuffix(".gz") in mark.read_text(errors="replace")
+    return _source(path.name, str(path.parent), partial(path.open, "rb"), path.stat().st_size, simulated, named, path)
+
+
+def _source(
+    name: str,
+    folder: str,
+    stream: Callable[[], Any],
+    size: int,
+    simulated: bool,
+    named: bool = False,
+    path: Path | None = None,
+) -> SourceFile:
+    stem, _, suffix = name.rpartition(".")
+    if suffix.lower() == "gz":
+        return SourceFile(stem, folder, lambda: gzip.open(path or stream()), size, named, simulated)  # noqa: SIM115
+    if suffix.lower() == "zst":
+        return SourceFile(stem, folder, lambda: _unzstd(stream()), size, named, simulated)
+    return SourceFile(name, folder, stream, size, named, simulated, path)
+
+
+def _unzstd(source: IO[bytes] | str) -> Any:
+    import pyarrow as pa
+
+    return pa.CompressedInputStream(source, "zstd")
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith((".", "__")) and name not in (".", "..")
+
+
+def _is_data(file: SourceFile) -> bool:
+    name = file.name.lower()
+    return PurePosixPath(name).suffix in DATA_SUFFIXES and "readme" not in name and file.name != SIMULATED_MARK
+
+
+def _check_expansion(path: Path, unpacked: int) -> None:
+    if unpacked > max(2**30, MAX_EXPANSION * path.stat().st_size):
+        raise InputError(f"{path} would unpack to over {MAX_EXPANSION} times its size, which market data does not.")
+
+
+def _zip_members(path: Path) -> list[tuple[str, Callable[[], Any], int]]:
+    def open_member(name: str) -> IO[bytes]:
+        with zipfile.ZipFile(path) as archive:  # an open member keeps the file open
+            return archive.open(name)
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = [info for info in archive.infolist() if not info.is_dir()]
+    except zipfile.BadZipFile:
+        raise InputError(f"{path} is not a whole zip file. Was its download cut short?") from None
+    _check_expansion(path, sum(info.file_size for info in members))
+    return [(info.filename, partial(open_member, info.filename), info.compress_size) for info in members]
+
+
+def _7z_members(path: Path, scratch: Path) -> list[tuple[str, Callable[[], Any], int]]:
+    """A solid 7z can only be read front to back, so stage its members, as zstd to spare the disk."""
+    import py7zr
+    import pyarrow as pa
+    from py7zr.io import NullIO, WriterFactory
+
+    class Staged(NullIO):
+        def __init__(self) -> None:
+            self.path = scratch / f"{secrets.token_hex(8)}.zst"
+            self._stream = pa.CompressedOutputStream(str(self.path), "zstd")
+
+        def write(self, data: bytes | bytearray) -> int:
+            return self._stream.write(data)
+
+        def close(self) -> None:
+            self._stream.close()
+
+    staged: dict[str, Staged] = {}
+
+    class Stager(WriterFactory):
+        def create(self, filename: str) -> Staged:
+            staged[filename] = Staged()
+            return staged[filename]
+
+    try:
+        with py7zr.SevenZipFile(path) as archive:
+            _check_expansion(path, sum(info.uncompressed for info in archive.list()))
+            archive.extractall(factory=Stager())
+    except py7zr.exceptions.PasswordRequired:
+        raise InputError(f"{path} needs a password. Unpack it, and import the folder.") from None
+    except (py7zr.exceptions.ArchiveError, lzma.LZMAError, EOFError, ValueError) as error:
+        raise InputError(f"{path} is not a whole 7z file ({error}). Was its download cut short?") from None
+    for member in staged.values():
+        member.close()
+    return [(name, partial(_unzstd, str(member.path)), member.path.stat().st_size) for name, member in staged.items()]

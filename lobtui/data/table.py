@@ -1,0 +1,259 @@
+"""The one way that a table is opened: as people save it, in blocks, with the line of any fault."""
+
+import csv
+import io
+import re
+import tempfile
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+import duckdb
+import polars as pl
+
+from lobtui.data.sources import SourceFile
+from lobtui.errors import InputError
+
+BLOCK_BYTES = 16 << 20
+MAX_LINE_BYTES = 1 << 20
+LINE = "_line"  # every batch carries each row's place in the file, for messages
+_HEAD_BYTES = 1 << 16
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+
+Types = Mapping[str, Any]  # column name to polars type
+
+
+def plain_name(name: str) -> str:
+    """A column name without regard to case, spaces or punctuation."""
+    return re.sub(r"[^a-z0-9]", "", name.lower())
+
+
+@dataclass(frozen=True)
+class Table:
+    file: SourceFile
+    names: list[str]  # "0", "1", ... where there is no header
+    has_header: bool
+
+    def find(self, *spellings: str) -> str | None:
+        """The file's name for the first of the spellings that it has."""
+        names = {plain_name(name): name for name in self.names}
+        return next((names[key] for key in map(plain_name, spellings) if key in names), None)
+
+    def batches(self, types: Types, optional: Collection[str] = ()) -> Iterator[pl.DataFrame]:
+        """The columns in `types`, and `LINE`. Only `optional` columns may have empty cells."""
+        raise NotImplementedError
+
+    def fault(self, line: int, cause: str) -> InputError:
+        return InputError(f"{self.file}, line {line}: {cause}")
+
+    def require(self, batch: pl.DataFrame, sound: pl.Expr, cause: str) -> None:
+        """Refuse the first row that is not sound. `cause` may name the row's values, as `{price}`."""
+        row = batch.select(sound.not_().arg_true().first()).item()
+        if row is not None:
+            raise self.fault(batch[LINE][row], cause.format(**batch.row(row, named=True)))
+
+
+@dataclass(frozen=True)
+class TextTable(Table):
+    delimiter: str
+    decimal_comma: bool
+    first_line: int
+    first_byte: int
+
+    def batches(self, types: Types, optional: Collection[str] = ()) -> Iterator[pl.DataFrame]:
+        line = self.first_line
+        for block in self._blocks():
+            batch = self._parse_clean(block, line, types, optional)
+            if batch is None:
+                batch = self._parse_carefully(block, line, types, optional)
+                line += block.count(b"\n")
+            else:
+                line += batch.height
+            if batch.height:
+                yield batch
+
+    def _blocks(self) -> Iterator[bytes]:
+        with self.file.open() as stream:
+            self.file.read(stream, self.first_byte)
+            rest = b""
+            while block := self.file.read(stream, BLOCK_BYTES):
+                end = block.rfind(b"\n") + 1
+                if end:
+                    yield b"".join((rest, memoryview(block)[:end]))
+                rest = block[end:] if end else rest + block
+                if len(rest) > MAX_LINE_BYTES:
+                    raise InputError(f"{self.file} has a line of over {MAX_LINE_BYTES:,} bytes.")
+            if rest:
+                yield rest
+
+    def _parse_clean(self, block: bytes, line: int, types: Types, optional: Collection[str]) -> pl.DataFrame | None:
+        """Parse straight into the types, or give up at any sign of a blank, a short line or a stray character."""
+        try:
+            batch = pl.read_csv(
+                block,
+                has_header=False,
+                separator=self.delimiter,
+                decimal_comma=self.decimal_comma and self.delimiter != ",",
+                schema={name: types.get(name, pl.String) for name in self.names},
+            )
+        except pl.exceptions.PolarsError:
+            return None
+        if any(batch[name].has_nulls() for name in types if name not in optional):
+            return None
+        # polars pads a short line with nulls, so an empty last cell needs the delimiters counted.
+        delimiters = batch.height * (len(self.names) - 1)
+        if batch[self.names[-1]].has_nulls() and block.count(self.delimiter.encode()) != delimiters:
+            return None
+        if not all(batch[name].is_finite().all() for name, kind in types.items() if kind == pl.Float64):
+            return None
+        text = [pl.col(name).str.strip_chars() for name, kind in types.items() if kind == pl.String]
+        return batch.select(list(types)).with_columns(*text, pl.int_range(line, line + batch.height).alias(LINE))
+
+    def _parse_carefully(self, block: bytes, line: int, types: Types, optional: Collection[str]) -> pl.DataFrame:
+        """Allow blank lines, padding and `1.0` for 1, and name the line of anything else."""
+        try:
+            lines = pl.Series("text", block.decode().split("\n"))
+        except UnicodeDecodeError as error:
+            raise self.fault(line + block.count(b"\n", 0, error.start), "this is not UTF-8 text.") from None
+        text, width = pl.col("text"), len(self.names)
+        rows = lines.to_frame().with_row_index(LINE, line).filter(text.str.contains(r'[^\s,;|"]'))
+        if rows.is_empty():
+            return rows
+        rows = rows.with_columns(
+            fields=text.str.replace_all('"[^"]*"', "").str.count_matches(self.delimiter, literal=True) + 1
+        )
+        self.require(rows, text.str.count_matches('"') % 2 == 0, "a quote is not closed. Is the file cut short?")
+        self.require(rows, pl.col("fields") >= width, f"the line is cut off after {{fields}} of {width} fields.")
+        self.require(rows, pl.col("fields") == width, f"{{fields}} fields, where the first row has {width}.")
+        cells = pl.read_csv(
+            rows["text"].str.join("\n").item().encode(),
+            has_header=False,
+            separator=self.delimiter,
+            schema=dict.fromkeys(self.names, pl.String),
+        )
+        places = rows[LINE].cast(pl.Int64)
+        columns = [self._typed(cells[name], kind, places, name in optional) for name, kind in types.items()]
+        return pl.DataFrame([*columns, places])
+
+    def _typed(self, cells: pl.Series, kind: Any, lines: pl.Series, optional: bool) -> pl.Series:
+        cells = cells.str.strip_chars(' \t\r"').replace("", None)
+        values = cells
+        if kind != pl.String:
+            cells = cells.replace(["nan", "NaN", "NA", "null", "NULL"], None)
+            values = (cells.str.replace(",", ".") if self.decimal_comma else cells).cast(pl.Float64, strict=False)
+            values = values.zip_with(values.is_finite(), values.clear(len(values)))
+        if kind == pl.Int64:
+            whole = values.zip_with(values == values.round(), values.clear(len(values))).cast(kind, strict=False)
+            values = cells.cast(kind, strict=False).fill_null(whole)
+        wrong = values.is_null() & (cells.is_not_null() | (not optional))
+        if wrong.any():
+            row = wrong.arg_true()[0]
+            column = f"column {cells.name!r}" if self.has_header else f"column {int(cells.name) + 1}"
+            expected = "a whole number" if kind == pl.Int64 else "a number"
+            cause = "is empty" if cells[row] is None else f"holds {cells[row][:40]!r}, which is not {expected}"
+            raise self.fault(lines[row], f"{column} {cause}.")
+        return values
+
+
+@dataclass(frozen=True)
+class ParquetTable(Table):
+    @cached_property
+    def _scan(self) -> pl.LazyFrame:
+        return _scan_parquet(self.file)
+
+    def batches(self, types: Types, optional: Collection[str] = ()) -> Iterator[pl.DataFrame]:
+        typed = self._scan.select(pl.col(name).cast(kind) for name, kind in types.items())
+        numbered = typed.fill_nan(None).with_row_index(LINE, 1)
+        try:
+            for batch in numbered.collect_batches(chunk_size=200_000):
+                for name in types.keys() - set(optional):
+                    if batch[name].has_nulls():
+                        raise self.fault(batch[LINE][batch[name].is_null().arg_true()[0]], f"{name!r} is empty.")
+                yield batch
+        except pl.exceptions.PolarsError as error:
+            raise InputError(f"{self.file}: {str(error).splitlines()[0]}") from None
+
+    def fault(self, line: int, cause: str) -> InputError:
+        return InputError(f"{self.file}, row {line}: {cause}")
+
+
+def open_table(file: SourceFile) -> Table:
+    if file.name.lower().endswith(".parquet"):
+        try:
+            return ParquetTable(file, _scan_parquet(file).collect_schema().names(), has_header=True)
+        except pl.exceptions.PolarsError as error:
+            raise InputError(f"{file} is not a whole Parquet file: {error}") from None
+    lines = _head(file)
+    start = next((i for i, line in enumerate(lines) if _has_number(line) and not _is_counting(line)), None)
+    if start is None:
+        raise InputError(f"{file} holds no rows of data.")
+    sample = [line for line in lines[start : start + 50] if line.strip()]
+    delimiter = _sniff_delimiter(sample)
+    rows = list(csv.reader(sample, delimiter=delimiter, skipinitialspace=True))
+    above = [row for row in csv.reader(lines[:start], delimiter=delimiter, skipinitialspace=True) if any(row)]
+    header = [name.strip().lstrip("\ufeff") for name in above[-1]] if above else []
+    has_header = len(header) >= len(rows[0]) and sum(map(bool, header)) > 1
+    names = [name or f"_{i}" for i, name in enumerate(header)] if has_header else list(map(str, range(len(rows[0]))))
+    if len(set(names)) < len(names):
+        raise InputError(f"{file} has two columns named {max(names, key=names.count)!r}.")
+    numbers = [cell for row in rows for cell in row if _NUMBER.fullmatch(cell.strip())]
+    # In a comma-separated file, "1,234" could as well be a thousand; it takes another spelling to settle it.
+    decimal_comma = not any("." in number for number in numbers) and (
+        delimiter != "," or any(re.search(r",(\d{1,2}|\d{4,})$", number) for number in numbers)
+    )
+    first_byte = len("".join(lines[:start]).encode())
+    return TextTable(file, names, has_header, delimiter, decimal_comma, start + 1, first_byte)
+
+
+def _scan_parquet(file: SourceFile) -> pl.LazyFrame:
+    if file.path:
+        return pl.scan_parquet(file.path, glob=False)
+    with file.open() as stream:
+        return pl.scan_parquet(io.BytesIO(file.read(stream)))
+
+
+def _head(file: SourceFile) -> list[str]:
+    with file.open() as stream:
+        head = file.read(stream, _HEAD_BYTES)
+    if len(head) == _HEAD_BYTES:
+        head = head[: head.rfind(b"\n") + 1]
+        if not head:
+            raise InputError(f"{file} has no line break in its first {_HEAD_BYTES:,} bytes, so it is not a table.")
+    try:
+        text = head.decode()
+    except UnicodeDecodeError:
+        raise InputError(f"{file} is not UTF-8 text. Save it as CSV UTF-8.") from None
+    if re.search("\r[^\r\n]|\0", text):
+        raise InputError(f"{file} is not UTF-8 text with LF or CRLF line ends. Save it as CSV UTF-8.")
+    return list(io.StringIO(text, newline="\n"))
+
+
+def _fields(line: str) -> list[str]:
+    return [field.strip('\ufeff "\r\n') for field in re.split(r"[,;\t|]", line)]
+
+
+def _has_number(line: str) -> bool:
+    return any(_NUMBER.fullmatch(field) for field in _fields(line))
+
+
+def _is_counting(line: str) -> bool:
+    """pandas heads a table that had no names with 0, 1, 2, ..."""
+    fields = [field for field in _fields(line) if field]
+    return len(fields) > 3 and fields == [str(i) for i in range(len(fields))]
+
+
+@cache
+def _sniffer() -> duckdb.DuckDBPyConnection:
+    return duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
+
+
+def _sniff_delimiter(sample: list[str]) -> str:
+    text = sample[0].lstrip("\ufeff")
+    if re.search(r"[;\t|]", text):
+        text = re.sub(r"(?<=\d),(?=\d)", ".", text)  # or decimal commas would outvote the delimiter
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".csv") as file, _sniffer().cursor() as cursor:
+        file.write(text)
+        file.flush()
+        query = "SELECT Delimiter FROM sniff_csv(?, header = false, all_varchar = true, ignore_errors = true)"
+        return str(cursor.execute(query, [file.name]).fetchall()[0][0])

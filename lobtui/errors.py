@@ -1,0 +1,57 @@
+"""The errors that users see. Each carries its exit status; `explain` turns any exception into a message."""
+
+from collections.abc import Iterable
+
+
+class LobtuiError(Exception):
+    """The job failed, and the message says why."""
+
+    exit_code = 1
+
+
+class InputError(LobtuiError):
+    """A file, study, query or option is wrong. Nothing stored was changed."""
+
+    exit_code = 2
+
+
+class LeakError(LobtuiError):
+    """A feature reads the future."""
+
+    exit_code = 3
+
+
+class Stopped(LobtuiError):
+    """The user asked the job to stop."""
+
+    exit_code = 130
+
+
+def explain(error: BaseException) -> tuple[str, int]:
+    """The message and exit status for an exception."""
+    if isinstance(error, LobtuiError):
+        return str(error), error.exit_code
+    if isinstance(error, OSError):
+        place = f"{error.filename}: " if error.filename else ""
+        return f"{place}{error.strerror or error}", 1
+    if isinstance(error, MemoryError):
+        return "Out of memory. Choose fewer days, symbols or features.", 1
+    return f"Internal error, please report it: {type(error).__name__}: {error}", 1
+
+
+def from_exit_code(message: str, exit_code: int) -> LobtuiError:
+    """Rebuild an error that another process reported."""
+    kinds = {kind.exit_code: kind for kind in (InputError, LeakError, Stopped)}
+    return kinds.get(exit_code, LobtuiError)(message)
+
+
+def unknown(what: str, name: str, choices: Iterable[str]) -> InputError:
+    listed = sorted(choices)
+    shown = ", ".join(listed[:30]) + (", ..." if len(listed) > 30 else "")
+    return InputError(f"There is no {what} {name!r}." + (f" Choose from: {shown}." if listed else ""))
+
+
+def check_format(found: object, supported: int, what: str) -> None:
+    """Refuse something that a later release stored, rather than misread it."""
+    if not isinstance(found, int) or found > supported:
+        raise InputError(f"{what} has format {found}, and this lobtui reads up to {supported}. Upgrade lobtui.")

@@ -1,0 +1,28 @@
+"""Keeping users' text as text: on a terminal, in SQL and in a file name."""
+
+import re
+
+# C0 and C1 controls, except tab and newline, and the marks that reverse the direction of text.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(value: object) -> str:
+    """The value with its control characters spelled out, so that it cannot steer a terminal."""
+    return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), str(value))
+
+
+def sql_string(value: object) -> str:
+    return "'" + str(value).replace("'", "''") + "'"
+
+
+def sql_name(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def slug(name: str) -> str:
+    """A name that is safe as one part of a path."""
+    return re.sub(r"[^\w-]+", "-", name).strip("-")[:60] or "untitled"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
