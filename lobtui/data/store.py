@@ -3,10 +3,13 @@
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from lobtui import files
 from lobtui.errors import InputError, check_format
+
+if TYPE_CHECKING:
+    import polars as pl
 
 FORMAT = 1
 Instrument = Literal["shares", "crypto", "futures", "normalised"]
@@ -132,3 +135,11 @@ class Books:
         if not path.exists():
             raise InputError(f"{part.symbol} {part.date} is no longer in the store. Import {part.origin} again.")
         return path
+
+    def scan(self, part: Part) -> "pl.LazyFrame":
+        import polars as pl
+
+        return pl.scan_parquet(self.path(part), glob=False, hive_partitioning=False)
+
+    def read(self, part: Part, columns: Iterable[str]) -> "pl.DataFrame":
+        return self.scan(part).select(list(columns)).collect()

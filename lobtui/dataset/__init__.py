@@ -1,0 +1,1 @@
+"""From stored books to samples, features, labels and splits."""

@@ -1,0 +1,137 @@
+"""One day's samples and features, cached by content so that a day is computed once."""
+
+import hashlib
+import inspect
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from lobtui import files
+from lobtui.data.columns import level_columns
+from lobtui.data.store import Books, Part
+from lobtui.dataset import clocks, features
+from lobtui.dataset.features.depth import IMBALANCE_LEVELS, imbalance
+from lobtui.errors import InputError
+from lobtui.study.schema import FEATURE_GROUPS, Study
+
+_INDEX = {"seq": pl.Int64, "ts": pl.Int64, "first": pl.Boolean, "mid": pl.Float64, "before": pl.Float64}
+_INDEX |= {"spread": pl.Float32, "balance": pl.Float32}
+_EVENTS = ["symbol", "date", "seq", "ts", "local_time", "type", "size", "price", "side", "halted", "mid", "spread"]
+PREFIX = "feature:"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a study turns one day's book into samples."""
+
+    study: Study
+    levels: int
+    normalised: bool
+
+    @cached_property
+    def groups(self) -> dict[str, list[str]]:
+        """Each group's columns."""
+        context = features.Context(pl.Series([0]), self.levels, self.normalised)
+        return {name: list(features.group(name)(context)) for name in dict.fromkeys(self.study.features.groups)}
+
+    @property
+    def names(self) -> list[str]:
+        return [name for columns in self.groups.values() for name in columns]
+
+    def columns(self) -> list[str]:
+        """The book's columns that it reads."""
+        if any(name not in FEATURE_GROUPS for name in self.groups):
+            return _EVENTS + level_columns(self.levels)
+        used = {name for column in self._expressions(pl.Series([0])) for name in column.meta.root_names()}
+        return _EVENTS + [name for name in level_columns(self.levels) if name in used]
+
+    def _expressions(self, rows: pl.Series) -> list[pl.Expr]:
+        context = features.Context(rows, self.levels, self.normalised)
+        named = [item for name in self.groups for item in features.group(name)(context).items()]
+        return [
+            context.at(pl.col("seq")),
+            context.at(pl.col("mid")),
+            context.at(pl.col("mid")).shift().alias("before"),
+            context.at(pl.col("spread")).cast(pl.Float32),
+            imbalance(context)["imbalance"].cast(pl.Float32).alias("balance"),
+            *(column.cast(pl.Float32).alias(PREFIX + name) for name, column in named),
+        ]
+
+    def compute(self, book: pl.DataFrame, part: Part) -> pl.DataFrame:
+        """A row per sample. Each segment's first tick only starts the differences, and is not a sample."""
+        schema = _INDEX | dict.fromkeys((PREFIX + name for name in self.names), pl.Float32)
+        frames = [pl.DataFrame(schema=schema)]
+        for segment in [book] if self.normalised else clocks.segments(book):
+            if self.normalised:  # z-scores say nothing of crossed books, so every row is a sample
+                rows, times = np.arange(book.height), book["ts"].cast(pl.Int64).to_numpy()
+            else:
+                rows, times = clocks.ticks(segment, self.study, (part.first_ts_ns, part.last_ts_ns))
+            if len(rows) < 2:
+                continue
+            try:
+                frame = segment.lazy().select(self._expressions(pl.Series(rows))).collect()
+            except pl.exceptions.PolarsError as error:
+                raise InputError(
+                    f"features.groups: {str(error).splitlines()[0]}. A feature needs one number per sample."
+                ) from None
+            frames.append(frame.with_columns(ts=times, first=np.arange(len(rows)) == 1).select(list(schema)).slice(1))
+        return pl.concat(frames)
+
+    @cached_property
+    def key(self) -> str:
+        """Changes with anything that the samples depend on, the code included."""
+        study = self.study
+        code = [*Path(features.__file__).parent.glob("*.py"), Path(clocks.__file__), Path(__file__)]
+        code += [Path(inspect.unwrap(features.group(name)).__code__.co_filename) for name in self.groups]
+        settings = [study.samples.model_dump(), str(study.data.hours), self.groups, self.levels]
+        digest = hashlib.sha256(json.dumps(settings).encode())
+        for path in sorted(set(code)):
+            digest.update(path.read_bytes())
+        return digest.hexdigest()[:16]
+
+    def cached(self, books: Books, part: Part, cache: Path) -> Path:
+        """The Arrow file of the day's samples, made if it is not there."""
+        path = cache / "features" / self.key / f"{part.id}.arrow"
+        if not path.exists():
+            frame = self.compute(books.read(part, self.columns()), part)
+            with files.replacing(path) as scratch:
+                frame.write_ipc(scratch)
+        return path
+
+    def remarks(self) -> list[str]:
+        if "imbalance" in self.groups and self.levels < IMBALANCE_LEVELS:
+            return [f"Imbalance uses the {self.levels} of its {IMBALANCE_LEVELS} levels that are there."]
+        return []
+
+
+def recipe(study: Study, books: Books, levels: int | None = None) -> Recipe:
+    """Checks that the data holds what the study needs. `levels` is the depth that a saved model was trained on."""
+    shallowest = min(books.parts, key=lambda part: part.levels)
+    if shallowest.levels < (levels or 1):
+        raise InputError(
+            f"{shallowest.symbol} {shallowest.date} has {shallowest.levels} book levels, and the study needs "
+            f"{levels or 1}." + (" It holds only trades: import the book with it." if not shallowest.levels else "")
+        )
+    kinds = {part.instrument == "normalised" for part in books.parts}
+    if len(kinds) > 1:
+        raise InputError("FI-2010 is normalised, and cannot be pooled with real prices. Choose data.symbols.")
+    normalised = kinds.pop()
+    if normalised and (lacking := set(study.features.groups) & set(FEATURE_GROUPS) - {"raw_book"}):
+        raise InputError(
+            f"FI-2010 holds no real prices or sizes, which {', '.join(sorted(lacking))} needs. "
+            "Set features.groups=raw_book, or run the deeplob study."
+        )
+    needs_trades = study.samples.clock in ("executions", "volume") or "trade_flow" in study.features.groups
+    if needs_trades and not normalised and not any(part.quality.executions for part in books.parts):
+        raise InputError(
+            "The data holds no trades, which the executions and volume clocks and trade_flow need. "
+            "Set samples.clock to events, mid_changes or time."
+        )
+    made = Recipe(study, levels or min(study.features.levels, shallowest.levels), normalised)
+    if len(set(made.names)) < len(made.names):
+        raise InputError(f"features.groups: two groups both make {max(made.names, key=made.names.count)!r}.")
+    return made

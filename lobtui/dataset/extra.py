@@ -1,0 +1,116 @@
+"""Columns from outside the feature groups: `features.sql`, and the values of `signal` models."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from lobtui.data import export, sql
+from lobtui.data.store import Books, Part
+from lobtui.errors import InputError
+from lobtui.study.models import Signal
+from lobtui.study.schema import Study
+from lobtui.workspace import Workspace
+
+KEY = ["symbol", "date", "seq"]
+
+
+def queries(study: Study) -> dict[str, str]:
+    """The study's SQL, by the key that holds it."""
+    found = {"features.sql": study.features.sql} if study.features.sql else {}
+    for name, model in study.kept_models.items():
+        if isinstance(model, Signal) and model.sql:
+            found[f"models.{name}.sql"] = f"SELECT symbol, date, seq, (\n{model.sql}\n) AS signal FROM book"
+    return found
+
+
+def execute(connection: duckdb.DuckDBPyConnection, key: str, query: str) -> pa.RecordBatchReader:
+    try:
+        reader = sql.select(connection, query).to_arrow_reader(200_000)
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from None
+    _check_columns(key, reader.schema)
+    return reader
+
+
+def typed(rows: pa.Table | pa.RecordBatch) -> pl.DataFrame:
+    frame = pl.DataFrame(rows)
+    key = {name: name.lower() for name in frame.columns if name.lower() in KEY}
+    try:
+        return frame.rename(key).select(
+            pl.col("symbol").cast(pl.String),
+            pl.col("date").str.to_date("%Y-%m-%d") if frame.rename(key)["date"].dtype == pl.String else pl.col("date").cast(pl.Date),
+            pl.col("seq").cast(pl.Int64),
+            pl.exclude(KEY).cast(pl.Float64),
+        )
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"symbol, date and seq must be those of `book`: {str(error).splitlines()[0]}") from None
+
+
+def _check_columns(key: str, schema: pa.Schema) -> None:
+    names = [name.lower() for name in schema.names]
+    if not set(KEY) < set(names) or len(set(names)) < len(names):
+        raise InputError(
+            f"{key} must give symbol, date, seq and at least one more column, each with its own name. "
+            f"It gives: {', '.join(schema.names)}."
+        )
+    for column in schema:
+        if column.name.lower() not in KEY and not (export.is_number(column.type) or pa.types.is_boolean(column.type)):
+            raise InputError(f"{key}: the column {column.name!r} is {column.type}, not a number.")
+
+
+@dataclass(frozen=True)
+class Extra:
+    """Values keyed by symbol, date and seq, in a Parquet file."""
+
+    key: str
+    path: Path
+    names: list[str]
+
+    def at(self, part: Part, seq: np.ndarray) -> np.ndarray:
+        """For each sample, the values of the last row at or before it on its day."""
+        day = (pl.col("symbol") == part.symbol) & (pl.col("date") == pl.lit(part.date).str.to_date())
+        rows = pl.scan_parquet(self.path, glob=False).filter(day).sort("seq").collect()
+        if rows["seq"].is_duplicated().any():
+            twice = rows["seq"].filter(rows["seq"].is_duplicated())[0]
+            raise InputError(f"{self.key} gives several rows for {part.symbol} {part.date} seq {twice}.")
+        values = np.vstack([np.full(len(self.names), np.nan), rows[self.names].to_numpy()]).astype(np.float32)
+        return values[np.searchsorted(rows["seq"].to_numpy(), seq, side="right")]
+
+
+def gather(workspace: Workspace, books: Books, study: Study, signals: Path, scratch: Path) -> dict[str, Extra]:
+    """Run the study's SQL, and read its signal files from `signals`."""
+    extras = {}
+    for key, query in queries(study).items():
+        # One thread, as in the leak check: with more, ties and rounding differ from run to run.
+        with sql.connect(workspace, books, threads=1) as connection, sql.reporting(query):
+            extras[key] = _spool(key, execute(connection, key, query), scratch / f"{len(extras)}.parquet")
+    for name, model in study.kept_models.items():
+        if isinstance(model, Signal) and model.file:
+            key = f"models.{name}.file"
+            try:
+                file = pq.ParquetFile(signals / f"{name}.parquet")
+            except pa.ArrowInvalid:
+                raise InputError(f"{key}: {model.file} is not a Parquet file.") from None
+            columns = [column for column in file.schema_arrow.names if column != "__index_level_0__"]
+            named = [column for column in columns if column.lower() in (*KEY, "signal", "score", "prediction")]
+            columns = named if len(named) == len(KEY) + 1 else columns
+            schema = pa.schema(file.schema_arrow.field(column) for column in columns)
+            _check_columns(key, schema)
+            if len(columns) > len(KEY) + 1:
+                raise InputError(f"{key} has several columns of values. Name the one to trade `signal`.")
+            reader = pa.RecordBatchReader.from_batches(schema, file.iter_batches(columns=columns))
+            extras[key] = _spool(key, reader, scratch / f"{len(extras)}.parquet")
+    return extras
+
+
+def _spool(key: str, reader: pa.RecordBatchReader, path: Path) -> Extra:
+    empty = typed(reader.schema.empty_table())
+    with pq.ParquetWriter(path, empty.to_arrow().schema) as writer:
+        for batch in reader:
+            writer.write_table(typed(batch).to_arrow())
+    return Extra(key, path, empty.columns[len(KEY) :])

@@ -1,0 +1,155 @@
+"""What each sample's future held. A label never reaches past the end of its unbroken stretch."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+from lobtui.data.store import Part
+from lobtui.dataset.clocks import TRADABLE
+from lobtui.dataset.features import BPS
+from lobtui.dataset.samples import Samples
+from lobtui.errors import InputError
+from lobtui.study.schema import Label
+
+THREE, TWO = ("loss", "const", "gain"), ("loss", "gain")
+_ROUNDING_BPS = 1e-7  # far below any tick, and far above the error of a double
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """Before any threshold: the moves in basis points, and when each became known."""
+
+    classes: tuple[str, ...]  # empty for returns
+    moves: np.ndarray  # samples × horizons
+    known_row: np.ndarray  # the first sample by which the move is known; -1 where there is none
+    known_ns: np.ndarray
+    margin: np.ndarray | None  # a move within this is `const`; None where training rows must decide
+    horizons_ms: dict[str, list[float]]  # for returns, by symbol
+
+    @property
+    def labelled(self) -> np.ndarray:
+        return self.known_row >= 0
+
+    def fit_margin(self, train: np.ndarray) -> float:
+        return float(np.quantile(np.abs(self.moves[train, -1]), 1 / 3)) if self.margin is None else 0.0
+
+    def targets(self, fitted_margin: float) -> np.ndarray:
+        """Class numbers, -1 where there is no label; or the returns, NaN where there are none."""
+        if not self.classes:
+            return self.moves
+        move = self.moves[:, -1]
+        # Moves are float32, so one that equals its margin can come out a few parts in ten million above it.
+        margin = (fitted_margin if self.margin is None else self.margin) * (1 + 1e-5) + _ROUNDING_BPS
+        labels = (move > margin) * (len(self.classes) - 1) + (np.abs(move) <= margin) * (len(self.classes) - 2)
+        return np.where(self.labelled, labels, -1).astype(np.int8)
+
+
+# Each takes a stretch's mids, and gives the later price, the price it is compared with, and the row that settles it.
+Comparison = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+def _ahead(mid: np.ndarray, horizon: int) -> Comparison:
+    end = np.arange(len(mid)) + horizon
+    return mid[np.minimum(end, len(mid) - 1)], mid, end
+
+
+def _next_change(mid: np.ndarray, horizon: int) -> Comparison:
+    changes = np.append(np.flatnonzero(np.diff(mid)) + 1, len(mid))
+    end = changes[np.minimum(np.searchsorted(changes, np.arange(len(mid)), side="right") + horizon - 1, len(changes) - 1)]
+    later = mid[np.minimum(end, len(mid) - 1)]
+    return later, mid, np.where(later == mid, len(mid), end)
+
+
+def past_mean(mid: np.ndarray, rows: int) -> np.ndarray:
+    """The mean of the last mids, this one included."""
+    return (pl.Series(mid - mid[0]).rolling_mean(rows, min_samples=1) + mid[0]).to_numpy()
+
+
+def _smoothed(mid: np.ndarray, horizon: int) -> Comparison:
+    return _ahead(past_mean(mid, horizon), horizon)[0], mid, np.arange(len(mid)) + horizon
+
+
+def _smoothed_past(mid: np.ndarray, horizon: int) -> Comparison:
+    return _ahead(past_mean(mid, horizon), horizon)
+
+
+_IN_SAMPLES: dict[str, Callable[[np.ndarray, int], Comparison]] = {
+    "move": _ahead,
+    "spread": _ahead,
+    "direction": _next_change,
+    "smoothed": _smoothed,
+    "smoothed_past": _smoothed_past,
+}
+
+
+def outcomes(samples: Samples, label: Label, training_period: np.ndarray, latency_ms: float) -> Outcomes:
+    if samples.recipe.normalised or label.kind == "given":
+        return _given(samples, label)
+    horizons_ms = _horizons_ms(samples, label, training_period)
+    moves = np.full((len(samples), label.horizons if label.kind == "returns" else 1), np.nan, np.float32)
+    known_row, known_ns = np.full(len(samples), -1), np.zeros(len(samples), np.int64)
+    mids = lru_cache(maxsize=1)(lambda part: _mids(samples, part))
+    for part, rows in samples.stretches():
+        mid, ts = samples.mid[rows], samples.ts[rows]
+        if horizons_ms:
+            book_ts, book_mid = mids(part)
+            delays = [latency_ms if label.kind == "returns" else 0, *horizons_ms[part.symbol]]
+            base, *later = (book_mid[np.searchsorted(book_ts, ts + round(ms * 1e6), "right") - 1] for ms in delays)
+            moves[rows] = (np.column_stack(later) / (base if label.kind == "returns" else mid)[:, None] - 1) * BPS
+            known_ns[rows] = ts + round(max(delays) * 1e6)
+            end = np.searchsorted(ts, known_ns[rows])
+        else:
+            future, base, end = _IN_SAMPLES[label.kind](mid, label.horizon)
+            moves[rows, 0] = (future / base - 1) * BPS
+            known_ns[rows] = ts[np.minimum(end, len(ts) - 1)]
+        known_row[rows] = np.where(end < len(ts), end + rows.start, -1)
+    moves[known_row < 0] = np.nan
+    spreads = {"spread": 1.0, "smoothed": label.threshold_spreads, "smoothed_past": label.threshold_spreads}
+    multiple = spreads.get(label.kind, 0.0)
+    margin = None if multiple is None else (multiple * samples.spread / samples.mid * BPS).astype(np.float32)
+    classes = {"returns": (), "direction": TWO}.get(label.kind, THREE)
+    return Outcomes(classes, moves, known_row, known_ns, margin, horizons_ms)
+
+
+def _mids(samples: Samples, part: Part) -> tuple[np.ndarray, np.ndarray]:
+    book = samples.books.scan(part).filter(TRADABLE).select(pl.col("ts").cast(pl.Int64), "mid").collect()
+    return book["ts"].to_numpy(), book["mid"].to_numpy()
+
+
+def _horizons_ms(samples: Samples, label: Label, training_period: np.ndarray) -> dict[str, list[float]]:
+    steps = np.arange(1, label.horizons + 1) / label.horizons if label.kind == "returns" else np.ones(1)
+    if label.horizon_ms:
+        return {symbol: (steps * label.horizon_ms).tolist() for symbol in samples.symbols}
+    if label.kind != "returns":
+        return {}
+    totals = {symbol: np.zeros(2) for symbol in samples.symbols}  # milliseconds, and mid changes in them
+    for part, positions in samples.by_part(training_period):
+        first, last = samples.ts[training_period[positions][[0, -1]]]
+        ts, mid = _mids(samples, part)
+        totals[part.symbol] += (last - first) / 1e6, np.count_nonzero(np.diff(mid[(ts >= first) & (ts <= last)]))
+    pooled = np.sum(list(totals.values()), axis=0)
+    if not pooled[1]:
+        raise InputError("The mid never changes in the training rows, so set label.horizon_ms.")
+    own = {symbol: total if total[1] else pooled for symbol, total in totals.items()}
+    return {symbol: (steps * 2 * ms / changes).tolist() for symbol, (ms, changes) in own.items()}
+
+
+def _given(samples: Samples, label: Label) -> Outcomes:
+    """FI-2010's own labels. Each of its rows stands for ten events, but purging takes each event for a row."""
+    column, signs = f"label_{label.horizon}", []
+    if not samples.recipe.normalised:
+        raise InputError("label.kind: only FI-2010 comes with `given` labels.")
+    if label.kind not in ("given", "smoothed", "smoothed_past") or label.horizon not in (10, 20, 30, 50, 100):
+        raise InputError(
+            "FI-2010 holds no real prices, only its own labels. Set label.kind=given, and label.horizon to 10, 20, "
+            "30, 50 or 100."
+        )
+    known_row = np.arange(len(samples)) + label.horizon
+    for part, rows in samples.stretches():
+        signs.append(samples.books.read(part, [column])[column].to_numpy()[samples.seq[rows]])
+        known_row[rows] = np.minimum(known_row[rows], rows.stop - 1)
+    moves = np.concatenate(signs).astype(np.float32)[:, None]
+    return Outcomes(THREE, moves, known_row, samples.ts[known_row], np.zeros(len(samples), np.float32), {})

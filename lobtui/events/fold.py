@@ -1,0 +1,94 @@
+"""The one pure fold from a run's events to its state. Live screens, replay and reports all read this."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Any
+
+from lobtui.events import types as events
+from lobtui.events.log import Entry
+
+LIVE = ("queued", "running")
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One network's training."""
+
+    about: events.Fitting
+    steps: tuple[events.Step, ...] = ()
+    seconds_per_step: float | None = None
+    last_t: float = 0
+    done: bool = False
+
+    @property
+    def step(self) -> int:
+        return self.steps[-1].step if self.steps else 0
+
+    @property
+    def seconds_left(self) -> float | None:
+        """At most: early stopping may end it sooner."""
+        if self.done or self.seconds_per_step is None:
+            return None
+        return (self.about.max_steps - self.step) * self.seconds_per_step
+
+
+@dataclass(frozen=True)
+class RunState:
+    about: events.Queued = field(default_factory=lambda: events.Queued(""))
+    status: str = "queued"
+    created_t: float = 0
+    last_t: float = 0
+    device: str = ""
+    stage: events.Stage = field(default_factory=lambda: events.Stage("starting"))
+    remarks: tuple[str, ...] = ()
+    prepared: events.Prepared | None = None
+    fits: dict[str, Fit] = field(default_factory=dict)
+    message: str = ""
+    exit_code: int = 0
+    headline: dict[str, Any] = field(default_factory=dict)
+
+
+def fold(entries: Iterable[Entry], state: RunState | None = None) -> RunState:
+    return reduce(apply, entries, state or RunState())
+
+
+def apply(state: RunState, entry: Entry) -> RunState:
+    t, event = entry
+    state = replace(state, created_t=state.created_t or t, last_t=t)
+    match event:
+        case events.Queued():
+            return replace(state, about=event, status="queued", message="", exit_code=0)
+        case events.Ended(status, message, exit_code, headline):
+            return replace(state, status=status, message=message, exit_code=exit_code, headline=headline)
+    state = replace(state, status="running")
+    match event:
+        case events.Started(device):
+            return replace(state, device=device)
+        case events.Stage():
+            return replace(state, stage=event)
+        case events.Remark(text) if text not in state.remarks:
+            return replace(state, remarks=(*state.remarks, text))
+        case events.Prepared():
+            return replace(state, prepared=event)
+        case events.Fitting(model):
+            steps = state.fits[model].steps if model in state.fits else ()
+            return _with_fit(state, Fit(event, steps))
+        case events.Step(model) if model in state.fits:
+            return _with_fit(state, _stepped(state.fits[model], event, t))
+        case events.Fitted(model) if model in state.fits:
+            return _with_fit(state, replace(state.fits[model], done=True))
+    return state
+
+
+def _with_fit(state: RunState, fit: Fit) -> RunState:
+    return replace(state, fits=state.fits | {fit.about.model: fit})
+
+
+def _stepped(fit: Fit, step: events.Step, t: float) -> Fit:
+    if step.step <= fit.step:  # resumed from a checkpoint, so these steps are done again
+        return Fit(fit.about, (*(earlier for earlier in fit.steps if earlier.step < step.step), step), None, t)
+    pace = (t - fit.last_t) / (step.step - fit.step) if fit.last_t else None
+    if pace is not None and fit.seconds_per_step is not None:
+        pace = 0.8 * fit.seconds_per_step + 0.2 * pace
+    return Fit(fit.about, (*fit.steps, step), pace, t)

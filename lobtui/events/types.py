@@ -1,0 +1,117 @@
+"""The events. Each is one line of JSON: its fields, its `kind`, the format `v` and the time `t`."""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+FORMAT = 1
+KINDS: dict[str, type["Event"]] = {}
+
+
+class Event:
+    kind: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        cls.kind = cls.__name__.lower()
+        KINDS[cls.kind] = cls
+
+
+# What a run logs.
+
+
+@dataclass(frozen=True)
+class Queued(Event):
+    study: str
+    data: str = ""
+    simulated: bool = False
+    dev: bool = False
+    parent: str | None = None  # the run whose models this one reuses
+
+
+@dataclass(frozen=True)
+class Started(Event):
+    device: str
+
+
+@dataclass(frozen=True)
+class Stage(Event):
+    name: str
+    done: int = 0
+    total: int = 0
+
+
+@dataclass(frozen=True)
+class Remark(Event):
+    text: str
+
+
+@dataclass(frozen=True)
+class Prepared(Event):
+    rows: dict[str, int]
+    labels: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Fitting(Event):
+    model: str
+    path: str
+    parameters: int
+    max_steps: int
+
+
+@dataclass(frozen=True)
+class Step(Event):
+    """Means since the last such event, over the members of a population that are still training."""
+
+    model: str
+    step: int
+    epoch: int
+    loss: float
+    accuracy: float | None
+    rate: float
+    samples_per_s: float
+    gpu_bytes: int | None = None
+    validation_loss: float | None = None
+    validation_accuracy: float | None = None
+
+
+@dataclass(frozen=True)
+class Fitted(Event):
+    model: str
+
+
+@dataclass(frozen=True)
+class Ended(Event):
+    status: str  # finished, stopped or failed
+    message: str = ""
+    exit_code: int = 0
+    headline: dict[str, Any] = field(default_factory=dict)
+
+
+# What a sitting logs.
+
+
+@dataclass(frozen=True)
+class Visited(Event):
+    screen: str
+    run: str | None = None
+
+
+@dataclass(frozen=True)
+class Queried(Event):
+    sql: str
+    seconds: float
+    columns: list[str] = field(default_factory=list)
+    rows: list[list[Any]] = field(default_factory=list)  # only the first
+    total: int = 0
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class Noted(Event):
+    text: str
+    run: str | None = None
+
+
+@dataclass(frozen=True)
+class Launched(Event):
+    run: str

@@ -1,0 +1,88 @@
+"""How good predictions are. Classes run from `loss` to `gain`, so the first and last give the direction."""
+
+from typing import Any
+
+import numpy as np
+from sklearn import metrics
+
+CURVE_POINTS = 101
+
+
+def direction(probabilities: np.ndarray) -> np.ndarray:
+    return probabilities[..., -1] - probabilities[..., 0]
+
+
+def signs(labels: np.ndarray, classes: int) -> np.ndarray:
+    """-1 for `loss`, 1 for `gain`, and 0 for `const` or no label."""
+    return (labels == classes - 1).astype(np.int8) - (labels == 0)
+
+
+def auc(positive: np.ndarray, score: np.ndarray) -> float | None:
+    return float(metrics.roc_auc_score(positive, score)) if 0 < positive.sum() < len(positive) else None
+
+
+def direction_auc(moves: np.ndarray, score: np.ndarray) -> float | None:
+    """On the rows that moved, how often a rise scores above a fall."""
+    return auc(moves[moves != 0] > 0, score[moves != 0])
+
+
+def classification(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, Any]:
+    classes = probabilities.shape[1]
+    cells = labels.astype(np.int64) * classes + probabilities.argmax(axis=1)
+    confusion = np.bincount(cells, minlength=classes**2).reshape(classes, classes)
+    # scikit-learn scores the few cells, weighted by their counts, in place of millions of rows.
+    true, predicted = np.divmod(np.arange(classes**2), classes)
+    counts = confusion.ravel()
+    per_class = [value for k in range(classes) if (value := auc(labels == k, probabilities[:, k])) is not None]
+    return {
+        "accuracy": float(np.trace(confusion) / len(labels)),
+        "auc": float(np.mean(per_class)) if per_class else None,
+        "direction_auc": direction_auc(signs(labels, classes), direction(probabilities)),
+        "f1": float(metrics.f1_score(true, predicted, sample_weight=counts, average="macro", zero_division=0)),
+        "mcc": float(metrics.matthews_corrcoef(true, predicted, sample_weight=counts)),
+        "confusion": confusion.tolist(),
+    }
+
+
+def regression(targets: np.ndarray, forecasts: np.ndarray) -> dict[str, Any]:
+    """R² is out of sample: against a forecast of no change, not against the mean of the rows scored."""
+    errors = forecasts - targets
+    squared, reference = (np.mean(values**2, axis=0, dtype=np.float64) for values in (errors, targets))
+    by_horizon = [float(1 - mse / base) if base else None for mse, base in zip(squared, reference, strict=True)]
+    return {
+        "mse": float(squared.mean()),
+        "mae": float(np.abs(errors).mean(dtype=np.float64)),
+        "r2": float(1 - squared.sum() / reference.sum()) if reference.sum() else None,
+        "r2_by_horizon": by_horizon,
+        "direction_auc": direction_auc(np.sign(targets[:, -1]), forecasts[:, -1]),
+    }
+
+
+def curves(positive: np.ndarray, probability: np.ndarray) -> dict[str, Any] | None:
+    """One class against the rest: ROC and precision-recall on a grid, and calibration by decile."""
+    if not 0 < positive.sum() < len(positive):
+        return None
+    grid = np.linspace(0, 1, CURVE_POINTS)
+    false_rate, true_rate, _ = metrics.roc_curve(positive, probability)
+    share = positive.mean()
+    found = true_rate[1:] * share
+    precision = found / (found + false_rate[1:] * (1 - share))
+    bins = np.searchsorted(np.unique(np.quantile(probability, np.linspace(0.1, 0.9, 9))), probability)
+    counts = np.bincount(bins)
+    return {
+        "auc": float(metrics.auc(false_rate, true_rate)),
+        "roc": np.interp(grid, false_rate, true_rate).round(4).tolist(),
+        "precision": np.interp(grid, true_rate[1:], precision).round(4).tolist(),
+        "predicted": (np.bincount(bins, probability)[counts > 0] / counts[counts > 0]).round(4).tolist(),
+        "observed": (np.bincount(bins, positive)[counts > 0] / counts[counts > 0]).round(4).tolist(),
+    }
+
+
+def threshold_table(labels: np.ndarray, classes: int, score: np.ndarray) -> list[dict[str, Any]]:
+    """For rising thresholds on |score|, the rows of each class that are called down, not called, and called up."""
+    table = []
+    for threshold in np.unique([0, *np.quantile(np.abs(score), [*np.arange(0.05, 1, 0.05), 0.98, 0.99])]):
+        calls = (np.sign(score) * (np.abs(score) >= threshold)).astype(np.int64) + 1
+        counts = np.bincount(labels.astype(np.int64) * 3 + calls, minlength=classes * 3).reshape(classes, 3)
+        table.append({"threshold": float(threshold), "counts": counts.tolist()})
+    return table

@@ -1,0 +1,77 @@
+"""What every model is given, and what it must do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from lobtui.dataset.scaling import Rows
+
+State = dict[str, np.ndarray]
+Settings = TypeVar("Settings")
+_BLOCK_VALUES = 2**24
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """Everything known at decision time, one row per sample."""
+
+    x: Rows  # scaled features
+    starts: np.ndarray  # the first row of each unbroken stretch
+    window: int
+    outputs: int
+    classify: bool
+    series: Mapping[str, np.ndarray]  # unscaled, for the baselines: mid, before, imbalance, and a model's own signal
+    horizon: int = 1
+
+    def lagged(self, rows: np.ndarray, lags: int) -> Iterator[np.ndarray]:
+        """The last `lags` rows of features for each of the sorted rows, flattened, a block at a time."""
+        block = max(_BLOCK_VALUES // (self.x.shape[1] * lags), 1)
+        for group in np.split(rows, np.flatnonzero(np.diff(rows // block)) + 1):
+            first = group[0] - lags + 1
+            yield self.x[first : group[-1] + 1][(group - first)[:, None] - np.arange(lags)].reshape(len(group), -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    inputs: Inputs
+    y: np.ndarray  # class numbers, or scaled returns
+    train: np.ndarray
+    validation: np.ndarray
+    seed: int
+
+    def class_weights(self) -> np.ndarray:
+        counts = np.bincount(self.y[self.train], minlength=self.inputs.outputs)
+        return len(self.train) / (self.inputs.outputs * np.maximum(counts, 1))
+
+    def table(self, rows: np.ndarray, lags: int, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """Lagged features and targets for at most so many of the rows, evenly spaced."""
+        rows = rows[:: -(-len(rows) // most)]
+        return np.concatenate(list(self.inputs.lagged(rows, lags))), self.y[rows]
+
+
+class Model(ABC, Generic[Settings]):
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    def fit(self, task: Task) -> State:
+        return {}
+
+    @abstractmethod
+    def predict(self, state: State, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+        """Class probabilities or scaled returns: rows × outputs, or members × rows × outputs for a population."""
+
+
+def from_direction(score: np.ndarray, classes: int) -> np.ndarray:
+    """Probabilities whose likeliest class has the sign of `score`, in -1 to 1, and whose direction is in its order."""
+    if classes == 2:
+        return np.column_stack([1 - score, 1 + score]).astype(np.float32) / 2
+    moving = score != 0
+    return np.column_stack([moving * (1 - score) / 2, ~moving, moving * (1 + score) / 2]).astype(np.float32)
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    raised = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return raised / raised.sum(axis=-1, keepdims=True)

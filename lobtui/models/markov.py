@@ -1,0 +1,23 @@
+"""A Markov chain over smoothed imbalance and the past move (Rubisov 2015)."""
+
+import numpy as np
+
+from lobtui.models.base import Inputs, Model, State, Task
+from lobtui.study import models
+
+
+class Markov(Model[models.Markov]):
+    def fit(self, task: Task) -> State:
+        counts = np.ones((self.settings.bins * 3, task.inputs.outputs))  # one of each, for states never seen
+        np.add.at(counts, (self._states(task.inputs, task.train), task.y[task.train]), 1)
+        return {"transitions": counts / counts.sum(axis=1, keepdims=True)}
+
+    def predict(self, state: State, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+        return state["transitions"].astype(np.float32)[self._states(inputs, rows)]
+
+    def _states(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+        span, bins, mid = self.settings.smoothing, self.settings.bins, inputs.series["mid"]
+        sums = np.cumsum(np.nan_to_num(inputs.series["imbalance"]), dtype=np.float64)
+        smoothed = (sums[rows] - sums[rows - span]) / span
+        level = np.clip(((smoothed + 1) / 2 * bins).astype(int), 0, bins - 1)
+        return level * 3 + np.sign(mid[rows] - mid[rows - span]).astype(int) + 1

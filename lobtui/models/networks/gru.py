@@ -1,0 +1,18 @@
+"""A gated recurrent unit (Cho et al. 2014), with the same head as the LSTM."""
+
+from torch import Tensor, nn
+
+from lobtui.models.networks import Shape
+from lobtui.study import models
+
+
+class Gru(nn.Module):
+    def __init__(self, settings: models.Gru, shape: Shape) -> None:
+        super().__init__()
+        self.gru = nn.GRU(shape.features, settings.hidden, settings.layers, batch_first=True)
+        self.head = nn.Sequential(
+            nn.Linear(settings.hidden, settings.dense), nn.LeakyReLU(0.1), nn.Linear(settings.dense, shape.outputs)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.head(self.gru(x)[0])

@@ -1,0 +1,121 @@
+"""An LSTM with a small dense head (Hochreiter and Schmidhuber 1997), with every member in one set of tensors."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from lobtui.models.networks import Population, Shape, seeded
+from lobtui.study import models
+
+Carried = tuple[Tensor, Tensor]  # hidden and cell state, members × batch × hidden
+
+
+class Recurrence(Protocol):
+    """One LSTM layer over time: the interface in front of the plain path and the fused kernels.
+
+    `x` is members × batch × time × features. Weights are `nn.LSTM`'s, with members first and one bias. Returns the
+    hidden state at every step, or only at the last, and the state to carry on with.
+    """
+
+    def __call__(
+        self,
+        x: Tensor,
+        w_input: Tensor,
+        w_hidden: Tensor,
+        bias: Tensor,
+        state: Carried,
+        every_step: bool,
+        members: Sequence[int],
+    ) -> tuple[Tensor, Carried]: ...
+
+
+def plain(
+    x: Tensor,
+    w_input: Tensor,
+    w_hidden: Tensor,
+    bias: Tensor,
+    state: Carried,
+    every_step: bool,
+    members: Sequence[int],
+) -> tuple[Tensor, Carried]:
+    """PyTorch's own LSTM, which is cuDNN on CUDA."""
+    results = {}
+    for i in members:
+        weights = [w_input[i], w_hidden[i], bias[i], torch.zeros_like(bias[i])]
+        start = [part[i : i + 1].contiguous() for part in state]
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk")
+            steps, hidden, cell = torch.lstm(x[i], start, weights, True, 1, 0.0, torch.is_grad_enabled(), False, True)
+        results[i] = (steps if every_step else hidden[0], hidden[0], cell[0])
+    idle = [torch.zeros_like(part) for part in results[members[0]]]
+    output, hidden, cell = (torch.stack([results.get(i, idle)[k] for i in range(len(x))]) for k in range(3))
+    return output, (hidden, cell)
+
+
+class Lstm(Population):
+    def __init__(self, settings: models.Lstm, shape: Shape, seeds: Sequence[int]) -> None:
+        super().__init__()
+        self.settings, self.training_members = settings, list(range(len(seeds)))
+        self.recurrence: Recurrence = plain
+        members = [seeded(seed, lambda: _first_weights(settings, shape)) for seed in seeds]
+        for name in members[0]:
+            self.register_parameter(name, nn.Parameter(torch.stack([member[name] for member in members])))
+        if settings.batch_norm:
+            self.register_buffer("running_mean", torch.zeros(len(seeds), shape.features))
+            self.register_buffer("running_var", torch.ones(len(seeds), shape.features))
+
+    def forward(self, x: Tensor, every_step: bool) -> Tensor:
+        weights: dict[str, Tensor] = dict(self.named_parameters())
+        if self.settings.batch_norm:
+            x = self._normalised(x) * weights["norm_weight"][:, None, None] + weights["norm_bias"][:, None, None]
+        zeros = x.new_zeros(*x.shape[:2], self.settings.hidden)
+        for layer in range(self.settings.layers):
+            w_input, w_hidden, bias = (weights[f"lstm{layer + 1}_{part}"] for part in ("input", "hidden", "bias"))
+            whole = every_step or layer < self.settings.layers - 1
+            x, _ = self.recurrence(x, w_input, w_hidden, bias, (zeros, zeros), whole, self.training_members)
+        dense = torch.baddbmm(weights["dense_bias"][:, None], x.flatten(1, -2), weights["dense_weight"].mT)
+        output = torch.baddbmm(
+            weights["output_bias"][:, None], functional.leaky_relu(dense, 0.1), weights["output_weight"].mT
+        )
+        return output.reshape(*x.shape[:-1], -1)
+
+    def _normalised(self, x: Tensor) -> Tensor:
+        mean, variance = self.get_buffer("running_mean"), self.get_buffer("running_var")
+        if self.training:
+            columns = x.flatten(1, 2).mT.contiguous()  # reducing along a few interleaved features is slow
+            batch_variance, batch_mean = torch.var_mean(columns, dim=2, correction=0)
+            mean.lerp_(batch_mean, 0.1)
+            variance.lerp_(batch_variance, 0.1)
+            mean, variance = batch_mean, batch_variance
+        return (x - mean[:, None, None]) * torch.rsqrt(variance + 1e-5)[:, None, None]
+
+    def member(self, index: int) -> dict[str, Tensor]:
+        return {name: tensor[index] for name, tensor in self.state_dict().items()}
+
+    def layers(self) -> list[tuple[str, int]]:
+        titles = {"norm": "batch norm", "dense": f"dense {self.settings.dense}, leaky ReLU", "output": "dense output"}
+        sizes: dict[str, int] = {}
+        for name, parameter in self.named_parameters():
+            layer = name.split("_")[0]
+            title = titles.get(layer, f"LSTM {self.settings.hidden}, layer {layer[4:]}")
+            sizes[title] = sizes.get(title, 0) + parameter[0].numel()
+        return list(sizes.items())
+
+
+def _first_weights(settings: models.Lstm, shape: Shape) -> dict[str, Tensor]:
+    def glorot(rows: int, columns: int) -> Tensor:
+        return nn.init.xavier_uniform_(torch.empty(rows, columns))
+
+    hidden, weights = settings.hidden, {}
+    if settings.batch_norm:
+        weights |= {"norm_weight": torch.ones(shape.features), "norm_bias": torch.zeros(shape.features)}
+    for layer in range(1, settings.layers + 1):
+        weights[f"lstm{layer}_input"] = glorot(4 * hidden, shape.features if layer == 1 else hidden)
+        weights[f"lstm{layer}_hidden"] = nn.init.orthogonal_(torch.empty(4 * hidden, hidden))
+        weights[f"lstm{layer}_bias"] = torch.tensor([0.0, 1, 0, 0]).repeat_interleave(hidden)  # the forget gate is open
+    weights |= {"dense_weight": glorot(settings.dense, hidden), "dense_bias": torch.zeros(settings.dense)}
+    return weights | {"output_weight": glorot(shape.outputs, settings.dense), "output_bias": torch.zeros(shape.outputs)}

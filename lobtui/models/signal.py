@@ -1,0 +1,29 @@
+"""An idea without a model: a user's own values, where positive means a rise. Nothing about their sign is learned."""
+
+import numpy as np
+
+from lobtui.errors import InputError
+from lobtui.models.base import Inputs, Model, State, Task, from_direction
+
+
+class Signal(Model[object]):
+    def fit(self, task: Task) -> State:
+        values = _values(task.inputs, task.train)
+        scale = np.abs(values[values != 0]).mean() if values.any() else 1.0
+        if task.inputs.classify:
+            return {"scale": np.array([scale])}
+        # In units of return, by least squares. A signal that points the wrong way stays wrong.
+        slopes = np.abs(values @ task.y[task.train]) / (values @ values) if values.any() else np.ones(task.y.shape[1])
+        return {"slopes": slopes}
+
+    def predict(self, state: State, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+        if not np.isfinite(inputs.series["signal"][rows]).any():
+            raise InputError("A signal has no value on any of the rows to score. Do its symbol, date and seq match?")
+        values = _values(inputs, rows)
+        if inputs.classify:
+            return from_direction(values / (np.abs(values) + state["scale"]), inputs.outputs)
+        return np.outer(values, state["slopes"]).astype(np.float32)
+
+
+def _values(inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(inputs.series["signal"][rows].astype(np.float64), posinf=0, neginf=0)

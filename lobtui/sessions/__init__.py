@@ -1,0 +1,1 @@
+"""Sessions and runs as folders: self-contained, and readable without the data."""

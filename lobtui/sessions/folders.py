@@ -1,0 +1,216 @@
+"""Where a session and its runs keep their files, and finding them by name."""
+
+import secrets
+import time
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+from lobtui import files, resources
+from lobtui.errors import InputError, check_format, unknown
+from lobtui.events import log
+from lobtui.events.fold import LIVE, RunState, fold
+from lobtui.events.types import Event
+from lobtui.workspace import Workspace
+
+FORMAT = 1
+
+
+def _new_id() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(2)}"
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a run was asked to do, beyond its study."""
+
+    parts: list[dict[str, Any]]  # the versions of the days that it reads: id, symbol, date, origin
+    dev: bool = False
+    parent: str | None = None
+    plugins: list[str] = field(default_factory=list)  # names only; a stored run never says what code to load
+    format: int = FORMAT
+
+    @property
+    def part_ids(self) -> list[str]:
+        return [part["id"] for part in self.parts]
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+
+    @property
+    def id(self) -> str:
+        return self.folder.name
+
+    @property
+    def session(self) -> "Session":
+        return Session(self.folder.parent.parent)
+
+    @property
+    def events(self) -> Path:
+        return self.folder / "events.jsonl"
+
+    @property
+    def study_file(self) -> Path:
+        return self.folder / "study.toml"
+
+    @property
+    def lock(self) -> Path:
+        """Held for as long as the run's worker lives."""
+        return self.folder / "worker.lock"
+
+    @property
+    def stop_file(self) -> Path:
+        return self.folder / "stop"
+
+    @property
+    def models(self) -> Path:
+        return self.folder / "models"
+
+    @property
+    def signals(self) -> Path:
+        return self.folder / "signals"
+
+    def table(self, name: str) -> Path:
+        return self.folder / f"{name}.parquet"
+
+    def log(self, event: Event) -> None:
+        log.append(self.events, event)
+
+    def request(self) -> Request:
+        return Request(**self._stored("request.json"))
+
+    def save_request(self, request: Request) -> None:
+        files.write_json(self.folder / "request.json", asdict(request))
+
+    def has_results(self) -> bool:
+        return (self.folder / "results.json").exists()
+
+    def results(self) -> dict[str, Any]:
+        """What `run --json` prints, with the tables and curves that screens draw under `details`."""
+        if not self.has_results():
+            raise InputError(f"Run {self.id} has no results: it is {self.state().status}.")
+        return self._stored("results.json")
+
+    def save_results(self, results: dict[str, Any]) -> None:
+        files.write_json(self.folder / "results.json", {"format": FORMAT} | results)
+
+    def _stored(self, name: str) -> dict[str, Any]:
+        stored: dict[str, Any] = files.read_json(self.folder / name)
+        check_format(stored.get("format"), FORMAT, f"Run {self.id}")
+        return stored
+
+    def note(self) -> str:
+        path = self.folder / "note.txt"
+        return files.read_text(path) if path.exists() else ""
+
+    def save_note(self, text: str) -> None:
+        files.write_text(self.folder / "note.txt", text)
+
+    def state(self) -> RunState:
+        return Follower(self).poll()
+
+    def glance(self) -> RunState:
+        """Status and headline, without reading the whole log."""
+        alive = files.is_held(self.lock)  # before reading, so that a worker ending now is not taken for crashed
+        return _judged(fold(log.ends(self.events)), alive)
+
+
+def _judged(state: RunState, alive: bool) -> RunState:
+    if alive or state.status not in LIVE:
+        return state
+    return replace(state, status="crashed", message="The worker ended without a word. Resume it to go on.", exit_code=1)
+
+
+class Follower:
+    """Folds a run's log as it grows."""
+
+    def __init__(self, run: Run) -> None:
+        self.run, self._tail, self._state = run, log.Tail(run.events), RunState()
+
+    def poll(self) -> RunState:
+        alive = files.is_held(self.run.lock)
+        self._state = fold(self._tail.read(), self._state)
+        return _judged(self._state, alive)
+
+
+@dataclass(frozen=True)
+class Session:
+    folder: Path
+
+    @classmethod
+    def new(cls, workspace: Workspace) -> Self:
+        """Its folder appears with its first event."""
+        return cls(workspace.sessions / _new_id())
+
+    @property
+    def id(self) -> str:
+        return self.folder.name
+
+    @property
+    def events(self) -> Path:
+        return self.folder / "events.jsonl"
+
+    def log(self, event: Event) -> None:
+        log.append(self.events, event)
+
+    def new_run(self) -> Run:
+        run = Run(self.folder / "runs" / _new_id())
+        run.folder.mkdir(parents=True)
+        return run
+
+    def runs(self) -> list[Run]:
+        return _runs_under(self.folder, "runs/*/events.jsonl")
+
+
+def _runs_under(folder: Path, pattern: str) -> list[Run]:
+    return sorted((Run(path.parent) for path in folder.glob(pattern)), key=lambda run: run.id)
+
+
+def all_runs(workspace: Workspace) -> list[Run]:
+    return _runs_under(workspace.sessions, "*/runs/*/events.jsonl")
+
+
+def glances(runs: list[Run]) -> list[tuple[Run, RunState]]:
+    """Oldest first. A run that vanishes is left out, and one that cannot be read is listed as failed."""
+    listed = []
+    for run in runs:
+        try:
+            listed.append((run, run.glance()))
+        except InputError as error:
+            listed.append((run, RunState(status="failed", message=str(error))))
+        except OSError:
+            continue
+    return sorted(listed, key=lambda pair: pair[1].created_t)
+
+
+def find_run(workspace: Workspace, name: str) -> Run:
+    """By id, by a unique start or end of one, by its session's id, or `last`."""
+    runs = all_runs(workspace)
+    if not runs:
+        raise InputError(f"There are no runs in {workspace.root} yet. Start one with `lobtui run`.")
+    if name == "last":
+        return glances(runs)[-1][0]
+    matches = [run for run in runs if run.id == name] or [
+        run for run in runs if run.id.startswith(name) or run.id.endswith(name) or run.session.id == name
+    ]
+    if not matches:
+        raise unknown("run", name, [run.id for run in runs[-10:]])
+    if len({run.id for run in matches}) > 1:
+        raise InputError(f"{name!r} could be any of: {', '.join(run.id for run in matches[:10])}.")
+    return matches[0]
+
+
+def find_session(workspace: Workspace, name: str) -> Session:
+    """By folder, by id or the end of one, by one of its runs, or `last`. `example` is always there."""
+    if (Path(name) / "events.jsonl").exists():
+        return Session(Path(name).resolve())
+    own = sorted(workspace.sessions.glob("*/events.jsonl"), key=lambda path: path.stat().st_mtime)
+    sessions = [Session(path.parent) for path in own]
+    if name == "last" and sessions:
+        return sessions[-1]
+    for session in [*reversed(sessions), Session(resources.bundled("sessions") / "example")]:
+        if session.id.endswith(name) or (session.folder / "runs" / name).is_dir():
+            return session
+    raise unknown("session", name, {"example", *(session.id for session in sessions[-10:])})
