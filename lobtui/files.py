@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,13 +17,13 @@ from lobtui.errors import InputError
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path, and rename it over `path` on success: readers see the old file or the new one."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     try:
-        yield scratch
-        sync(scratch)
-        scratch.replace(path)
+        yield draft
+        sync(draft)
+        draft.replace(path)
     finally:
-        scratch.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)
 
 
 def sync(path: Path) -> None:
@@ -31,8 +32,8 @@ def sync(path: Path) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
 
 
 def read_text(path: Path) -> str:
@@ -74,3 +75,19 @@ def is_held(path: Path) -> bool:
     except FileNotFoundError:
         pass
     return False
+
+
+@contextmanager
+def scratch(root: Path) -> Iterator[Path]:
+    """A folder under `root` that is removed afterwards. Clears those that killed processes left."""
+    with hold(root / "lock"):
+        for folder in root.glob("*/"):
+            if not is_held(folder / "lock"):
+                shutil.rmtree(folder, ignore_errors=True)
+        folder = root / secrets.token_hex(6)
+        lock = hold(folder / "lock")
+    with lock:
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)

@@ -86,9 +86,10 @@ def _write_csv(batches: Iterator[pa.RecordBatch], stream: IO[bytes]) -> None:
         stream.write(frame.write_csv(include_header=index == 0).encode())
 
 
-def json_rows(batch: pa.RecordBatch | pa.Table) -> list[dict[str, Any]]:
+def plain_rows(batch: pa.RecordBatch | pa.Table) -> list[list[Any]]:
+    """Rows of values that JSON can hold."""
     columns = [as_text(column) if _is_clock(column.type) else column for column in batch.columns]
-    return [_json_value(row) for row in pa.table(columns, batch.schema.names).to_pylist()]
+    return [_json_value(list(row)) for row in zip(*(column.to_pylist() for column in columns), strict=True)]
 
 
 def _json_value(value: Any) -> Any:
@@ -109,6 +110,8 @@ def _write_json(batches: Iterator[pa.RecordBatch], stream: IO[bytes]) -> None:
     separator = b""
     for batch in batches:
         if batch.num_rows:
-            stream.write(separator + json.dumps(json_rows(batch))[1:-1].encode())
+            names = batch.schema.names
+            objects = [dict(zip(names, row, strict=True)) for row in plain_rows(batch)]
+            stream.write(separator + json.dumps(objects)[1:-1].encode())
             separator = b", "
     stream.write(b"]\n")

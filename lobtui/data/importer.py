@@ -3,9 +3,7 @@
 import itertools
 import json
 import secrets
-import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
@@ -37,7 +35,7 @@ def import_paths(
     seen = [by_id[part_id] for part_id in manifest.seen.get(fingerprint, [])]
     if seen and all(store.path(part).exists() for part in seen):
         return seen, set()
-    with _staging(store) as scratch:
+    with files.scratch(store.root / "staging") as scratch:
         inbox = Inbox(sources.expand(paths, scratch), options, scratch)
         staged = [
             _DayWriter(source, day, progress).write(scratch)
@@ -58,23 +56,6 @@ def _fingerprint(paths: Sequence[Path], options: ImportOptions) -> str:
     beside = [file for folder in sorted(loose) for file in sorted(folder.iterdir()) if file.is_file()]
     states = [(str(file.resolve()), (stat := file.stat()).st_size, stat.st_ctime_ns) for file in named + beside]
     return xxhash.xxh3_128_hexdigest(json.dumps([list(map(str, paths)), states, asdict(options)]).encode())
-
-
-@contextmanager
-def _staging(store: Store) -> Iterator[Path]:
-    """A scratch folder on the store's file system. Clears those that killed imports left."""
-    root = store.root / "staging"
-    with files.hold(store.root / "manifest.lock"):
-        for folder in root.glob("*"):
-            if not files.is_held(folder / "lock"):
-                shutil.rmtree(folder, ignore_errors=True)
-        scratch = root / secrets.token_hex(6)
-        lock = files.hold(scratch / "lock")
-    try:
-        yield scratch
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-        lock.close()
 
 
 class _DayWriter:

@@ -1,6 +1,12 @@
 """What a user can say about files that do not say it themselves."""
 
+import datetime
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from lobtui.data.store import Instrument
+from lobtui.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -8,6 +14,26 @@ class ImportOptions:
     symbol: str | None = None
     date: str | None = None  # ISO
     timezone: str | None = None
-    instrument: str | None = None
+    instrument: Instrument | None = None
     day_first: bool | None = None
     columns: dict[str, str] = field(default_factory=dict)  # our name to the file's
+
+    def __post_init__(self) -> None:
+        try:
+            datetime.date.fromisoformat(self.date or "2000-01-01")
+        except ValueError:
+            raise InputError(f"--date takes YYYY-MM-DD, not {self.date!r}.") from None
+        try:
+            ZoneInfo(self.timezone or "UTC")
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise InputError(f"--timezone takes a name such as America/New_York, not {self.timezone!r}.") from None
+
+
+def parse_columns(pairs: Iterable[str]) -> dict[str, str]:
+    columns = {}
+    for pair in pairs:
+        ours, equals, theirs = pair.partition("=")
+        if not equals:
+            raise InputError(f"--column takes OURS=THEIRS, such as ask_px_1=Offer. It got {pair!r}.")
+        columns[ours.strip()] = theirs.strip()
+    return columns

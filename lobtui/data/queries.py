@@ -30,3 +30,9 @@ def save(workspace: Workspace, name: str, query: str) -> Path:
     path = workspace.queries / f"{slug(name.removesuffix('.sql'))}.sql"
     files.write_text(path, query.rstrip() + "\n")
     return path
+
+
+def summary(path: Path) -> str:
+    """The comment that a query opens with."""
+    first = files.read_text(path).partition("\n")[0]
+    return first.removeprefix("--").strip() if first.startswith("--") else ""

@@ -82,15 +82,15 @@ class Extra:
         return values[np.searchsorted(rows["seq"].to_numpy(), seq, side="right")]
 
 
-def gather(workspace: Workspace, books: Books, study: Study, signals: Path, scratch: Path) -> dict[str, Extra]:
-    """Run the study's SQL, and read its signal files from `signals`."""
+def gather(workspace: Workspace, books: Books, study: Study, signals: Path | None, scratch: Path) -> dict[str, Extra]:
+    """Run the study's SQL, and read its signal files from `signals`, if that is given."""
     extras = {}
     for key, query in queries(study).items():
         # One thread, as in the leak check: with more, ties and rounding differ from run to run.
         with sql.connect(workspace, books, threads=1) as connection, sql.reporting(query):
             extras[key] = _spool(key, execute(connection, key, query), scratch / f"{len(extras)}.parquet")
     for name, model in study.kept_models.items():
-        if isinstance(model, Signal) and model.file:
+        if isinstance(model, Signal) and model.file and signals:
             key = f"models.{name}.file"
             try:
                 file = pq.ParquetFile(signals / f"{name}.parquet")

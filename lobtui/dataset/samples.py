@@ -1,6 +1,7 @@
 """Every sample of a study, by date and then symbol. Features stay on disk, and are read a range at a time."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,10 +9,16 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from lobtui import files
 from lobtui.data.store import Books, Part
+from lobtui.dataset import day, extra, selection
 from lobtui.dataset.day import PREFIX, Recipe
 from lobtui.dataset.extra import Extra
 from lobtui.errors import InputError
+from lobtui.study.schema import Study
+from lobtui.workspace import Workspace
+
+Progress = Callable[[int, int], None]
 
 
 class Matrix:
@@ -25,10 +32,10 @@ class Matrix:
         start, stop, _ = rows.indices(self.shape[0])
         out = np.empty((stop - start, self.shape[1]), np.float32)
         first_day = int(np.searchsorted(self._offsets, start, side="right")) - 1
-        for day in range(first_day, int(np.searchsorted(self._offsets, stop))):
-            low, high = max(start, self._offsets[day]), min(stop, self._offsets[day + 1])
-            scans = [pl.scan_ipc(path, glob=False).select(f"^{PREFIX}.*$") for path in self._days[day]]
-            pieces = [scan.slice(int(low - self._offsets[day]), int(high - low)).collect() for scan in scans]
+        for index in range(first_day, int(np.searchsorted(self._offsets, stop))):
+            low, high = max(start, self._offsets[index]), min(stop, self._offsets[index + 1])
+            scans = [pl.scan_ipc(path, glob=False).select(f"^{PREFIX}.*$") for path in self._days[index]]
+            pieces = [scan.slice(int(low - self._offsets[index]), int(high - low)).collect() for scan in scans]
             out[low - start : high - start] = np.hstack([piece.to_numpy() for piece in pieces if piece.width])
         return out
 
@@ -112,13 +119,25 @@ def too_few(cause: str) -> InputError:
     return InputError(f"Too few rows: {cause}. Use more data, a shorter features.window or a faster samples.clock.")
 
 
-def build(
-    books: Books,
-    recipe: Recipe,
-    cache: Path,
-    extras: Mapping[str, Extra],
-    scratch: Path,
-    progress: Callable[[int, int], None] = lambda done, total: None,
+@contextmanager
+def load(
+    workspace: Workspace,
+    pool: Books,
+    study: Study,
+    signals: Path | None = None,
+    progress: Progress = lambda done, total: None,
+    levels: int | None = None,
+) -> Iterator[Samples]:
+    """The study's samples from the pool, whose features can be read for as long as the context lasts."""
+    books = selection.sampled(pool, study.data)
+    recipe = day.recipe(study, books, levels)
+    with files.scratch(workspace.cache / "scratch") as scratch:
+        extras = extra.gather(workspace, selection.in_dates(pool, study.data), study, signals, scratch)
+        yield _build(books, recipe, workspace.cache, extras, scratch, progress)
+
+
+def _build(
+    books: Books, recipe: Recipe, cache: Path, extras: Mapping[str, Extra], scratch: Path, progress: Progress
 ) -> Samples:
     added = extras.get("features.sql")
     groups = recipe.groups | ({"sql": added.names} if added else {})

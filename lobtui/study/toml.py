@@ -39,6 +39,13 @@ def load(name: str, settings: Iterable[str] = (), workspace: Workspace | None = 
     return parse(files.read_text(path), settings, name=path.stem)
 
 
+def summary(path: Path) -> str:
+    try:
+        return load(str(path)).description
+    except InputError as error:
+        return " ".join(str(error).split())
+
+
 def parse(text: str, settings: Iterable[str] = (), name: str = "study") -> Study:
     try:
         tables = {"name": name} | tomllib.loads(text)
@@ -75,9 +82,9 @@ def differences(base: Study, other: Study) -> dict[str, tuple[Any, Any]]:
 
 def as_setting(value: Any) -> str:
     """A value as `--set` takes it. Nothing unsets the key."""
-    if value is None or isinstance(value, str):
-        return value or ""
-    return ",".join(map(str, value)) if isinstance(value, list) else tomli_w.dumps({"v": value})[4:].strip()
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _apply(tables: dict[str, Any], setting: str) -> None:

@@ -15,11 +15,11 @@ ADD, CANCEL, MARKET, IMPROVE, MOVE, REGIME = range(6)
 LOT = 100
 
 # Events a second on each side, and sizes in lots, tuned to INTC on 2012-06-21.
-BEST_ADD, DEEP_ADD, DEEP_DECAY = 3.45, 1.0, 0.7
+BEST_ADD, DEEP_ADD, DEEP_DECAY = 3.45, 0.96, 0.7
 MEAN_LOTS, TYPICAL_LOTS = 5.0, 215.0
-THIN_CANCEL = 1.15  # traders leave a queue that is short against the other side's
-MARKET_RATE, SWEEP = 0.30, 0.55
-IMPROVE_RATE = 0.125
+THIN_CANCEL = 1.02  # traders leave a queue that is short against the other side's
+MARKET_RATE, SWEEP = 0.32, 0.55
+IMPROVE_RATE = 0.15
 # The controls.
 MOVE_RATE, REGIME_RATE = 1.5, 1 / 45
 TREND_BIAS, TREND_TILT, CALM_TO_WILD = 0.8, 2.5, 2.5

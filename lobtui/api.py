@@ -1,0 +1,198 @@
+"""lobtui from Python.
+
+>>> from lobtui import api
+>>> lab = api.open(".")
+>>> lab.sql("SELECT symbol, avg(spread) FROM book GROUP BY ALL")
+>>> result = lab.run("quickstart", {"label.horizon": 5}, dev=True)
+>>> result.verdict["grade"], result.predictions()
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lobtui import plugins as registry
+from lobtui.data import catalog
+from lobtui.data.options import ImportOptions
+from lobtui.data.store import Books, shown
+from lobtui.errors import InputError
+from lobtui.jobs import process
+from lobtui.plugins import feature, network
+from lobtui.sessions import folders, views
+from lobtui.sessions.folders import Run, Session
+from lobtui.workspace import Workspace
+
+if TYPE_CHECKING:  # the heavy imports wait until they are needed, since the command line starts here too
+    import polars as pl
+
+    from lobtui.data.importer import Progress
+    from lobtui.data.store import Part
+
+__all__ = ["Lab", "Result", "feature", "network", "open"]
+Paths = Sequence[Path | str] | Path | str
+Settings = Mapping[str, Any] | Sequence[str]
+
+
+def open(workspace: Path | str | None = None, plugins: Paths = ()) -> Lab:
+    """The workspace in this folder, or in $LOBTUI_WORKSPACE, or in the current one."""
+    return Lab(Workspace.locate(workspace), _paths(plugins))
+
+
+def _paths(paths: Paths) -> list[Path]:
+    return [Path(path).expanduser() for path in ([paths] if isinstance(paths, Path | str) else paths)]
+
+
+def _settings(settings: Settings) -> list[str]:
+    from lobtui.study.toml import as_setting
+
+    return [f"{key}={as_setting(value)}" for key, value in settings.items()] if isinstance(settings, Mapping) else list(settings)
+
+
+@dataclass(frozen=True)
+class Result:
+    """A run, which may still be going."""
+
+    run: Run
+
+    @property
+    def id(self) -> str:
+        return self.run.id
+
+    @property
+    def status(self) -> str:
+        return self.run.glance().status
+
+    def wait(self) -> Result:
+        """Raises the run's error, if it ends with one."""
+        process.require_success(process.follow(self.run))
+        return self
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What `lobtui run --json` prints."""
+        return {key: value for key, value in self.run.results().items() if key != "details"}
+
+    @property
+    def verdict(self) -> dict[str, Any]:
+        return self.summary["verdict"]
+
+    def predictions(self) -> pl.DataFrame:
+        return self._table("predictions")
+
+    def trades(self) -> pl.DataFrame:
+        return self._table("fills")
+
+    def equity(self) -> pl.DataFrame:
+        """Each strategy's return so far at each rung, thinned to its highs and lows."""
+        return self._table("equity")
+
+    def _table(self, name: str) -> pl.DataFrame:
+        import polars as pl
+
+        if not self.run.table(name).exists():
+            raise InputError(f"Run {self.id} is {self.status}, and has no {name}.")
+        return pl.read_parquet(self.run.table(name), glob=False)
+
+
+@dataclass(frozen=True)
+class Lab:
+    """A workspace, and the session that this object's runs belong to."""
+
+    workspace: Workspace
+    plugins: list[Path]
+
+    def __post_init__(self) -> None:
+        for path in self.plugins:
+            if not path.is_file():
+                raise InputError(f"The plugin {path} does not exist.")
+
+    @cached_property
+    def session(self) -> Session:
+        return Session.new(self.workspace)
+
+    def import_data(self, paths: Paths, progress: Progress | None = None, **options: Any) -> list[Part]:
+        """`options` are those of `lobtui import`: symbol, date, timezone, instrument, day_first and columns."""
+        from lobtui.data.importer import import_paths
+
+        return import_paths(catalog.own_store(self.workspace), _paths(paths), ImportOptions(**options), progress)[0]
+
+    def books(self, data: Paths = (), progress: Progress | None = None) -> Books:
+        """Exactly the days in these paths, imported; or with none, all that the workspace has."""
+        if not data:
+            return catalog.available(self.workspace)
+        return Books(catalog.own_store(self.workspace), shown(self.import_data(data, progress)))
+
+    def sql(self, query: str) -> pl.DataFrame:
+        """SQL text, a file, or the name of a saved query."""
+        import polars as pl
+
+        from lobtui.data import export, queries, sql
+        from lobtui.pipeline.query import connect
+
+        text = queries.resolve(self.workspace, query)
+        with connect(self.workspace, text) as connection, sql.reporting(text):
+            table = sql.select(connection, text).to_arrow_table()
+        return pl.DataFrame(table.rename_columns(export.unique_names(table.column_names)))
+
+    def run(
+        self,
+        study: Path | str = "quickstart",
+        settings: Settings = (),
+        *,
+        data: Paths = (),
+        dev: bool = False,
+        wait: bool = True,
+        progress: Progress | None = None,
+    ) -> Result:
+        from lobtui.jobs import runs
+        from lobtui.study import toml
+
+        typed = _settings(settings)
+        loaded = toml.load(str(study), typed, self.workspace)
+        books = self.books(data, progress)
+        return _result(runs.launch(self.workspace, self.session, loaded, books, dev, self.plugins, typed), wait)
+
+    def confirm(self, run: Result | str, *, wait: bool = True) -> Result:
+        from lobtui.jobs import runs
+
+        return _result(runs.confirm(self.workspace, self.session, self.result(run).run, self.plugins), wait)
+
+    def reprice(self, run: Result | str, settings: Settings, *, wait: bool = True) -> Result:
+        from lobtui.jobs import runs
+
+        parent = self.result(run).run
+        return _result(runs.reprice(self.workspace, self.session, parent, _settings(settings), self.plugins), wait)
+
+    def result(self, run: Result | str = "last") -> Result:
+        return run if isinstance(run, Result) else Result(folders.find_run(self.workspace, run))
+
+    def runs(self) -> list[dict[str, Any]]:
+        return [views.listing(*pair) for pair in folders.glances(folders.all_runs(self.workspace))]
+
+    def predict(self, model: Result | Path | str, data: Paths = (), only: Sequence[str] = ()) -> pl.DataFrame:
+        """Score data with a run's models, or with a folder that `lobtui export model` wrote."""
+        import polars as pl
+
+        return pl.concat(self.predictions_by_model(model, data, only))
+
+    def predictions_by_model(self, model: Result | Path | str, data: Paths, only: Sequence[str]) -> Iterator[pl.DataFrame]:
+        from lobtui.pipeline import exports
+
+        if not isinstance(model, Result) and (Path(model) / "study.toml").exists():
+            study_file, folder = Path(model) / "study.toml", Path(model)
+        else:
+            run = self.result(model if isinstance(model, Result) else str(model)).run
+            study_file, folder = run.study_file, exports.model_folder(run)
+        books = self.books(data)
+        registry.load(self.plugins)
+        from lobtui.pipeline.predict import predict
+
+        return predict(self.workspace, study_file, folder, books, list(only))
+
+
+def _result(run: Run, wait: bool) -> Result:
+    return Result(run).wait() if wait else Result(run)

@@ -1,0 +1,144 @@
+"""The grade, and its reasons in plain sentences."""
+
+from dataclasses import dataclass, field
+
+from lobtui.metrics.bootstrap import Estimate
+from lobtui.text import counted
+
+LEVEL, MIN_DAYS, MIN_TRADES = 0.05, 20, 100
+
+
+@dataclass(frozen=True)
+class Trading:
+    ladder: dict[str, float]  # total return by rung
+    every_call: dict[str, float]  # the same with no threshold, where the strategy has one
+    trades: int
+    profit: Estimate | None
+    excess: Estimate | None  # over holding the strategy's mean exposure
+    excess_return: float
+    horizon_ceiling: float
+    break_even: dict[str, float | None]
+    assumptions: str
+
+
+@dataclass(frozen=True)
+class Evidence:
+    model: str
+    measure: str  # what `skill` estimates, and `reference` what it must beat
+    reference: str
+    null: float
+    skill: Estimate | None
+    days: int
+    looks: int
+    dev: bool = False
+    simulated: bool = False
+    trading: Trading | None = None
+    matched_by: list[str] = field(default_factory=list)  # baselines that the best network does not beat
+    network: str = ""
+    only_class: str = ""
+    parameters: int = 0
+    independent_samples: int = 0
+    skill_by_period: list[float] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)  # models whose predictions came from outside
+
+
+def judge(evidence: Evidence) -> dict[str, object]:
+    skilled = evidence.skill is not None and evidence.skill.low > evidence.null
+    grade, reasons = "skill" if skilled else "no-skill", [_skill(evidence, skilled)]
+    if trading := evidence.trading:
+        reasons += _costs(trading)
+        if skilled and trading.ladder.get("net", trading.ladder["spread"]) <= 0:
+            grade = "not-tradable"
+        elif skilled:
+            missing = _missing(evidence, trading)
+            grade = "unproven" if missing else "tradable"
+            reasons += missing or [_proof(evidence, trading)]
+    return {"model": evidence.model, "grade": grade, "reasons": reasons + _cautions(evidence, skilled), "looks": evidence.looks}
+
+
+def _skill(evidence: Evidence, skilled: bool) -> str:
+    skill, rows = evidence.skill, "validation" if evidence.dev else "test"
+    if skill is None:
+        return f"Too few {rows} rows moved, for this horizon, to tell whether {evidence.model} has skill."
+    finding = "beats" if skilled else "is not clearly better than"
+    return (
+        f"{evidence.model} {finding} {evidence.reference}: its {evidence.measure} on {rows} rows is {skill.value:.3f} "
+        f"(95% interval {skill.low:.3f} to {skill.high:.3f})."
+    )
+
+
+def _both_ends(ladder: dict[str, float]) -> str:
+    last = f"{ladder['net']:+.2%} net" if "net" in ladder else f"{ladder['spread']:+.2%} after the spread"
+    return f"{ladder['mid']:+.2%} at the mid and {last}"
+
+
+def _costs(trading: Trading) -> list[str]:
+    ladder, reasons = trading.ladder, []
+    if not trading.trades:
+        return ["It made no trade: no prediction passed its threshold, no order filled, or the capital buys no lot."]
+    reasons.append(f"It returns {_both_ends(ladder)}, over {counted(trading.trades, 'trade')}.")
+    if trading.every_call:
+        reasons.append(f"With no threshold, acting on every call, it returns {_both_ends(trading.every_call)}.")
+    fee_bps, latency_ms = trading.break_even.get("fee_bps"), trading.break_even.get("latency_ms")
+    if fee_bps is not None and fee_bps < 0:
+        reasons.append(f"Even with no fees it loses: it would need a rebate of {-fee_bps:.2f} bp on every trade.")
+    elif fee_bps is not None:
+        slower = f", and stays profitable up to a latency of {latency_ms:,.6g} ms" if latency_ms else ""
+        reasons.append(f"It breaks even at a fee of {fee_bps:.2f} bp{slower}.")
+    if ladder.get("net", 0) > 0:
+        return reasons
+    if trading.horizon_ceiling < 5e-5:  # would print as 0.00%
+        reasons.append("This horizon cannot pay: even with foresight, round trips of its length earn nothing after costs.")
+    else:
+        reasons.append(f"Perfect foresight of this horizon would earn {trading.horizon_ceiling:+.2%} after costs.")
+    return reasons
+
+
+def _p(trading: Trading) -> float:
+    return max(estimate.p if estimate else 1.0 for estimate in (trading.profit, trading.excess))
+
+
+def _missing(evidence: Evidence, trading: Trading) -> list[str]:
+    p, looks = _p(trading), evidence.looks
+    conditions = {
+        "Fees are unknown: futures need backtest.multiplier and backtest.fee_per_contract.": "net" not in trading.ladder,
+        "Validation rows also chose the model and its threshold, so they prove nothing.": evidence.dev,
+        f"It has {counted(evidence.days, 'day')} of evidence, and needs {MIN_DAYS}.": evidence.days < MIN_DAYS,
+        f"It made {counted(trading.trades, 'trade')}, and needs {MIN_TRADES}.": trading.trades < MIN_TRADES,
+        "It does not beat simply holding its mean exposure.": trading.excess_return <= 0,
+        f"The profit could be luck: p = {p:.2g}, times {counted(looks, 'look')}, is not under {LEVEL}.": (
+            trading.excess_return > 0 and p * max(looks, 1) >= LEVEL and not evidence.dev
+        ),
+    }
+    return [reason for reason, holds in conditions.items() if holds]
+
+
+def _proof(evidence: Evidence, trading: Trading) -> str:
+    return (
+        f"It beats holding its mean exposure over {evidence.days} days (p = {_p(trading):.2g}, "
+        f"{counted(evidence.looks, 'look')}), assuming {trading.assumptions}."
+    )
+
+
+def _cautions(evidence: Evidence, skilled: bool) -> list[str]:
+    cautions = []
+    if evidence.matched_by:
+        cautions.append(f"A simple baseline does as well as {evidence.network}: {', '.join(evidence.matched_by)}.")
+    if evidence.only_class:
+        cautions.append(f"{evidence.model} only ever predicts {evidence.only_class}.")
+    if evidence.parameters > evidence.independent_samples:
+        cautions.append(
+            f"{evidence.network} has {evidence.parameters:,} parameters, and about {evidence.independent_samples:,} "
+            "independent training samples."
+        )
+    by_period = evidence.skill_by_period
+    if skilled and len(by_period) > 1 and by_period[-1] - 0.5 < (by_period[0] - 0.5) / 2 and by_period[0] > 0.5:
+        cautions.append(f"The edge fades: direction AUC falls from {by_period[0]:.3f} to {by_period[-1]:.3f}.")
+    if evidence.looks > 1:
+        cautions.append(f"{evidence.looks} configurations have now been scored on these test rows. Explore with --dev.")
+    cautions += [f"{name} comes from a file, which the leak check cannot see into." for name in evidence.unchecked]
+    if evidence.dev:
+        cautions.append("The test rows are untouched. `lobtui confirm` scores them.")
+    if evidence.simulated:
+        cautions.append("The data is simulated, so this says nothing about a real market.")
+    return cautions

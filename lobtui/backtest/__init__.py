@@ -1,0 +1,1 @@
+"""Positions from predictions, priced under ever more real terms."""

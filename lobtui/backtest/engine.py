@@ -1,0 +1,258 @@
+"""The compiled passes: an account follows target positions through a day, by crossing the spread or by queueing.
+
+They share one file because numba's cache notices changes only in the file of the function that it cached.
+"""
+
+import numpy as np
+from numba import njit
+
+from lobtui.backtest.market import ASK, BID, Market
+from lobtui.backtest.terms import DEPTH, QUOTE, STALE_MID, Terms
+
+# An account is a vector, carried from day to day. FLAT is its value when it last held nothing.
+CASH, POSITION, FLAT, DIRECTION, EXPOSURE, ORDERED, FILLED, ACCRUED_NS = range(8)
+# A fill is a row. MARK is the mid then, and PNL the profit of the round trip that it ends, or NaN.
+STEP, ROW, QUANTITY, PRICE, FEE, HELD, PNL, MARK = range(8)
+_NEVER = 2**62
+_compiled = njit(cache=True, error_model="numpy", no_cfunc_wrapper=True)
+
+
+def new_account(capital: float) -> np.ndarray:
+    return np.array([capital, 0, capital, 0, 0, 0, 0, 0], np.float64)
+
+
+@_compiled
+def _rounded(quantity: float, lot: float) -> float:
+    return np.floor(quantity / lot + 1e-9) * lot if lot else quantity
+
+
+@_compiled
+def _size(account: np.ndarray, price: float, terms: Terms) -> float:
+    """How much to hold, from the equity that would be left after closing at this price."""
+    value = price * terms.multiplier
+    fee = value * terms.fee_rate + terms.fee_per_unit
+    equity = account[CASH] + account[POSITION] * value - abs(account[POSITION]) * fee
+    wanted = terms.quantity if terms.quantity else terms.fraction * equity / (value + fee)
+    return _rounded(min(wanted, terms.max_position), terms.lot) if equity > 0 and wanted > 0 else 0.0
+
+
+@_compiled
+def _settle(account: np.ndarray, fill: np.ndarray, quantity: float, price: float, fee: float, terms: Terms) -> None:
+    before = account[POSITION]
+    after = before + quantity if abs(before + quantity) > 1e-9 * abs(quantity) else 0.0
+    account[CASH] -= quantity * price * terms.multiplier + fee
+    account[POSITION] = after
+    fill[QUANTITY], fill[PRICE], fill[FEE], fill[HELD], fill[PNL] = quantity, price, fee, after, np.nan
+    if before and before * after <= 0:
+        value = account[CASH] + after * price * terms.multiplier + fee * abs(after / quantity)
+        fill[PNL], account[FLAT] = value - account[FLAT], value
+
+
+@_compiled
+def _displayed(market: Market, row: int, side: int, price: float) -> float:
+    """The size at a price: 0 in a hole or inside the spread, and infinite beyond the levels that are shown."""
+    away = 1 - 2 * side
+    for level in range(market.price.shape[1]):
+        shown = market.price[side, level, row]
+        if shown == price:
+            return market.size[side, level, row]
+        if not away * shown < away * price:
+            return 0.0
+    return np.inf
+
+
+@_compiled
+def _sweep(
+    market: Market, row: int, side: int, wanted: float, budget: float, taken: np.ndarray, terms: Terms
+) -> tuple[float, float]:
+    """Walk one side's depth. Returns the quantity filled, and the sum of quantity × price.
+
+    `taken` has a (price, size, row) record of what earlier orders took. The recorded book never saw them, so that size
+    stays gone until the level shrinks below it.
+    """
+    for k in range(len(taken)):
+        later = int(taken[k, 2])
+        while taken[k, 1] > 0 and later < row:
+            later += 1
+            shown = _displayed(market, later, side, taken[k, 0])
+            taken[k, 1] = min(taken[k, 1], shown) if shown < np.inf else 0.0
+        taken[k, 2] = row
+    filled = paid = 0.0
+    for level in range(market.price.shape[1]):
+        price, record = market.price[side, level, row], 0
+        if filled >= wanted or np.isnan(price):
+            break
+        for k in range(len(taken)):
+            if taken[k, 1] > 0 and taken[k, 0] == price:
+                record = k
+                break
+            if taken[k, 1] == 0:
+                record = k
+        unit_cost = price * terms.multiplier * (1 + terms.fee_rate) + terms.fee_per_unit
+        quantity = min(wanted - filled, market.size[side, level, row] - taken[record, 1], budget / unit_cost)
+        quantity = _rounded(quantity, terms.lot)
+        if quantity > 0:
+            filled, paid, budget = filled + quantity, paid + quantity * price, budget - quantity * unit_cost
+            taken[record, 0], taken[record, 1] = price, taken[record, 1] + quantity
+    return filled, paid
+
+
+@_compiled
+def _cross(
+    market: Market, row: int, mark: float, target: int, account: np.ndarray, taken: np.ndarray, fill: np.ndarray, terms: Terms
+) -> bool:
+    """Send one order towards the target. Returns whether any of it was filled."""
+    position = account[POSITION]
+    side = ASK if target > 0 or (target == 0 and position < 0) else BID
+    sign = 1 - 2 * side
+    price = market.price[side, 0, row] if terms.pricing >= QUOTE else mark
+    quantity = abs(position) + (_size(account, price, terms) if target else 0.0)
+    if terms.pricing >= DEPTH and quantity:
+        spendable = account[CASH] - (1 - terms.fraction) * (account[CASH] + position * price * terms.multiplier)
+        limited = target > 0 and not terms.quantity and quantity > abs(position)
+        budget = spendable * (1 + 1e-12) if limited else np.inf
+        quantity, paid = _sweep(market, row, side, quantity, budget, taken[side], terms)
+        price = paid / quantity
+    if not quantity:
+        return False
+    fee = quantity * (price * terms.multiplier * terms.fee_rate + terms.fee_per_unit)
+    _settle(account, fill, sign * quantity, price, fee, terms)
+    fill[ROW], fill[MARK] = row, mark
+    return True
+
+
+@_compiled
+def _close(
+    market: Market, row: int, mark: float, account: np.ndarray, taken: np.ndarray, fill: np.ndarray, terms: Terms
+) -> bool:
+    """Close at the first row that can be traded on. What the book cannot take is valued at its worst price."""
+    first, traded = row, False
+    while row < len(market.ts) - 1 and not market.tradable[row]:
+        row += 1
+    if market.tradable[row]:
+        mark = mark if row == first else market.mid[row]
+        traded = _cross(market, row, mark, 0, account, taken, fill, terms)
+    if account[POSITION]:
+        while row > 0 and not market.tradable[row]:  # a halt that never ends
+            row -= 1
+        side, price = ASK if account[POSITION] < 0 else BID, mark
+        for level in range(market.price.shape[1] if terms.pricing >= DEPTH else int(terms.pricing == QUOTE)):
+            price = price if np.isnan(market.price[side, level, row]) else market.price[side, level, row]
+        fee = abs(account[POSITION]) * (price * terms.multiplier * terms.fee_rate + terms.fee_per_unit)
+        account[CASH] += account[POSITION] * price * terms.multiplier - fee
+        account[POSITION], account[FLAT] = 0.0, account[CASH]
+    account[DIRECTION] = 0
+    return traded
+
+
+@_compiled
+def _accrue(account: np.ndarray, now_ns: int, mark: float, terms: Terms) -> None:
+    if account[POSITION] < 0:
+        account[CASH] += account[POSITION] * mark * terms.multiplier * terms.borrow_per_ns * (now_ns - account[ACCRUED_NS])
+    account[ACCRUED_NS] = now_ns
+
+
+@_compiled
+def aggressive(
+    market: Market,
+    arrivals: np.ndarray,
+    ts: np.ndarray,
+    stale_mid: np.ndarray,
+    targets: np.ndarray,
+    closes: bool,
+    terms: Terms,
+    account: np.ndarray,
+    taken: np.ndarray,
+    equity: np.ndarray,
+    fills: np.ndarray,
+) -> int:
+    """Fills `equity` with a value per decision, marked at the mid that its order meets. Returns the number of fills."""
+    count, exposure, last = 0, 0.0, len(targets) - 1 if closes else -1
+    for i in range(len(targets)):
+        row, target = arrivals[i], targets[i]
+        mark = stale_mid[i] if terms.pricing == STALE_MID else market.mid[row]
+        if terms.borrow_per_ns:
+            _accrue(account, ts[i], mark, terms)
+        held = (account[POSITION] > 0) - (account[POSITION] < 0)
+        if held != (0 if i == last else target):
+            fills[count, STEP] = i
+            if i == last:
+                count += _close(market, row, mark, account, taken, fills[count], terms)
+            elif market.tradable[row]:
+                count += _cross(market, row, mark, target, account, taken, fills[count], terms)
+        invested = account[POSITION] * mark * terms.multiplier
+        equity[i] = account[CASH] + invested
+        exposure += invested / equity[i] if equity[i] > 0 else 0.0
+    account[EXPOSURE] += exposure
+    return count
+
+
+@_compiled
+def passive(
+    market: Market,
+    rows: np.ndarray,
+    ts: np.ndarray,
+    last_arrival: int,
+    targets: np.ndarray,
+    closes: bool,
+    terms: Terms,
+    account: np.ndarray,
+    taken: np.ndarray,
+    equity: np.ndarray,
+    fills: np.ndarray,
+) -> int:
+    """As `aggressive`, with one resting order at a time, at the best quote that its decision saw."""
+    count, row, goal = 0, rows[0], account[POSITION]
+    sign, price, left, ahead = 0, 0.0, 0.0, -1.0  # the order; `ahead` is negative until it has reached the book
+    arrives_ns = cancelled_ns = _NEVER
+    account[DIRECTION] = np.sign(goal)
+    for i in range(len(targets)):
+        final = closes and i == len(targets) - 1
+        while row < (last_arrival if final else rows[i]):
+            row += 1
+            if sign and market.ts[row] > cancelled_ns:
+                sign = 0
+            if not sign or market.ts[row] <= arrives_ns:
+                continue
+            side = BID if sign > 0 else ASK
+            if ahead < 0:
+                ahead = _displayed(market, row - 1, side, price)
+                if not market.tradable[row - 1] or sign * price >= sign * market.price[1 - side, 0, row - 1]:
+                    sign = 0  # it may only rest, so an order that would cross is refused
+                    continue
+            if market.traded_side[row] == sign and sign * market.traded_price[row] <= sign * price and market.tradable[row - 1]:
+                through = market.traded_price[row] != price
+                reaching = market.traded_size[row] - (0.0 if through else ahead)
+                ahead, quantity = max(-reaching, 0.0), _rounded(min(reaching, left), terms.lot)
+                if quantity > 0:
+                    fee = quantity * (price * terms.multiplier * terms.maker_fee_rate + terms.maker_fee_per_unit)
+                    fills[count, STEP], fills[count, ROW], fills[count, MARK] = i, row, market.mid[row]
+                    _settle(account, fills[count], sign * quantity, price, fee, terms)
+                    account[FILLED] += quantity
+                    count, left = count + 1, left - quantity
+                    sign = sign if left > 1e-12 else 0
+            ahead = min(ahead, _displayed(market, row, side, price))  # cancels are taken to be behind us
+
+        mark = market.mid[row]
+        _accrue(account, ts[i], mark, terms)
+        if final and account[POSITION]:
+            fills[count, STEP] = i
+            count += _close(market, row, mark, account, taken, fills[count], terms)
+        elif not final:
+            changed = targets[i] != account[DIRECTION]
+            if changed:
+                account[DIRECTION], goal = targets[i], targets[i] * _size(account, mark, terms)
+            if sign and cancelled_ns <= ts[i]:
+                sign = 0
+            if sign and cancelled_ns == _NEVER and (changed or market.price[BID if sign > 0 else ASK, 0, row] != price):
+                cancelled_ns = ts[i] + terms.latency_ns
+            needed = goal - account[POSITION]
+            if not sign and market.tradable[row] and abs(needed) > 1e-9 * abs(goal):
+                sign, left, ahead = 1 if needed > 0 else -1, abs(needed), -1.0
+                price = market.price[BID if sign > 0 else ASK, 0, row]
+                arrives_ns, cancelled_ns = ts[i] + terms.latency_ns, _NEVER
+                account[ORDERED] += left
+        invested = account[POSITION] * mark * terms.multiplier
+        equity[i] = account[CASH] + invested
+        account[EXPOSURE] += invested / equity[i] if equity[i] > 0 else 0.0
+    return count

@@ -1,0 +1,61 @@
+"""One symbol's day as arrays, and the decisions made in it."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from lobtui.backtest.terms import IMMEDIATE
+from lobtui.data.columns import Event, levels_in
+from lobtui.dataset.clocks import TRADABLE
+
+ASK, BID = 0, 1
+
+
+class Market(NamedTuple):
+    ts: np.ndarray
+    mid: np.ndarray  # the last that could be traded at
+    tradable: np.ndarray
+    price: np.ndarray  # side × level × row, NaN where empty
+    size: np.ndarray
+    traded_side: np.ndarray  # the resting side of a visible execution, and 0 on other rows
+    traded_price: np.ndarray
+    traded_size: np.ndarray
+
+
+def from_book(book: pl.LazyFrame) -> Market:
+    levels = range(1, levels_in(book.collect_schema().names()) + 1)
+    columns = book.select(
+        pl.col("ts").cast(pl.Int64),
+        pl.when(TRADABLE).then("mid").forward_fill(),
+        TRADABLE.alias("tradable"),
+        (pl.col("side") * (pl.col("type") == Event.EXECUTION.value)).fill_null(0).cast(pl.Int8),
+        "price",
+        "size",
+    ).collect()
+    ts, mid, tradable, *traded = (column.to_numpy(writable=True) for column in columns)
+
+    def depth(kind: str) -> np.ndarray:
+        frame = book.select(f"{side}_{kind}_{level}" for side in ("ask", "bid") for level in levels).collect()
+        return np.ascontiguousarray(frame.to_numpy(order="fortran", writable=True).T).reshape(2, len(levels), -1)
+
+    return Market(ts, mid, tradable, depth("px"), depth("sz"), *traded)
+
+
+@dataclass(frozen=True, eq=False)
+class Day:
+    market: Market
+    rows: np.ndarray  # the book row of each decision
+    ts: np.ndarray
+    stale_mid: np.ndarray
+    closes: bool  # whether positions are closed at the last decision
+    _arrivals: dict[int, np.ndarray] = field(default_factory=dict)
+
+    def arrivals(self, latency_ns: int) -> np.ndarray:
+        """The book row that an order from each decision meets."""
+        if latency_ns == IMMEDIATE:
+            return self.rows
+        if latency_ns not in self._arrivals:
+            self._arrivals[latency_ns] = np.searchsorted(self.market.ts, self.ts + latency_ns, side="right") - 1
+        return self._arrivals[latency_ns]

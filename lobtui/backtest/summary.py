@@ -1,0 +1,84 @@
+"""A backtest's summary metrics, gathered a day at a time. Nothing is annualised."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from lobtui.backtest.engine import FEE, MARK, PNL, PRICE, QUANTITY
+from lobtui.backtest.terms import YEAR_NS
+
+_LAST, _PEAK, _DRAWDOWN, _SUM, _SQUARES, _DOWN_SQUARES = range(6)
+
+
+@njit(cache=True, error_model="numpy", no_cfunc_wrapper=True)
+def _gather(totals: np.ndarray, equity: np.ndarray) -> None:
+    last, peak, lowest = totals[_LAST], totals[_PEAK], 1 - totals[_DRAWDOWN]
+    total = squares = down = 0.0
+    for value in equity:
+        r = value / last - 1 if last > 0 else 0.0
+        total, squares, down = total + r, squares + r * r, down + min(r, 0.0) ** 2
+        last, peak = value, max(peak, value)
+        lowest = min(lowest, value / peak)
+    totals[_LAST], totals[_PEAK], totals[_DRAWDOWN] = last, peak, 1 - lowest
+    totals[_SUM] += total
+    totals[_SQUARES] += squares
+    totals[_DOWN_SQUARES] += down
+
+
+class Summary:
+    def __init__(self, capital: float, risk_free: float = 0.0) -> None:
+        self._capital, self._risk_free = capital, risk_free
+        self._totals = np.array([capital, capital, 0, 0, 0, 0], np.float64)
+        self._steps = self._first_ns = self._last_ns = self._trades = self._trips = self._wins = 0
+        self._turnover = self._max_turnover = self._buy_cost = self._sell_cost = 0.0
+        self.closes: list[float] = []  # equity at the end of each day
+
+    def add_day(self, ts: np.ndarray, equity: np.ndarray) -> None:
+        """The first point of all is the starting cash, so the cost of a trade there falls in the first step."""
+        if not self.closes:
+            self._first_ns, equity = int(ts[0]), equity[1:]
+        _gather(self._totals, equity)
+        self._steps, self._last_ns = self._steps + len(equity), int(ts[-1])
+        self.closes.append(self.equity)
+
+    def add_fills(self, fills: np.ndarray, equity: np.ndarray, multiplier: float) -> None:
+        """`equity` is the whole portfolio's, at each fill."""
+        quantity = fills[:, QUANTITY] * multiplier
+        costs = quantity * (fills[:, PRICE] - fills[:, MARK]) + fills[:, FEE]
+        turnover = np.abs(quantity * fills[:, MARK] / np.where(equity > 0, equity, np.inf)) / 2
+        bought = float(costs @ (quantity > 0))
+        self._buy_cost, self._sell_cost = self._buy_cost + bought, self._sell_cost + float(costs.sum()) - bought
+        self._turnover += float(turnover.sum())
+        self._max_turnover = float(turnover.max(initial=self._max_turnover))
+        self._trades += len(fills)
+        self._trips += int(np.count_nonzero(~np.isnan(fills[:, PNL])))
+        self._wins += int(np.count_nonzero(fills[:, PNL] > 1e-9))
+
+    @property
+    def equity(self) -> float:
+        return float(self._totals[_LAST])
+
+    def metrics(self) -> dict[str, Any]:
+        steps = max(self._steps, 1)
+        mean, squares, down = (float(self._totals[k]) / steps for k in (_SUM, _SQUARES, _DOWN_SQUARES))
+        deviation = math.sqrt(max(squares - mean**2, 0))
+        free = self._risk_free * (self._last_ns - self._first_ns) / YEAR_NS
+        opens = np.array([self._capital, *self.closes[:-1]])
+        daily = np.divide(self.closes - opens, opens, out=np.zeros(len(opens)), where=opens > 0)
+        return {
+            "total_return": self.equity / self._capital - 1,
+            "average_return": mean,
+            "volatility": deviation * math.sqrt(steps / max(steps - 1, 1)),
+            "sharpe": (mean - free / steps) / deviation if deviation else None,
+            "sortino": (mean - free / steps) / math.sqrt(down) if down else None,
+            "daily_sharpe": float((daily.mean() - free / len(daily)) / daily.std(ddof=1)) if np.ptp(daily) else None,
+            "max_drawdown": float(self._totals[_DRAWDOWN]),
+            "trades": self._trades,
+            "hit_rate": self._wins / self._trips if self._trips else None,
+            "average_turnover": self._turnover / steps,
+            "max_turnover": self._max_turnover,
+            "average_buy_cost": self._buy_cost / steps,
+            "average_sell_cost": self._sell_cost / steps,
+        }

@@ -1,0 +1,62 @@
+"""The terms that a set of positions is priced under, and the rungs of the ladder."""
+
+import math
+from typing import NamedTuple
+
+from lobtui.data.store import Instrument
+from lobtui.study.schema import Backtest
+
+STALE_MID, MID, QUOTE, DEPTH, QUEUE = range(5)  # where a trade gets its price
+IMMEDIATE = -1  # a latency that fills on the decision row itself, before other rows of its timestamp
+YEAR_NS = 365.25 * 86_400e9
+CRYPTO_FEE_BPS = 10.0
+
+
+class Terms(NamedTuple):
+    pricing: int
+    latency_ns: int
+    fraction: float
+    quantity: float  # 0 to size by `fraction`
+    max_position: float
+    multiplier: float
+    lot: float = 0.0  # sizes round down to this; 0 leaves them fractional
+    fee_rate: float = 0.0
+    fee_per_unit: float = 0.0
+    maker_fee_rate: float = 0.0
+    maker_fee_per_unit: float = 0.0
+    borrow_per_ns: float = 0.0
+
+
+def lacks_contract_terms(settings: Backtest, instrument: Instrument) -> bool:
+    return instrument == "futures" and None in (settings.multiplier, settings.fee_per_contract)
+
+
+def ladder(settings: Backtest, instrument: Instrument) -> dict[str, Terms]:
+    multiplier = float(settings.multiplier or 1) if instrument == "futures" else 1.0
+    size = (float(settings.fraction), float(settings.quantity or 0), float(settings.max_position or math.inf))
+    mid = Terms(MID, IMMEDIATE, *size, multiplier)
+    late = mid._replace(latency_ns=round(settings.latency_ms * 1e6))
+    rungs = {"stale_mid": mid._replace(pricing=STALE_MID)} if settings.stale_mid else {}
+    rungs |= {"mid": mid, "latency": late, "spread": late._replace(pricing=QUOTE)}
+    if lacks_contract_terms(settings, instrument):
+        return rungs
+    taker_bps = settings.fee_bps if settings.fee_bps is not None else CRYPTO_FEE_BPS * (instrument == "crypto")
+    per_unit = {
+        "shares": (settings.fee_per_share, settings.maker_fee_per_share),
+        "futures": (settings.fee_per_contract or 0,) * 2,
+    }.get(instrument, (0, 0))
+    rungs["net"] = late._replace(
+        pricing=QUEUE if settings.execution == "passive" else DEPTH,
+        lot=0.0 if instrument == "crypto" else 1.0,
+        fee_rate=taker_bps / 1e4,
+        fee_per_unit=float(per_unit[0]),
+        maker_fee_rate=(taker_bps if settings.maker_fee_bps is None else settings.maker_fee_bps) / 1e4,
+        maker_fee_per_unit=float(per_unit[1]),
+        borrow_per_ns=settings.borrow_bps / 1e4 / YEAR_NS * (instrument != "futures"),
+    )
+    return rungs
+
+
+def crossing(terms: Terms) -> Terms:
+    """The same terms, with orders that cross the spread."""
+    return terms._replace(pricing=min(terms.pricing, DEPTH))

@@ -1,0 +1,131 @@
+"""The ladder, equity curves and break-even charts."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from lobtui.charts import axes
+from lobtui.charts.look import Look, compact, number, plain
+from lobtui.charts.plot import Plot, Series
+from lobtui.errors import InputError
+
+Results = dict[str, Any]
+Curve = tuple[np.ndarray, np.ndarray]  # seconds since the epoch, and the return so far
+Curves = dict[tuple[str, str], Curve]  # by strategy and rung
+_LOOKS_AHEAD = ("oracle", "ceiling", "horizon_ceiling", "stale_mid")
+_SUMMARY = {
+    "total_return": ("total return", "+.2%"),
+    "average_return": ("average return", "+.2e"),
+    "volatility": ("volatility", ".2e"),
+    "sharpe": ("Sharpe, per step", "+.4f"),
+    "sortino": ("Sortino, per step", "+.4f"),
+    "daily_sharpe": ("Sharpe, per day", "+.2f"),
+    "max_drawdown": ("max drawdown", ".2%"),
+    "trades": ("trades", ","),
+    "hit_rate": ("hit rate", ".1%"),
+    "average_turnover": ("average turnover", ".4f"),
+    "max_turnover": ("max turnover", ".2f"),
+    "average_buy_cost": ("average buy cost", ".4f"),
+    "average_sell_cost": ("average sell cost", ".4f"),
+    "fill_rate": ("fill rate", ".1%"),
+    "markout_bps": ("mark-out at 1 s, bp", "+.2f"),
+}
+
+
+def read_curves(path: Path) -> Curves:
+    import polars as pl
+
+    try:
+        rows = pl.read_parquet(path, glob=False)
+    except (OSError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"{path} cannot be read: {error}") from None
+    return {
+        (str(strategy), str(rung)): (curve["ts"].cast(pl.Int64).to_numpy() / 1e9, curve["total_return"].to_numpy())
+        for (strategy, rung), curve in rows.group_by("strategy", "rung", maintain_order=True)
+    }
+
+
+def rungs(results: Results) -> list[str]:
+    return list(next(iter(results["backtests"].values())))
+
+
+def _starred(name: str) -> str:
+    return name + "*" * (name in _LOOKS_AHEAD)
+
+
+def ladder(look: Look, results: Results, chosen: str | None = None) -> Table:
+    chosen, names = chosen or results["verdict"]["model"], rungs(results)
+    rows = [
+        [
+            plain(_starred(strategy), "bold" if strategy == chosen else look.muted * (strategy in _LOOKS_AHEAD)),
+            *(look.percent(priced[rung]["total_return"]) for rung in names),
+            f"{priced[names[-1]]['trades']:,}",
+        ]
+        for strategy, priced in results["backtests"].items()
+    ]
+    return look.table(["strategy", *map(_starred, names), "trades"], rows, "Total return by rung (* looks ahead)")
+
+
+def summary(look: Look, results: Results, strategies: list[str], rung: str) -> Table:
+    priced = [results["backtests"][strategy][rung] for strategy in strategies]
+    rows = [
+        [title, *(number(metrics.get(key), form) for metrics in priced)]
+        for key, (title, form) in _SUMMARY.items()
+        if any(metrics.get(key) is not None for metrics in priced)
+    ]
+    return look.table(["", *map(_starred, strategies)], rows, f"Summary at {_starred(rung)}")
+
+
+def equity(
+    look: Look,
+    title: str,
+    curves: dict[str, Curve],
+    timezone: str,
+    span: tuple[float, float] | None = None,
+    cursor: float | None = None,
+) -> Plot:
+    series = [Series(_starred(name), *curve) for name, curve in curves.items()]
+    return Plot(look, title, series, axes.clock(timezone), axes.percents, span, cursor=cursor)
+
+
+def drawdown(curve: Curve) -> Curve:
+    seconds, returns = curve
+    return seconds, (1 + returns) / np.maximum.accumulate(np.maximum(1 + returns, 1)) - 1
+
+
+def against_baselines(curves: Curves, strategy: str, rung: str) -> dict[str, Curve]:
+    return {name: curves[name, rung] for name in dict.fromkeys([strategy, "buy_and_hold", "last_move"])}
+
+
+def sensitivity(look: Look, results: Results, name: str) -> list[RenderableType]:
+    """Return against latency, fee and size."""
+    curves = results["details"]["models"].get(name, {}).get("sensitivity")
+    if not curves:
+        return []
+
+    def plot(title: str, keys: dict[str, str], linear: bool = False) -> Plot:
+        places = [x for x, _ in curves[next(iter(keys))]]
+        at = places if linear else range(len(places))
+        series = [Series(label, at, [y for _, y in curves[key]]) for key, label in keys.items()]
+        axis = axes.numbers if linear else axes.named([compact(x) for x in places])
+        return Plot(look, title, series, axis, axes.percents, height=11)
+
+    return [
+        plot("Return by latency, ms", {"latency_ms": "net", "latency_ms_at_mid": "mid"}),
+        plot("Net by fee, bp", {"fee_bps": ""}, linear=True),
+        plot("Net by capital (order size)", {"capital": ""}),
+    ]
+
+
+def break_even(look: Look, results: Results) -> Table:
+    rows = []
+    for name, found in results["break_even"].items():
+        tuned = results["details"]["models"][name].get("tuned", [{}])[-1]
+        latency = Text("never pays", look.muted) if found["latency_ms"] is None else f"{compact(found['latency_ms'])} ms"
+        hold = f"{tuned['hold_ms'] / 1000:g} s" if tuned else "-"
+        rows.append([name, latency, number(found["fee_bps"], "+.2f") + " bp", number(tuned.get("threshold"), ".3g"), hold])
+    return look.table(["model", "latency", "fee", "threshold", "hold"], rows, "Break-even, and what validation chose")

@@ -1,0 +1,161 @@
+"""The verdict, and how well each model predicts."""
+
+from typing import Any
+
+import numpy as np
+from rich.console import Group, RenderableType
+from rich.style import Style
+from rich.table import Table
+from rich.text import Text
+
+from lobtui.charts import axes
+from lobtui.charts.look import Look, number, plain
+from lobtui.charts.plot import Plot, Series
+
+Results = dict[str, Any]
+_HEADINGS = {"direction_auc": "dir. AUC", "auc": "AUC", "f1": "macro F1", "mcc": "MCC", "r2": "R²", "mse": "MSE", "mae": "MAE"}
+_FORMS = {"accuracy": ".1%", "r2": "+.2%", "rows": ",", "mse": ".4g", "mae": ".4g"}
+
+
+def _heading(key: str) -> str:
+    return _HEADINGS.get(key.removesuffix("_alone"), key.removesuffix("_alone")) + " alone" * key.endswith("_alone")
+
+
+def _score(key: str, value: float | None) -> str:
+    return number(value, _FORMS.get(key.removesuffix("_alone"), ".3f"))
+
+
+def grade_line(look: Look, results: Results) -> Text:
+    found = results["verdict"]
+    badge = plain(f" {found['grade'].upper()} ", f"bold reverse {look.grade(found['grade'])}")
+    notes = [results.get("data"), "SIMULATED" * results.get("simulated", False), "dev" * results["dev"], results.get("leak_check")]
+    return Text.assemble(badge, " ", plain(found["model"] or "", "bold"), plain("  " + ", ".join(filter(None, notes)), look.muted))
+
+
+def verdict(look: Look, results: Results) -> RenderableType:
+    reasons = Table.grid(padding=(0, 1))
+    for reason in results["verdict"]["reasons"]:
+        reasons.add_row(Text("-", look.muted), plain(reason))
+    for remark in results.get("remarks", ()):
+        reasons.add_row(Text("-", look.muted), plain(remark, look.muted))
+    return Group(grade_line(look, results), reasons)
+
+
+def class_shares(look: Look, labels: dict[str, int]) -> Table:
+    total = sum(labels.values())
+    rows = [(name, Text(look.bar(n / total, 20), look.series[0]), f"{n:,}", f"{n / total:.1%}") for name, n in labels.items()]
+    return look.table(["class", "", "rows", "share"], rows, left=2)
+
+
+def scores(look: Look, results: Results) -> Table:
+    split, graded = results["details"]["split"], results["verdict"]["model"]
+    keys = ["direction_auc", "auc", "accuracy", "f1", "mcc"] if results["details"]["classes"] else ["r2", "mse", "mae", "direction_auc"]
+    rows = []
+    for name, model in results["models"].items():
+        skill, cells = model["skill"], [_score(key, model[split][key]) for key in keys]
+        interval = f"{_score(keys[0], skill['low'])} to {_score(keys[0], skill['high'])}" if skill else "-"
+        rows.append([plain(name, "bold" * (name == graded)), cells[0], interval, *cells[1:]])
+        if seeds := model.get("seeds", {}).get(split):
+            spread = [f"{_score(key, seeds[key]['mean'])}" if key in seeds else "" for key in keys]
+            key = keys[0] if keys[0] in seeds else "mse"
+            label = f"  mean of {len(seeds[key]['values'])}"
+            rows.append([Text(cell, look.muted) for cell in (label, spread[0], f"sd {seeds[key]['deviation']:.3g}", *spread[1:])])
+    columns = ["model", _heading(keys[0]), "95% interval", *map(_heading, keys[1:])]
+    return look.table(columns, rows, f"Scores on {results['rows'][split]:,} {split} rows")
+
+
+def layers(look: Look, name: str, model: Results) -> Table:
+    rows = [*((layer, f"{size:,}") for layer, size in model["layers"]), ("total", f"{model['parameters']:,}")]
+    title = f"{name}: {model['steps']:,} steps in {model['train_seconds']:.1f} s, {model['path']} path"
+    return look.table(["layer", "parameters"], rows, title)
+
+
+def confusion(
+    look: Look, title: str, counts: Any, classes: list[str], predicted: list[str], selected: tuple[int, int] | None = None
+) -> RenderableType:
+    """Shaded by share of the true class, with recall beside each row and precision under each column."""
+    matrix = np.array(counts)
+    width = max(len(f"{matrix.max():,}") + 3, 8)
+
+    def share(hits: int, total: int) -> str:
+        return f"{hits / total:.1%}" if total else "-"
+
+    lines = [plain(title, "bold"), plain(f"{'true':<7}" + "".join(f"{name:^{width}}" for name in predicted) + " recall", look.muted)]
+    hits = {name: matrix[classes.index(name), predicted.index(name)] for name in classes}
+    for i, name in enumerate(classes):
+        line = Text.assemble(plain(f"{name:<7}", look.muted), no_wrap=True)
+        for j, count in enumerate(matrix[i]):
+            style = look.shade(look.good if predicted[j] == name else look.bad, count / max(matrix[i].sum(), 1))
+            cell = f"[{count:,}]" if selected == (i, j) else f"{count:,}"
+            line.append(f"{cell:^{width}}", style + Style(bold=selected == (i, j), meta={"cell": (i, j)}))
+        lines.append(line.append(f"{share(hits[name], matrix[i].sum()):>7}"))
+    precision = (share(hits[name], matrix[:, j].sum()) if name in hits else "" for j, name in enumerate(predicted))
+    overall = share(sum(hits.values()), matrix.sum())
+    lines.append(Text.assemble(("prec.  ", look.muted), *(f"{cell:^{width}}" for cell in precision), (f"{overall:>7}", "bold")))
+    return Group(*lines)
+
+
+def model_confusion(look: Look, results: Results, name: str, selected: tuple[int, int] | None = None) -> RenderableType:
+    split, classes = results["details"]["split"], results["details"]["classes"]
+    counts = results["models"][name][split]["confusion"]
+    return confusion(look, f"{name}: predicted class, {split} rows", counts, classes, classes, selected)
+
+
+def _per_class(look: Look, results: Results, name: str) -> list[tuple[str, str, Results]]:
+    colours = {"loss": look.bad, "const": look.series[0], "gain": look.good}
+    return [(label, colours[label], curve) for label, curve in results["details"]["models"][name]["curves"].items()]
+
+
+def roc(look: Look, results: Results, name: str) -> Plot:
+    grid, curves = np.linspace(0, 1, 101), _per_class(look, results, name)
+    series = [Series(f"{label}\u00a0{c['auc']:.3f}", grid, c["roc"], colour=colour) for label, colour, c in curves]
+    return Plot(look, "ROC", [*series, Series("", grid[::5], grid[::5], "points", look.muted)], x_range=(0, 1), y_range=(0, 1))
+
+
+def precision_recall(look: Look, results: Results, name: str) -> Plot:
+    grid, curves = np.linspace(0, 1, 101), _per_class(look, results, name)
+    series = [Series(label, grid[1:], c["precision"][1:], colour=colour) for label, colour, c in curves]
+    return Plot(look, "Precision by recall", series, x_range=(0, 1), y_range=(0, 1))
+
+
+def calibration(look: Look, results: Results, name: str) -> Plot:
+    curves = _per_class(look, results, name)
+    series = [Series(label, c["predicted"], c["observed"], colour=colour) for label, colour, c in curves]
+    diagonal = np.linspace(0, max((max(c["predicted"]) for _, _, c in curves), default=1), 21)
+    return Plot(look, "Calibration: share by probability", [*series, Series("", diagonal, diagonal, "points", look.muted)])
+
+
+def r2_by_horizon(look: Look, results: Results) -> Plot:
+    split, horizons = results["details"]["split"], results["horizons_ms"]
+    series = []
+    for name, model in results["models"].items():
+        values = [np.nan if value is None else value for value in model[split]["r2_by_horizon"]]
+        series.append(Series(name, np.arange(len(values)), values))
+    shared = next(iter(horizons.values()))
+    labels = [f"{ms:,.3g}" if ms < 100 else f"{ms:,.0f}" for ms in shared] if len(horizons) == 1 else None
+    axis = axes.named(labels or [str(k + 1) for k in range(len(shared))])
+    return Plot(look, "Out-of-sample R² by horizon" + " in ms" * bool(labels), series, axis, axes.percents)
+
+
+def importance(look: Look, results: Results, name: str) -> RenderableType | None:
+    losses = results["details"]["models"][name]["importance"]
+    if not losses:
+        return None
+    most, measure = max(*losses.values(), 1e-12), "dir. AUC" if results["details"]["classes"] else "R²"
+    ranked = sorted(losses.items(), key=lambda item: -item[1])
+    rows = [(group, Text(look.bar(loss / most, 16), look.series[0]), f"{loss:+.4f}") for group, loss in ranked]
+    return look.table(["group", "", f"{measure} lost"], rows, f"{name}: permutation importance, validation rows", left=2)
+
+
+def breakdowns(look: Look, results: Results, name: str) -> list[Table]:
+    tables = []
+    for by, rows in results["details"]["models"][name]["by"].items():
+        keys = [key for key in dict.fromkeys(key for row in rows for key in row) if key not in (by, "held_out")]
+        cells = [
+            [row[by] + " (held out)" * row.get("held_out", False)]
+            + [look.percent(row[key]) if key == "net" else _score(key, row.get(key)) for key in keys]
+            for row in rows
+        ]
+        if len(rows) > 1:
+            tables.append(look.table([by, *map(_heading, keys)], cells, f"{name} by {by}"))
+    return tables

@@ -1,0 +1,93 @@
+"""Colours and glyphs, and how numbers and users' text are written."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from rich import box
+from rich.color import Color, blend_rgb
+from rich.style import Style
+from rich.table import Table
+from rich.text import Text
+
+from lobtui.text import printable
+
+GLYPHS = ("braille", "block", "ascii")
+
+
+@dataclass(frozen=True)
+class Look:
+    """The defaults are mid tones, which read on a light or a dark terminal."""
+
+    glyphs: str = field(default_factory=lambda: os.environ.get("LOBTUI_GLYPHS", "braille"))
+    colour: bool = True
+    series: tuple[str, ...] = ("#3d8fe0", "#e08a2e", "#a070d8", "#2aa9a0", "#d0609a", "#8a9a30")
+    good: str = "#2f9e55"
+    bad: str = "#dd4b4b"
+    warn: str = "#c98a12"
+    muted: str = "#848b96"
+    background: str = "#20242c"
+
+    def signed(self, value: float | None, text: str) -> Text:
+        return Text(text, "" if not value else self.good if value > 0 else self.bad)
+
+    def percent(self, value: float | None) -> Text:
+        return self.signed(value, number(value, "+.2%"))
+
+    def grade(self, grade: str | None) -> str:
+        colours = {"tradable": self.good, "skill": self.good, "unproven": self.warn, "not-tradable": self.warn}
+        return colours.get(grade or "", self.bad)
+
+    def shade(self, colour: str, share: float) -> Style:
+        """A background that deepens with `share`, under text that stays legible."""
+        mixed = blend_rgb(*(Color.parse(c).get_truecolor() for c in (self.background, colour)), min(share, 1))
+        light = 0.299 * mixed.red + 0.587 * mixed.green + 0.114 * mixed.blue > 140
+        return Style(color="#101010" if light else "#f4f4f4", bgcolor=Color.from_triplet(mixed))
+
+    def bar(self, share: float, width: int) -> str:
+        cells = max(0.0, min(share, 1.0)) * width
+        if self.glyphs == "ascii":
+            return "#" * round(cells)
+        return "█" * int(cells) + " ▏▎▍▌▋▊▉"[int(cells % 1 * 8)].strip()
+
+    def table(self, columns: Sequence[str], rows: Iterable[Sequence[object]], title: str = "", left: int = 1) -> Table:
+        """The first `left` columns hold names, and the others numbers."""
+        table = Table(
+            box=box.SIMPLE_HEAD if self.glyphs != "ascii" else None,
+            title=Text(printable(title), "bold") if title else None,
+            title_justify="left",
+            header_style=self.muted,
+            border_style=self.muted,
+            show_edge=False,
+            pad_edge=False,
+            padding=(0, 1 if self.glyphs == "ascii" else 0, 0, 1),
+            min_width=len(title) or None,
+        )
+        for index, name in enumerate(columns):
+            table.add_column(plain(name), justify="left" if index < left else "right", overflow="fold")
+        for row in rows:
+            table.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
+        return table
+
+
+def plain(value: object, style: str = "") -> Text:
+    """Text that is never taken for markup or escape codes."""
+    return Text(printable(value), style)
+
+
+def number(value: float | None, form: str = ".3f") -> str:
+    return "-" if value is None else format(value, form)
+
+
+def compact(value: float) -> str:
+    for limit, suffix in ((1e9, "G"), (1e6, "M"), (1e4, "k")):
+        if abs(value) >= limit:
+            return f"{value / (1e3 if suffix == 'k' else limit):.3g}{suffix}"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes // 60}h{minutes % 60:02}m" if minutes >= 60 else f"{minutes}m{rest:02}s" if minutes else f"{rest}s"

@@ -1,0 +1,129 @@
+"""A run's whole report, and a comparison of runs: for the terminal, or as one HTML file."""
+
+import html
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.table import Table
+from rich.terminal_theme import TerminalTheme
+from rich.text import Text
+
+from lobtui import files
+from lobtui.charts import backtest, evaluation, listings, training
+from lobtui.charts.look import Look, number, plain
+from lobtui.charts.plot import Plot
+from lobtui.sessions import views
+from lobtui.sessions.folders import Run
+from lobtui.study import toml
+
+_PAGE = """<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8"><title>TITLE</title>
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<style>{stylesheet}
+body {{ color: {foreground}; background: {background}; margin: 2em; }}
+pre {{ font: 14px/1.15 'DejaVu Sans Mono', Menlo, Consolas, monospace; }}</style></head>
+<body><pre>{code}</pre></body></html>
+"""
+
+
+@dataclass(frozen=True)
+class Flow:
+    """Side by side where there is room, and one under another where there is not."""
+
+    items: Sequence[RenderableType]
+    width: int = 38
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        across = max(min((options.max_width + 2) // (self.width + 2), len(self.items)), 1)
+        grid = Table.grid(padding=(1, 2, 0, 0), expand=True)
+        for _ in range(across):
+            grid.add_column(ratio=1)
+        for start in range(0, len(self.items), across):
+            grid.add_row(*self.items[start : start + across])
+        yield grid
+
+
+def spaced(items: Sequence[RenderableType | None]) -> Group:
+    return Group(*[piece for item in items if item is not None for piece in (Text(), item)][1:])
+
+
+def report(look: Look, run: Run, full: bool = True) -> Group:
+    return spaced(list(_sections(look, run, full)))
+
+
+def _sections(look: Look, run: Run, full: bool) -> Iterator[RenderableType | None]:
+    state = run.state()
+    yield plain(f"{state.about.study}: run {run.id}, {state.status}" + f" on {state.device}" * bool(state.device), "bold")
+    yield plain(f"Note: {run.note()}") if run.note() else None
+    losses = [training.curve(look, fit) for fit in state.fits.values() if fit.steps]
+    results = run.results() if run.has_results() else None
+    yield evaluation.verdict(look, results) if results else plain(state.message)
+    if not results or "models" not in results:
+        yield Flow(losses) if losses else None
+        return
+    graded, classes = results["verdict"]["model"], results["details"]["classes"]
+    networks = [name for name, model in results["models"].items() if "layers" in model]
+    shown = list(dict.fromkeys([*networks, graded]))
+    yield Text("Rows: " + ", ".join(f"{count:,} {split}" for split, count in results["rows"].items()))
+    shares = [evaluation.class_shares(look, results["labels"])] if classes else []
+    yield Flow([*shares, *(evaluation.layers(look, name, results["models"][name]) for name in networks)], 48)
+    yield Flow(losses, 50) if losses else None
+    yield evaluation.scores(look, results)
+    for name in shown if classes else ():
+        plots = [evaluation.roc, evaluation.precision_recall, evaluation.calibration][: 3 if full else 1]
+        yield Flow([evaluation.model_confusion(look, results, name), *(plot(look, results, name) for plot in plots)], 39)
+    yield None if classes else evaluation.r2_by_horizon(look, results)
+    if results["backtests"]:
+        curves, rungs = backtest.read_curves(run.table("equity")), backtest.rungs(results)
+        timezone = results["details"]["timezone"]
+        yield backtest.ladder(look, results)
+        yield backtest.equity(look, f"{graded} by rung", {rung: curves[graded, rung] for rung in reversed(rungs)}, timezone)
+        compared = list(dict.fromkeys([graded, *shown, "oracle", "buy_and_hold"]))
+        for rung in [rungs[-1], *(["stale_mid"] if "stale_mid" in rungs else [])]:
+            title = "As published, looking ahead" if rung == "stale_mid" else f"Return at {rung}"
+            yield backtest.equity(look, title, {name: curves[name, rung] for name in compared}, timezone)
+            yield backtest.summary(look, results, compared, rung)
+        yield backtest.break_even(look, results) if results["break_even"] else None
+        yield Flow(backtest.sensitivity(look, results, graded)) if full else None
+    if full or len(results["details"]["models"][graded]["by"]["symbol"]) > 1:
+        yield from (table for name in shown for table in evaluation.breakdowns(look, results, name))
+        yield from (evaluation.importance(look, results, name) for name in shown)
+
+
+def comparison(look: Look, runs: Sequence[Run]) -> Group:
+    """Best daily Sharpe first, with overlaid curves and the keys in which the studies differ."""
+    states = {run: run.state() for run in runs}
+    rows = sorted((views.listing(run, state) for run, state in states.items()), key=_rank)
+    cells = [[*(listings.run_cells(look, row)[i] for i in (0, 1, 3, 5, 6)), number(row["daily_sharpe"], "+.2f")] for row in rows]
+    table = look.table(["run", "study", "grade", "dir. AUC", "net", "daily Sharpe"], cells, left=3)
+    curves, losses, timezone = {}, [], "UTC"
+    for run, state in states.items():
+        if state.status == "finished" and (results := run.results())["backtests"]:
+            key = (results["verdict"]["model"], backtest.rungs(results)[-1])
+            curves[f"{run.id[-4:]}\u00a0{key[0]}"] = backtest.read_curves(run.table("equity"))[key]
+            timezone = results["details"]["timezone"]
+        for name, fit in list(state.fits.items())[:2]:
+            losses.append(replace(training.curve(look, fit).series[0], name=f"{run.id[-4:]}\u00a0{name}"))
+    plots: list[RenderableType] = [backtest.equity(look, "Net return", curves, timezone)] if curves else []
+    plots += [Plot(look, "Validation loss", losses)] if losses else []
+    studies = [toml.flatten(toml.parse(files.read_text(run.study_file))) | {"data": state.about.data} for run, state in states.items()]
+    keys = [key for key in dict.fromkeys(key for study in studies for key in study) if key != "description"]
+    differing = [[key, *(toml.as_setting(s.get(key)) or "-" for s in studies)] for key in keys if any(s.get(key) != studies[0].get(key) for s in studies)]
+    diff = look.table(["key", *(run.id[-4:] for run in states)], differing, "Where the studies differ", left=len(runs) + 1)
+    return spaced([table, Flow(plots, 60) if plots else None, diff if differing else Text("The studies are the same.")])
+
+
+def _rank(row: dict[str, object]) -> list[float]:
+    return [-value if isinstance(value := row[key], float) else float("inf") for key in ("daily_sharpe", "net")]
+
+
+def as_html(run: Run) -> str:
+    """Self-contained, with no script. Block glyphs keep their width in any monospaced font, where braille may not."""
+    look = Look(glyphs="block")
+    console = Console(file=io.StringIO(), record=True, width=130, color_system="truecolor", no_color=False)
+    console.print(spaced([report(look, run), plain("Study", "bold"), plain(files.read_text(run.study_file), look.muted)]))
+    title = html.escape(f"lobtui: {run.id}").replace("{", "{{").replace("}", "}}")
+    theme = TerminalTheme((0x20, 0x24, 0x2C), (0xE4, 0xE6, 0xEA), [(0xE4, 0xE6, 0xEA)] * 8)
+    return console.export_html(theme=theme, code_format=_PAGE.replace("TITLE", title))

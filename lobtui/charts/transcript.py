@@ -1,0 +1,39 @@
+"""A session as a page: what was asked, what came back, and each run's report."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from rich.console import Group, RenderableType
+
+from lobtui.charts import listings
+from lobtui.charts.look import Look, plain
+from lobtui.charts.report import report, spaced
+from lobtui.events import types as events
+from lobtui.sessions import timeline
+from lobtui.sessions.folders import Session
+from lobtui.text import counted
+
+_ROWS = 10
+
+
+def transcript(look: Look, session: Session) -> Group:
+    return spaced([plain(f"Session {session.id}", "bold"), *_entries(look, session)])
+
+
+def _entries(look: Look, session: Session) -> Iterator[RenderableType]:
+    moments = timeline.moments(session)
+    last = {moment.run: moment for moment in moments}
+    for moment in moments:
+        clock = datetime.fromtimestamp(moment.entry.t, UTC).strftime("%H:%M:%S")
+        match moment.entry.event:
+            case _ if moment.run and moment is last[moment.run]:
+                yield report(look, moment.run, full=False)
+            case events.Queued(study, data):
+                yield plain(f"{clock} launched {study} on {data}", "bold")
+            case events.Visited(screen):
+                yield plain(f"{clock} opened {screen}", look.muted)
+            case events.Noted(text):
+                yield plain(f"{clock} note: {text}")
+            case events.Queried(sql, _, columns, rows, total, error):
+                answer = plain(error, look.bad) if error else listings.result(look, columns, rows[:_ROWS], 110)[0]
+                yield Group(plain(f"{clock} query, {counted(total, 'row')}", "bold"), plain(sql.strip()), answer)

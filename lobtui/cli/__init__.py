@@ -1,0 +1,77 @@
+"""The command line. Results go to stdout and progress to stderr. Commands import what they need when they run."""
+
+import difflib
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lobtui import __version__
+from lobtui.cli import data, research, results, workstation
+from lobtui.errors import LobtuiError, explain, unknown
+from lobtui.text import printable
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+COMMANDS = {
+    "open": workstation.open_workstation,
+    "import": data.import_data,
+    "data": data.list_days,
+    "sql": data.query,
+    "simulate": data.simulate,
+    "studies": research.studies,
+    "run": research.run,
+    "attach": research.attach,
+    "stop": research.stop,
+    "resume": research.resume,
+    "confirm": research.confirm,
+    "reprice": research.reprice,
+    "runs": results.runs,
+    "report": results.report,
+    "compare": results.compare,
+    "predict": results.predict,
+    "export": results.export,
+    "replay": workstation.replay,
+}
+for _name, _command in COMMANDS.items():
+    app.command(_name)(_command)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"lobtui {__version__}")
+        raise typer.Exit
+
+
+@app.callback(context_settings={"help_option_names": ["-h", "--help"]})
+def _main(version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False) -> None:
+    """Is this edge real, and could I trade it? `lobtui [PATH...]` opens the workstation."""
+
+
+def _with_command(arguments: list[str]) -> list[str]:
+    """No command means `open`, and a `--workspace` before the command moves after it."""
+    lead = 2 if arguments[:1] in (["--workspace"], ["-w"]) else int("".join(arguments[:1]).startswith("--workspace="))
+    options, rest = arguments[:lead], arguments[lead:]
+    if rest and rest[0] in COMMANDS:
+        return [rest[0], *options, *rest[1:]]
+    if rest and rest[0] in ("-h", "--help", "--version"):
+        return rest
+    if rest and rest[0].isalpha() and not Path(rest[0]).exists():
+        raise unknown("command or path", rest[0], difflib.get_close_matches(rest[0], COMMANDS) or COMMANDS)
+    return ["open", *arguments]
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """The one place where an error becomes a message and an exit status."""
+    try:
+        app(_with_command(sys.argv[1:] if arguments is None else arguments), prog_name="lobtui")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or flushing at exit fails again
+        sys.exit(1)
+    except (LobtuiError, OSError, MemoryError) as error:
+        message, exit_code = explain(error)
+        print(f"lobtui: {printable(message)}", file=sys.stderr)
+        sys.exit(exit_code)

@@ -1,0 +1,135 @@
+"""Commands for data: import, data, sql and simulate."""
+
+from dataclasses import asdict
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from lobtui.cli.options import Json, Output, WorkspaceDir
+from lobtui.data.store import Part, shown
+from lobtui.errors import InputError
+from lobtui.text import counted
+from lobtui.workspace import Workspace
+
+
+def import_data(
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Files, folders or archives.")],
+    symbol: Annotated[str | None, Option(help="The symbol, where the file does not say.")] = None,
+    date: Annotated[str | None, Option(metavar="YYYY-MM-DD", help="The day, where the file does not say.")] = None,
+    timezone: Annotated[str | None, Option(help="The venue's time zone, such as Europe/London.")] = None,
+    instrument: Annotated[Literal["shares", "crypto", "futures"] | None, Option(help="Decides the fees.")] = None,
+    day_first: Annotated[bool | None, Option("--day-first/--month-first", help="How to read 01/02/2024.")] = None,
+    column: Annotated[list[str] | None, Option(metavar="OURS=THEIRS", help="Name a column, as ask_px_1=Offer.")] = None,
+    as_json: Json = False,
+    workspace: WorkspaceDir = None,
+) -> None:
+    """Import market data into the store, with a quality report."""
+    from lobtui.cli import output
+    from lobtui.data import catalog
+    from lobtui.data.importer import import_paths
+    from lobtui.data.options import ImportOptions, parse_columns
+
+    options = ImportOptions(symbol, date, timezone, instrument, day_first, parse_columns(column or []))
+    store = catalog.own_store(Workspace.locate(workspace))
+    with output.import_progress() as progress:
+        parts, new = import_paths(store, paths, options, progress)
+    _show_days(parts, store.parts(), as_json, new)
+
+
+def list_days(
+    symbol: Annotated[str | None, Argument(help="Only this symbol.")] = None,
+    date: Annotated[str | None, Argument(help="Only this day, or a start such as 2024-03.")] = None,
+    remove: Annotated[bool, Option("--remove", help="Remove these days from the store.")] = False,
+    as_json: Json = False,
+    workspace: WorkspaceDir = None,
+) -> None:
+    """List the days in the store with their quality reports, or remove some."""
+    from lobtui.cli import output
+    from lobtui.data import catalog
+
+    place = Workspace.locate(workspace)
+    store = catalog.own_store(place) if remove else catalog.available(place).store
+    stored = sorted(store.parts(), key=lambda part: (part.symbol, part.date))
+    parts = [p for p in stored if p.symbol.upper() == (symbol or p.symbol).upper() and p.date.startswith(date or "")]
+    if not parts or (remove and not symbol):
+        raise InputError("The store holds no such day." if symbol else "--remove needs a symbol.")
+    if remove:
+        store.remove(parts)
+        output.say(f"Removed {counted(len(parts), 'day')}.")
+    else:
+        _show_days(parts, store.parts(), as_json)
+
+
+def _show_days(parts: list[Part], stored: list[Part], as_json: bool, new: set[str] | None = None) -> None:
+    from rich.console import Group
+
+    from lobtui.charts import listings
+    from lobtui.cli import output
+
+    visible, look, lines = {part.id for part in shown(stored)}, output.look(), []
+    if as_json:
+        flags = [{"shown": part.id in visible} | ({} if new is None else {"new": part.id in new}) for part in parts]
+        output.show_json([asdict(part) | flag for part, flag in zip(parts, flags, strict=True)])
+        return
+    for part in parts:
+        notes = ["(already imported)"] * (new is not None and part.id not in new)
+        notes += ["(kept, but a longer, deeper or newer copy is shown)"] * (part.id not in visible)
+        lines += [listings.day_line(look, part, " ".join(notes)), listings.quality_line(look, part)]
+    output.show(Group(*lines), 200)
+
+
+def query(
+    query: Annotated[str | None, Argument(help="SQL text, a file, or a saved query's name. None lists the names.")] = None,
+    form: Annotated[Literal["table", "csv", "json", "parquet"], Option("--format", help="How to print it.")] = "table",
+    path: Output = None,
+    workspace: WorkspaceDir = None,
+) -> None:
+    """Query the views: book, trades, runs, predictions and fills."""
+    from lobtui.cli import output
+    from lobtui.data import catalog, export, queries, sql
+    from lobtui.pipeline.query import connect
+
+    place = Workspace.locate(workspace)
+    if query is None:
+        rows = [(name, queries.summary(file)) for name, file in queries.named(place).items()]
+        output.show(output.look().table(["query", "shows"], rows, left=2), 160)
+        return
+    text = queries.resolve(place, query)
+    with connect(place, text) as connection, sql.reporting(text):
+        reader = sql.select(connection, text).to_arrow_reader(100_000)
+        if sql.mentions(text, sql.BOOK_VIEWS) and catalog.available(place).simulated:
+            output.say("The book holds simulated data.")
+        if path:
+            output.say(f"Wrote {counted(export.to_file(reader, path), 'row')} to {path}.")
+        else:
+            output.show_rows(reader, form)
+
+
+def simulate(
+    folder: Annotated[Path, Argument(help="Where to write the LOBSTER files.")] = Path("simulated"),
+    symbols: Annotated[str, Option(help="Names, with commas between.")] = "SIM",
+    days: Annotated[int, Option(min=1, max=10_000, help="Weekdays for each symbol.")] = 1,
+    start: Annotated[datetime, Option(formats=["%Y-%m-%d"], help="The first day.")] = datetime(2024, 1, 2),
+    edge: Annotated[
+        Literal["queue", "none", "planted"],
+        Option(help="queue: as in real books. none: the mid is a martingale. planted: trends that exceed costs."),
+    ] = "queue",
+    minutes: Annotated[float, Option(help="The length of each day.")] = 390,
+    levels: Annotated[int, Option(help="Book levels.")] = 10,
+    price: Annotated[float, Option(help="The opening price. A tick is 0.01.")] = 27.0,
+    activity: Annotated[float, Option(help="A factor on the rate of events.")] = 1.0,
+    volatility_clusters: Annotated[bool, Option("--volatility-clusters", help="Make volatility predictable.")] = False,
+    drift: Annotated[float, Option(help="How much likelier a move is to be up than down.")] = 0.0,
+    seed: Annotated[int, Option(help="The same seed gives the same files.")] = 0,
+    workspace: WorkspaceDir = None,
+) -> None:
+    """Write simulated order books as LOBSTER files."""
+    from lobtui.cli import output
+    from lobtui.data.simulate import Market, write_days
+
+    market = Market(edge, minutes, levels, price, activity, volatility_clusters, drift, seed)
+    written = write_days(folder, market, [name.strip() for name in symbols.split(",")], start.date(), days)
+    rows = sum(count for _, count in written)
+    output.say(f"Wrote {counted(len(written), 'simulated day')}, {rows:,} rows, to {folder}.")

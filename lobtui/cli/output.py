@@ -1,0 +1,101 @@
+"""Writing results and progress: in colour and in place on a terminal, as plain lines anywhere else."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console, RenderableType
+from rich.live import Live
+
+from lobtui.charts.look import Look, plain
+from lobtui.errors import InputError
+from lobtui.events.fold import RunState
+from lobtui.text import counted, printable
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+TABLE_ROWS = 1000
+_PIPED_WIDTH = 110
+
+
+def _console(stderr: bool = False, piped_width: int = _PIPED_WIDTH) -> Console:
+    stream = sys.stderr if stderr else sys.stdout
+    return Console(stderr=stderr, highlight=False, width=None if stream.isatty() else piped_width)
+
+
+def look() -> Look:
+    console = _console()
+    colour = console.is_terminal and not console.no_color
+    return Look(colour=colour) if console.encoding.startswith("utf") else Look("ascii", colour)
+
+
+def show(renderable: RenderableType, piped_width: int = _PIPED_WIDTH) -> None:
+    console = _console(piped_width=piped_width)
+    with console.capture() as captured:
+        console.print(renderable)
+    text = "".join(line.rstrip(" ") + "\n" for line in captured.get().replace("\u00a0", " ").splitlines())
+    sys.stdout.write(text.encode(console.encoding, "replace").decode(console.encoding))
+
+
+def show_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def show_rows(reader: "pa.RecordBatchReader", form: str) -> None:
+    from lobtui.charts import listings
+    from lobtui.data import export
+
+    if form == "parquet" and sys.stdout.isatty():
+        raise InputError("Parquet is not text. Redirect it, or give --output FILE.")
+    if form != "table":
+        export.write(reader, sys.stdout.buffer, form)
+        return
+    rows: list[list[object]] = []
+    for batch in reader:
+        rows += export.plain_rows(batch.slice(0, TABLE_ROWS + 1 - len(rows)))
+        if len(rows) > TABLE_ROWS:
+            break
+    table, hidden = listings.result(look(), reader.schema.names, rows[:TABLE_ROWS], _console(piped_width=100_000).width)
+    show(table, 100_000)
+    left_out = [f"rows after the first {TABLE_ROWS:,}"] * (len(rows) > TABLE_ROWS) + [counted(hidden, "column")] * bool(hidden)
+    if left_out:
+        say(f"Not shown: {' and '.join(left_out)}. --format csv gives everything.")
+
+
+@contextmanager
+def import_progress() -> Iterator[Callable[[str, int], None]]:
+    console = _console(stderr=True)
+    if not console.is_terminal:
+        yield lambda what, rows: None
+        return
+    with Live(console=console, transient=True, redirect_stdout=False) as live:
+        yield lambda what, rows: live.update(plain(f"Importing {what}: {rows:,} rows"))
+
+
+@contextmanager
+def run_progress() -> Iterator[Callable[[RunState], None]]:
+    from lobtui.charts import training
+
+    console, said = _console(stderr=True), set()
+
+    def in_lines(state: RunState) -> None:
+        lines = [f"device: {state.device}"] * bool(state.device) + list(state.remarks)
+        for name, fit in state.fits.items():
+            lines += [f"{name}: {fit.step:,} steps on the {fit.about.path} path"] * fit.done
+        for line in [*lines, *[state.stage.name] * (state.status == "running")]:
+            if line not in said:
+                said.add(line)
+                say(line)
+
+    if not console.is_terminal:
+        yield in_lines
+        return
+    with Live(console=console, transient=True, redirect_stdout=False) as live:
+        yield lambda state: live.update(training.progress_bars(Look(), state))

@@ -1,0 +1,137 @@
+"""Commands that start, follow and stop runs."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from lobtui import api, files
+from lobtui.cli.options import Data, Detach, Json, Plugins, RunName, Settings, WorkspaceDir
+from lobtui.errors import InputError, Stopped
+from lobtui.events.fold import LIVE
+from lobtui.jobs import process
+from lobtui.sessions.folders import FORMAT
+from lobtui.text import printable
+from lobtui.workspace import Workspace
+
+
+def studies(
+    name: Annotated[str | None, Argument(help="Print this study as TOML.")] = None,
+    copy: Annotated[bool, Option("--copy", help="Copy it into the workspace's studies/ to edit.")] = False,
+    resolved: Annotated[bool, Option("--resolved", help="Print every key, with its default.")] = False,
+    settings: Settings = None,
+    workspace: WorkspaceDir = None,
+) -> None:
+    """List the studies, or print or copy one."""
+    from lobtui.cli import output
+    from lobtui.study import toml
+
+    place = Workspace.locate(workspace)
+    if name is None:
+        if copy:
+            raise InputError("--copy needs the name of a study.")
+        rows = [(found, toml.summary(path)) for found, path in toml.named(place).items()]
+        output.show(output.look().table(["study", "description"], rows, left=2), 160)
+        return
+    source = toml.locate(name, place)
+    text = toml.dump(toml.load(name, settings or [], place)) if resolved or settings else files.read_text(source)
+    target = place.studies / source.name
+    if not copy:
+        print(printable(text), end="")
+    elif target.exists():
+        raise InputError(f"{target} exists already. Rename or remove it first.")
+    else:
+        files.write_text(target, text)
+        print(printable(target))
+
+
+def run(
+    study: Annotated[str, Argument(help="A TOML file, or the name of a study.")] = "quickstart",
+    data: Data = None,
+    settings: Settings = None,
+    dev: Annotated[bool, Option("--dev", help="Evaluate on validation rows, and leave the test rows untouched.")] = False,
+    detach: Detach = False,
+    as_json: Json = False,
+    plugins: Plugins = None,
+    workspace: WorkspaceDir = None,
+) -> None:
+    """Run a study: features, leak check, training, backtest and verdict."""
+    from lobtui.cli import output
+
+    lab = api.open(workspace, plugins or [])
+    with output.import_progress() as progress:
+        result = lab.run(study, settings or [], data=data or [], dev=dev, wait=False, progress=progress)
+    _watch(result, detach, as_json)
+
+
+def attach(run: RunName = "last", as_json: Json = False, workspace: WorkspaceDir = None) -> None:
+    """Follow a run to its end. Ctrl+C leaves it going."""
+    _watch(api.open(workspace).result(run), False, as_json, interrupt_stops=False)
+
+
+def stop(run: RunName = "last", workspace: WorkspaceDir = None) -> None:
+    """Stop a run at a checkpoint."""
+    from lobtui.cli import output
+
+    found = api.open(workspace).result(run).run
+    process.stop(found)
+    output.say(f"Run {found.id} is {process.follow(found).status}.")
+
+
+def resume(
+    run: RunName = "last", detach: Detach = False, as_json: Json = False, plugins: Plugins = None, workspace: WorkspaceDir = None
+) -> None:
+    """Go on with a stopped or crashed run, from its last checkpoint."""
+    from lobtui.jobs import runs
+
+    lab = api.open(workspace, plugins or [])
+    result = lab.result(run)
+    runs.resume(lab.workspace, result.run, lab.plugins)
+    _watch(result, detach, as_json)
+
+
+def confirm(
+    run: RunName = "last", detach: Detach = False, as_json: Json = False, plugins: Plugins = None, workspace: WorkspaceDir = None
+) -> None:
+    """Score the test rows with a --dev run's models, without training again."""
+    _watch(api.open(workspace, plugins or []).confirm(run, wait=False), detach, as_json)
+
+
+def reprice(
+    run: RunName = "last",
+    settings: Settings = None,
+    detach: Detach = False,
+    as_json: Json = False,
+    plugins: Plugins = None,
+    workspace: WorkspaceDir = None,
+) -> None:
+    """Trade a run's predictions under other backtest keys, without training again."""
+    _watch(api.open(workspace, plugins or []).reprice(run, settings or [], wait=False), detach, as_json)
+
+
+def _watch(result: api.Result, detach: bool, as_json: bool, interrupt_stops: bool = True) -> None:
+    from lobtui.cli import output
+
+    run = result.run
+    if not detach:
+        try:
+            with output.run_progress() as show:
+                process.follow(run, show)
+        except KeyboardInterrupt:
+            if not interrupt_stops:
+                raise Stopped(f"Run {run.id} goes on. `lobtui stop {run.id}` stops it.") from None
+            run.stop_file.touch()
+            process.follow(run)
+    state = run.state()
+    if as_json:
+        brief = {"format": FORMAT, "run": run.id, "session": run.session.id, "status": state.status}
+        output.show_json(result.summary if run.has_results() else brief | {"error": state.message or None})
+    elif detach:
+        print(run.id)
+    elif state.status == "finished":
+        from lobtui.charts.report import report
+
+        output.show(report(output.look(), run, full=False))
+    if state.status == "stopped":
+        raise Stopped(f"Run {run.id} stopped. `lobtui resume {run.id}` goes on from its checkpoint.")
+    if state.status not in LIVE:
+        process.require_success(state)

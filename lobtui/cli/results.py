@@ -1,0 +1,112 @@
+"""Commands that read finished runs."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from lobtui import api, files
+from lobtui.cli.options import Data, Json, Output, Plugins, RunName, WorkspaceDir
+from lobtui.text import counted
+
+
+def runs(as_json: Json = False, workspace: WorkspaceDir = None) -> None:
+    """List the workspace's runs, oldest first."""
+    from lobtui.charts import listings
+    from lobtui.cli import output
+
+    rows = api.open(workspace).runs()
+    if as_json:
+        output.show_json(rows)
+    elif rows:
+        output.show(listings.runs(output.look(), rows), 200)
+    else:
+        output.say("No runs yet. Start one with `lobtui run`.")
+
+
+def report(
+    run: RunName = "last",
+    html: Annotated[Path | None, Option("--html", "--output", "-o", metavar="FILE", help="Where the HTML goes.")] = None,
+    as_json: Json = False,
+    workspace: WorkspaceDir = None,
+) -> None:
+    """Print a run's full report, and write it as one self-contained HTML file."""
+    from lobtui.charts import report as charts
+    from lobtui.cli import output
+
+    lab = api.open(workspace)
+    result = lab.result(run)
+    if as_json:
+        output.show_json(result.run.results())
+    else:
+        output.show(charts.report(output.look(), result.run))
+    if html or not as_json:
+        path = html or lab.workspace.exports / f"{result.id}.html"
+        files.write_text(path, charts.as_html(result.run))
+        output.say(f"Wrote {path}")
+
+
+def compare(
+    names: Annotated[list[str], Argument(metavar="RUN...", help="The runs.")],
+    as_json: Json = False,
+    workspace: WorkspaceDir = None,
+) -> None:
+    """Compare runs: ranked by daily Sharpe, with overlaid curves and where their studies differ."""
+    from lobtui.charts.report import comparison
+    from lobtui.cli import output
+
+    lab = api.open(workspace)
+    results = list(dict.fromkeys(map(lab.result, names)))
+    if as_json:
+        output.show_json([result.summary for result in results])
+    else:
+        output.show(comparison(output.look(), [result.run for result in results]))
+
+
+def predict(
+    model: Annotated[str, Argument(metavar="RUN", help="A run, or a folder from `lobtui export model`.")],
+    data: Data = None,
+    only: Annotated[list[str] | None, Option("--model", metavar="NAME", help="Only this model.")] = None,
+    form: Annotated[Literal["table", "csv", "json", "parquet"], Option("--format", help="How to print it.")] = "csv",
+    path: Output = None,
+    plugins: Plugins = None,
+    workspace: WorkspaceDir = None,
+) -> None:
+    """Score new data with a saved scaler and weights."""
+    from lobtui.cli import output
+    from lobtui.data.export import to_file
+    from lobtui.pipeline.exports import as_reader
+
+    reader = as_reader(api.open(workspace, plugins or []).predictions_by_model(model, data or [], only or []))
+    if path:
+        output.say(f"Wrote {counted(to_file(reader, path), 'prediction')} to {path}.")
+    else:
+        output.show_rows(reader, form)
+
+
+def export(
+    what: Annotated[Literal["dataset", "features", "predictions", "trades", "model"], Argument(help="What to write.")],
+    path: Annotated[Path, Option("--output", "-o", metavar="PATH", help="A .parquet, .csv or .json file; for a model, a folder.")],
+    run: Annotated[str | None, Argument(help="The run. Default: the last, or for `dataset` the whole store.")] = None,
+    plugins: Plugins = None,
+    workspace: WorkspaceDir = None,
+) -> None:
+    """Write book rows, features, predictions or trades to a file, or models to a folder."""
+    from lobtui import plugins as registry
+    from lobtui.cli import output
+    from lobtui.data import catalog
+    from lobtui.pipeline import exports
+
+    lab = api.open(workspace, plugins or [])
+    if what == "dataset":
+        books = catalog.versions(lab.workspace, lab.result(run).run.request().part_ids) if run else lab.books()
+        written = counted(exports.dataset(lab.workspace, books, path), "row")
+    elif what == "model":
+        written = counted(len(exports.models(lab.result(run or "last").run, path)), "file")
+    elif what == "features":
+        registry.load(lab.plugins)
+        written = counted(exports.features(lab.workspace, lab.result(run or "last").run, path), "row")
+    else:
+        table = "fills" if what == "trades" else what
+        written = counted(exports.results(lab.result(run or "last").run, table, path), "row")
+    output.say(f"Wrote {written} to {path}.")

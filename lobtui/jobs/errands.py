@@ -1,0 +1,44 @@
+"""Short jobs for the screens, which must not block or load heavy libraries. They log as runs do."""
+
+import secrets
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from lobtui import files
+from lobtui.data.options import ImportOptions
+from lobtui.events.fold import RunState
+from lobtui.events.types import Queued
+from lobtui.jobs import process
+from lobtui.sessions.folders import Run
+from lobtui.study import toml
+from lobtui.study.schema import Study
+from lobtui.workspace import Workspace
+
+Show = Callable[[RunState], None]
+
+
+def _perform(
+    task: str, workspace: Workspace, paths: Sequence[Path], options: object, show: Show, study: Study | None = None
+) -> dict[str, Any]:
+    job = Run(workspace.cache / "errands" / secrets.token_hex(6))
+    files.write_json(job.folder / "options.json", options)
+    if study:
+        files.write_text(job.study_file, toml.dump(study))
+    process.spawn(task, workspace, job, Queued(task), paths)
+    state = process.follow(job, show)
+    shutil.rmtree(job.folder, ignore_errors=True)
+    return process.require_success(state).headline
+
+
+def import_paths(workspace: Workspace, paths: Sequence[Path], options: ImportOptions, show: Show) -> dict[str, int]:
+    """Returns how many `days` the paths hold, and how many were `new`. With no paths, unpacks the sample."""
+    return _perform("import", workspace, paths, asdict(options), show)
+
+
+def count_parameters(
+    workspace: Workspace, study: Study, shape: dict[str, int], plugins: Sequence[Path], show: Show
+) -> dict[str, int]:
+    return _perform("parameters", workspace, plugins, shape, show, study)

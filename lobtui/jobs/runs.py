@@ -1,0 +1,136 @@
+"""Launching runs: new ones, those that reuse another's models, and those that were cut short."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from lobtui import files
+from lobtui.data import catalog
+from lobtui.data.store import Books
+from lobtui.dataset import selection
+from lobtui.errors import InputError
+from lobtui.events.types import Launched, Queued
+from lobtui.jobs import process
+from lobtui.sessions.folders import Request, Run, Session
+from lobtui.study import toml
+from lobtui.study.models import Signal
+from lobtui.study.schema import Study
+from lobtui.workspace import Workspace
+
+
+def launch(
+    workspace: Workspace,
+    session: Session,
+    study: Study,
+    books: Books,
+    dev: bool = False,
+    plugins: Sequence[Path] = (),
+    settings: Sequence[str] = (),
+) -> Run:
+    """`settings` are what the user typed, which says what files outside the workspace the study may read."""
+    pool, sampled = selection.needed(books, study), selection.sampled(books, study.data)
+    signals = _signal_files(workspace, study, settings)
+    parts = [{name: getattr(part, name) for name in ("id", "symbol", "date", "origin")} for part in pool.parts]
+    request = Request(parts, dev, plugins=[path.name for path in plugins])
+    about = Queued(study.name, selection.describe(sampled), sampled.simulated, dev)
+    return _start(workspace, session, study, request, about, plugins, signals)
+
+
+def _signal_files(workspace: Workspace, study: Study, settings: Sequence[str]) -> dict[str, Path]:
+    found = {}
+    for name, model in study.kept_models.items():
+        if isinstance(model, Signal) and model.file:
+            typed = any(s.startswith(f"models.{name}") and model.file in s for s in settings)
+            path = (Path(model.file).expanduser() if typed else workspace.root / model.file).resolve()
+            if not typed and not path.is_relative_to(workspace.root):
+                raise InputError(
+                    f"models.{name}.file lies outside the workspace, where a study may not reach by itself. Move it in, "
+                    f"or name it with --set models.{name}.file=PATH."
+                )
+            if not path.is_file():
+                raise InputError(f"models.{name}.file: {path} does not exist.")
+            found[f"signals/{name}.parquet"] = path
+    return found
+
+
+def _start(
+    workspace: Workspace,
+    session: Session,
+    study: Study,
+    request: Request,
+    about: Queued,
+    plugins: Sequence[Path],
+    copies: dict[str, Path],
+) -> Run:
+    run = session.new_run()
+    files.write_text(run.study_file, toml.dump(study))
+    run.save_request(request)
+    for name, source in copies.items():
+        with files.replacing(run.folder / name) as draft:
+            shutil.copyfile(source, draft)
+    process.spawn("run", workspace, run, about, plugins)
+    session.log(Launched(run.id))
+    return run
+
+
+def _check_repeatable(workspace: Workspace, run: Run, plugins: Sequence[Path]) -> None:
+    request = run.request()
+    if request.plugins and not plugins:
+        raise InputError(f"Run {run.id} used {', '.join(request.plugins)}. Pass it again with --plugin.")
+    if link := next((path for path in run.folder.rglob("*") if path.is_symlink()), None):
+        raise InputError(f"{link} is a link, and a run may not reach outside its folder.")
+    catalog.versions(workspace, request.part_ids)
+
+
+def repeat(
+    workspace: Workspace,
+    session: Session,
+    parent: Run,
+    settings: Sequence[str] = (),
+    plugins: Sequence[Path] = (),
+    dev: bool | None = None,
+    reuse_models: bool = True,
+) -> Run:
+    """A new run on exactly the parent's data."""
+    state, request = parent.glance(), parent.request()
+    if state.status != "finished":
+        raise InputError(f"Run {parent.id} is {state.status}. This needs a finished run.")
+    _check_repeatable(workspace, parent, plugins)
+    study = toml.parse(files.read_text(parent.study_file), settings)
+    kept = [*parent.signals.glob("*.parquet"), *(parent.models.glob("*/*.safetensors") if reuse_models else ())]
+    copies = {str(path.relative_to(parent.folder)): path for path in kept}
+    dev = request.dev if dev is None else dev
+    request, about = replace(request, dev=dev, parent=parent.id), replace(state.about, dev=dev, parent=parent.id)
+    return _start(workspace, session, study, request, about, plugins, copies)
+
+
+def confirm(workspace: Workspace, session: Session, parent: Run, plugins: Sequence[Path] = ()) -> Run:
+    """Score the test rows with the models of a `--dev` run."""
+    if not parent.request().dev:
+        raise InputError(f"Run {parent.id} has already been scored on its test rows. Confirm is for runs made with --dev.")
+    return repeat(workspace, session, parent, plugins=plugins, dev=False)
+
+
+def reprice(
+    workspace: Workspace, session: Session, parent: Run, settings: Sequence[str], plugins: Sequence[Path] = ()
+) -> Run:
+    """Trade a finished run's predictions under other terms."""
+    for setting in settings:
+        if not setting.strip().startswith("backtest."):
+            raise InputError(f"Only backtest keys can change without training again, and {setting!r} is not one.")
+    return repeat(workspace, session, parent, settings, plugins)
+
+
+def resume(workspace: Workspace, run: Run, plugins: Sequence[Path] = ()) -> None:
+    state = run.glance()
+    if state.status not in ("stopped", "crashed", "failed"):
+        raise InputError(f"Run {run.id} is {state.status}, so there is nothing to resume.")
+    _check_repeatable(workspace, run, plugins)
+    process.spawn("run", workspace, run, state.about, plugins)
+
+
+def delete(run: Run) -> None:
+    if run.glance().status in ("queued", "running"):
+        raise InputError(f"Run {run.id} is still going. Stop it first.")
+    shutil.rmtree(run.folder)

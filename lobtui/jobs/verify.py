@@ -1,0 +1,75 @@
+"""Doing a session again, and saying what differs."""
+
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from lobtui import files
+from lobtui.data import catalog, export, sql
+from lobtui.errors import InputError
+from lobtui.events import log
+from lobtui.events.types import Queried
+from lobtui.jobs import process, runs
+from lobtui.sessions.folders import Run, Session
+from lobtui.sessions.views import RESULT_VIEWS
+from lobtui.workspace import Workspace
+
+TOLERANCE = 1e-6
+_COMPARED = ("rows", "labels", "models", "backtests", "verdict")
+# These tell of the machine, or of what else was run in the workspace.
+_INCIDENTAL = {"train_seconds", "path", "looks", "reasons"}
+
+
+def differences(recorded: Any, now: Any, key: str = "") -> Iterator[str]:
+    if isinstance(recorded, dict) and isinstance(now, dict):
+        for name in recorded:  # a later release may add keys
+            if name not in _INCIDENTAL:
+                yield from differences(recorded[name], now.get(name), f"{key}.{name}".lstrip("."))
+    elif isinstance(recorded, list) and isinstance(now, list) and len(recorded) == len(now):
+        for index, pair in enumerate(zip(recorded, now, strict=True)):
+            yield from differences(*pair, f"{key}[{index}]")
+    elif isinstance(recorded, float) and isinstance(now, float):
+        if not math.isclose(recorded, now, rel_tol=TOLERANCE, abs_tol=TOLERANCE):
+            yield f"{key}: was {recorded:.7g}, now {now:.7g}"
+    elif isinstance(recorded, list) and isinstance(now, list):
+        yield f"{key}: had {len(recorded)} entries, now {len(now)}"
+    elif recorded != now:
+        yield f"{key}: was {recorded}, now {now}"
+
+
+def session(workspace: Workspace, recorded: Session, plugins: Sequence[Path] = ()) -> Iterator[tuple[str, list[str]]]:
+    """Each finished run and each query of the data, with its differences."""
+    for run in recorded.runs():
+        if run.glance().status == "finished":
+            yield f"run {run.id}", _run(workspace, run, plugins)
+    queries = [entry.event for entry in log.read(recorded.events) if isinstance(entry.event, Queried)]
+    for number, query in enumerate(queries, 1):
+        if not query.error and not sql.mentions(query.sql, RESULT_VIEWS):  # those depend on what else was run since
+            yield f"query {number}", _query(workspace, query)
+
+
+def _query(workspace: Workspace, query: Queried) -> list[str]:
+    books = catalog.available(workspace) if sql.mentions(query.sql, sql.BOOK_VIEWS) else None
+    try:
+        with sql.connect(workspace, books) as connection, sql.reporting(query.sql):
+            first = next(iter(sql.select(connection, query.sql).to_arrow_reader(len(query.rows) + 1)), None)
+    except InputError as error:
+        return [str(error)]
+    rows = export.plain_rows(first) if first else []
+    whole = query.total == len(query.rows)
+    # Without ORDER BY, the same rows may come in another order.
+    return list(differences(_sorted(query.rows), _sorted(rows if whole else rows[: len(query.rows)]), "rows"))
+
+
+def _sorted(rows: list[list[Any]]) -> list[list[Any]]:
+    return sorted(rows, key=lambda row: [f"{value:.5g}" if isinstance(value, float) else str(value) for value in row])
+
+
+def _run(workspace: Workspace, run: Run, plugins: Sequence[Path]) -> list[str]:
+    """Check the hashes of the run's data, train it again from nothing, and compare the results."""
+    recorded = run.results()
+    with files.scratch(workspace.cache / "scratch") as scratch:
+        again = runs.repeat(workspace, Session(scratch), run, plugins=plugins, reuse_models=False)
+        process.require_success(process.follow(again))
+        return list(differences({key: recorded[key] for key in _COMPARED}, again.results()))

@@ -1,0 +1,94 @@
+"""Taking a run's data, features, predictions, trades and models out of the workspace."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from lobtui import files
+from lobtui.data import catalog, export, sql
+from lobtui.data.store import Books
+from lobtui.dataset import prepared, samples
+from lobtui.errors import InputError
+from lobtui.sessions.folders import Run
+from lobtui.study import toml
+from lobtui.workspace import Workspace
+
+_CHUNK_ROWS = 200_000
+
+
+def as_reader(frames: Iterator[pl.DataFrame]) -> pa.RecordBatchReader:
+    tables = (frame.to_arrow() for frame in frames)
+    first = next(tables)
+    return pa.RecordBatchReader.from_batches(first.schema, (b for t in chain([first], tables) for b in t.to_batches()))
+
+
+def dataset(workspace: Workspace, books: Books, path: Path) -> int:
+    query = "SELECT * FROM stored_book"
+    with sql.connect(workspace, books) as connection, sql.reporting(query):
+        return export.to_file(sql.select(connection, query).to_arrow_reader(_CHUNK_ROWS), path)
+
+
+def results(run: Run, name: str, path: Path) -> int:
+    if not run.results().get("backtests" if name == "fills" else "models"):
+        raise InputError(f"Run {run.id} has no {'backtest' if name == 'fills' else name}.")
+    scan = pl.scan_parquet(run.table(name), glob=False)
+    return export.to_file(as_reader(chain([scan.head(0).collect()], scan.collect_batches())), path)
+
+
+def features(workspace: Workspace, run: Run, path: Path) -> int:
+    with _feature_frames(workspace, run) as frames:
+        return export.to_file(as_reader(frames), path)
+
+
+@contextmanager
+def _feature_frames(workspace: Workspace, run: Run) -> Iterator[Iterator[pl.DataFrame]]:
+    """Unscaled features with their label and first-fold split. A dev run's test rows are left out."""
+    study, request = toml.parse(files.read_text(run.study_file)), run.request()
+    with samples.load(workspace, catalog.versions(workspace, request.part_ids), study) as found:
+        data = prepared.prepare(found)
+        outcomes, first = data.outcomes, data.folds[0]
+        split = np.full(len(found), -1)
+        for number, rows in enumerate([first.train, first.validation, np.concatenate([f.test for f in data.folds])]):
+            split[rows] = number
+        targets = outcomes.targets(outcomes.fit_margin(first.train))
+        hidden_from = found.ts[first.test].min() if request.dev else np.iinfo(np.int64).max
+
+        def frames() -> Iterator[pl.DataFrame]:
+            for start in range(0, len(found), _CHUNK_ROWS):
+                rows = np.arange(start, min(start + _CHUNK_ROWS, len(found)))
+                columns = {"split": pl.Series(["train", "validation", "test", None]).gather(split[rows])}
+                if outcomes.classes:
+                    columns["label"] = pl.Series([*outcomes.classes, None]).gather(targets[rows].astype(np.int64))
+                else:
+                    columns |= {f"return_bps_{k + 1}": pl.Series(column) for k, column in enumerate(targets[rows].T)}
+                keyed = found.keys(rows).with_columns(**columns)
+                names = export.unique_names([*keyed.columns, *found.names])[keyed.width :]
+                frame = keyed.hstack(pl.DataFrame(found.x[start : start + len(rows)], names, orient="row"))
+                yield frame.fill_nan(None).filter(np.maximum(found.ts[rows], outcomes.known_ns[rows]) < hidden_from)
+
+        yield frames()
+
+
+def model_folder(run: Run) -> Path:
+    """The last fold's, which has seen the most recent data."""
+    folders = sorted(run.models.glob("fold*"), key=lambda folder: (len(folder.name), folder.name))
+    if run.glance().status != "finished" or not folders:
+        raise InputError(f"Run {run.id} is {run.glance().status}, so it has no models to use.")
+    return folders[-1]
+
+
+def models(run: Run, folder: Path) -> Sequence[Path]:
+    """The weights, the scaler and the study, as a folder that `predict` takes."""
+    sources = [run.study_file, *sorted(model_folder(run).glob("*.safetensors"))]
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists. Models are exported to a new or empty folder.")
+    for source in sources:
+        with files.replacing(folder / source.name) as draft:
+            shutil.copyfile(source, draft)
+    return sources

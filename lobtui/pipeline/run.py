@@ -1,0 +1,137 @@
+"""One run, from its request to its results."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from lobtui.audit import leaks, ledger
+from lobtui.data import catalog
+from lobtui.dataset import prepared, samples, selection
+from lobtui.dataset.prepared import Dataset
+from lobtui.errors import LeakError
+from lobtui.events.types import Prepared, Started
+from lobtui.pipeline import evaluation, tables
+from lobtui.pipeline.context import Context
+from lobtui.pipeline.findings import Findings
+from lobtui.pipeline.fitting import FoldFitter, Predicted, joined
+from lobtui.pipeline.trading import Trader
+from lobtui.study import models
+from lobtui.training import paths
+
+
+def execute(context: Context) -> dict[str, Any]:
+    """Save the run's results, and return them."""
+    run, study = context.run, context.study
+    device = paths.device(study.train.device)
+    run.log(Started(paths.describe(device)))
+    results: dict[str, Any] = {"run": run.id, "session": run.session.id, "study": study.name, "device": str(device)}
+    results |= {"status": "finished", "dev": context.dev, "parent": run.request().parent}
+    try:
+        with _dataset(context) as dataset:
+            results |= _research(context, dataset)
+    except LeakError as error:
+        run.save_results(results | {"status": "failed", "verdict": {"model": None, "grade": "leak", "reasons": [str(error)]}})
+        raise
+    run.save_results(results)
+    return results
+
+
+@contextmanager
+def _dataset(context: Context) -> Iterator[Dataset]:
+    context.stage("features")
+    pool = catalog.versions(context.workspace, context.run.request().part_ids)
+
+    def progress(done: int, total: int) -> None:
+        context.stage("features", done, total)
+
+    with samples.load(context.workspace, pool, context.study, context.run.signals, progress) as found:
+        for remark in found.recipe.remarks():
+            context.remark(remark)
+        context.stage("leak check")
+        leaks.check(found, pool)
+        context.stage("labels")
+        yield prepared.prepare(found)
+
+
+def _research(context: Context, dataset: Dataset) -> dict[str, Any]:
+    run, study, books = context.run, context.study, dataset.samples.books
+    counts = Prepared(dataset.row_counts(), dataset.label_counts(context.dev))
+    run.log(counts)
+    if dataset.samples.recipe.normalised:
+        context.remark("FI-2010 has no times or real prices: its own rows and labels are used, and there is no backtest.")
+    trader = Trader(context, dataset) if study.backtest.enabled and not dataset.samples.recipe.normalised else None
+    learners = [name for name, model in study.kept_models.items() if not model.baseline]
+    readers = [name for name, model in study.kept_models.items() if isinstance(model, models.Network | models.Tabular)]
+    alone: dict[str, list[np.ndarray]] = {name: [] for name in learners if study.split.per_symbol}
+    splits: dict[str, Predicted] = {}
+    scored, facts, importances = [], [], {}
+
+    # Later folds train and validate on earlier test rows, so only the first says which model is best.
+    for index in range(1 if context.dev else len(dataset.folds)):
+        fitter = FoldFitter(context, dataset, index)
+        validation = fitter.predict(fitter.fold.validation)
+        if index == 0:
+            splits["validation"] = validation
+            importances = {n: evaluation.importance(fitter, n, validation, dataset.samples.groups) for n in readers}
+        if trader:
+            trader.tune(validation, fitter.preparation)
+        scored.append(validation if context.dev else fitter.predict(fitter.fold.test))
+        for name, outputs in alone.items():
+            outputs.append(fitter.predict_alone(name, scored[-1].rows))
+        facts.append({name: fitted.facts for name, fitted in fitter.models.items()})
+
+    looks, order = 0, np.argsort(np.concatenate([piece.rows for piece in scored]))
+    if not context.dev:
+        splits["test"] = joined(scored)
+        config = ledger.configuration(study, [*context.plugins, *sorted(run.signals.glob("*.parquet"))])
+        looks = ledger.record(context.workspace, config, ledger.spans(dataset.samples, splits["test"].rows))
+    traded = trader.trade(list(splits.values())[-1]) if trader else None
+
+    context.stage("verdict")
+    by_symbol = {name: np.concatenate(outputs)[order] for name, outputs in alone.items()}
+    findings = Findings(dataset, splits, _over_folds(facts), traded, by_symbol, looks)
+    tables.write_predictions(run, dataset, splits)
+    if traded:
+        tables.write_trading(run, traded)
+    return {
+        "data": selection.describe(books),
+        "simulated": books.simulated,
+        "verdict": findings.verdict(),
+        "leak_check": "no leak found",
+        "remarks": context.remarks,
+        "rows": counts.rows,
+        "labels": counts.labels,
+        "horizons_ms": dataset.outcomes.horizons_ms,
+        "models": findings.models,
+        "backtests": findings.backtests,
+        "break_even": findings.break_even(),
+        "details": {
+            "split": findings.scored_split,
+            "classes": dataset.outcomes.classes,
+            "timezone": books.parts[0].timezone,
+            "features": dataset.samples.groups,
+            "models": {n: findings.model_details(n) | {"importance": importances.get(n, {})} for n in study.kept_models},
+        },
+    }
+
+
+def _over_folds(facts: list[dict[str, dict[str, Any]]]) -> dict[str, dict[str, Any]]:
+    return {
+        name: first | {key: sum(fold[name][key] for fold in facts) for key in ("train_seconds", "steps")}
+        for name, first in facts[0].items()
+    }
+
+
+def headline(results: dict[str, Any]) -> dict[str, Any]:
+    """What the list of runs shows."""
+    model = results["verdict"]["model"]
+    net = results["backtests"].get(model, {}).get("net", {})
+    return {
+        "grade": results["verdict"]["grade"],
+        "model": model,
+        "direction_auc": results["models"][model][results["details"]["split"]]["direction_auc"],
+        "net": net.get("total_return"),
+        "daily_sharpe": net.get("daily_sharpe"),
+    }

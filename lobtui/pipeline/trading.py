@@ -1,0 +1,150 @@
+"""Trading every model's predictions: thresholds tuned on validation, then the ladder beside the references."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from lobtui.backtest import foresight, strategies, terms
+from lobtui.backtest.market import Day
+from lobtui.backtest.portfolio import Decisions, Portfolio, Targets, Tracked
+from lobtui.backtest.sensitivity import Sensitivity
+from lobtui.dataset.prepared import Dataset
+from lobtui.errors import InputError
+from lobtui.pipeline.context import Context
+from lobtui.pipeline.evaluation import Scorecard
+from lobtui.pipeline.fitting import Predicted
+from lobtui.pipeline.stored import Preparation
+
+CURVE_POINTS = 1500
+Tuning = dict[str, tuple[float, float]]  # each model's threshold and holding time
+
+
+@dataclass(frozen=True, eq=False)
+class Traded:
+    decisions: Decisions
+    ladders: dict[str, dict[str, Tracked]]
+    sensitivities: dict[str, Sensitivity]
+    tunings: list[Tuning]  # for each fold
+    every_call: dict[str, dict[str, Portfolio]]  # beside a threshold strategy, what acting on every call would earn
+
+    def headline(self, strategy: str) -> Tracked:
+        """`net`, or the last rung that can be priced."""
+        return list(self.ladders[strategy].values())[-1]
+
+
+class Trader:
+    def __init__(self, context: Context, dataset: Dataset) -> None:
+        self._context, self._dataset, self._settings = context, dataset, context.study.backtest
+        instruments = {part.instrument for part in dataset.samples.books.parts}
+        if len(instruments) > 1:
+            raise InputError(
+                f"One backtest cannot mix {' and '.join(sorted(instruments))}. Choose data.symbols, or set "
+                "backtest.enabled=false."
+            )
+        self._rungs = terms.ladder(self._settings, instruments.pop())
+        if "net" not in self._rungs:
+            context.remark("The ladder stops at spread: futures need backtest.multiplier and backtest.fee_per_contract.")
+        self._net = list(self._rungs.values())[-1]
+        self._shorts = self._settings.shorts and self._settings.strategy != "all_in"
+        self._thresholded = self._settings.strategy in ("threshold", "expected_move")
+        self._tunings: list[Tuning] = []
+        self._preparations: list[Preparation] = []
+
+    def tune(self, validation: Predicted, preparation: Preparation) -> None:
+        """Choose the next fold's thresholds, by `net` on its validation rows."""
+        self._preparations.append(preparation)
+        decisions, settings = Decisions(self._dataset.samples, validation.rows), self._settings
+        trials: dict[str, dict[tuple[float, float], Portfolio]] = {}
+        for name in validation.outputs if self._thresholded else ():
+            strength = self._strength(validation, name)
+            trials[name] = {
+                choice: Portfolio(self._beyond(decisions, strength, *choice), self._net, settings.capital, decisions.symbols)
+                for choice in strategies.candidates(strength, settings.threshold, settings.hold_ms)
+            }
+        self._run("tuning thresholds", decisions, [p for tried in trials.values() if len(tried) > 1 for p in tried.values()])
+        self._tunings.append({name: max(tried, key=lambda c: tried[c].total_return) for name, tried in trials.items()})
+
+    def trade(self, scored: Predicted) -> Traded:
+        decisions, settings = Decisions(self._dataset.samples, scored.rows), self._settings
+        card = Scorecard(scored.targets, self._preparations[0].classes)
+        targets = {name: self._targets(decisions, scored, card, name) for name in scored.outputs}
+        points = max(CURVE_POINTS // len({part.date for part, _ in decisions.parts}), 2)
+
+        def ladder(positions: Targets, alter: Callable[[terms.Terms], terms.Terms] = lambda t: t) -> dict[str, Tracked]:
+            common = (settings.capital, decisions.symbols, settings.risk_free, points)
+            return {rung: Tracked(positions, alter(t), *common, in_full=t is self._net) for rung, t in self._rungs.items()}
+
+        ladders = {name: ladder(positions) for name, positions in targets.items()}
+        samples = self._dataset.samples
+        last_move = np.sign(samples.mid[scored.rows] - samples.before[scored.rows]).astype(np.int8)
+        if "last_move" not in ladders:
+            ladders["last_move"] = ladder(self._following(decisions, last_move))
+        ladders["oracle"] = ladder(self._following(decisions, card.moves))
+        ladders["buy_and_hold"] = ladder(np.ones(len(scored.rows), np.int8), terms.crossing)
+        ladders["horizon_ceiling"] = ladder(self._foreseen(decisions, horizon=True), terms.crossing)
+        ladders["ceiling"] = ladder(self._foreseen(decisions, horizon=False), terms.crossing)
+        sensitivities = {
+            name: Sensitivity(positions, self._net, settings.capital, decisions.symbols)
+            for name, positions in targets.items()
+            if positions.any() and "net" in self._rungs
+        }
+        every_call = {
+            name: {rung: Portfolio(calls, t, settings.capital, decisions.symbols) for rung, t in self._rungs.items()}
+            for name, outputs in scored.outputs.items()
+            if self._thresholded
+            for calls in [self._following(decisions, card.calls(outputs))]
+        }
+        portfolios: list[Portfolio] = [portfolio for rungs in ladders.values() for portfolio in rungs.values()]
+        portfolios += [portfolio for rungs in every_call.values() for portfolio in rungs.values()]
+        self._run("backtesting", decisions, portfolios + [p for s in sensitivities.values() for p in s.portfolios])
+        return Traded(decisions, ladders, sensitivities, self._tunings, every_call)
+
+    def _run(self, stage: str, decisions: Decisions, portfolios: list[Portfolio]) -> None:
+        if portfolios:
+            self._context.stage(stage, 0, len(decisions.parts))
+            for done, _ in enumerate(decisions.run(portfolios), 1):
+                self._context.stage(stage, done, len(decisions.parts))
+
+    def _strength(self, predicted: Predicted, name: str) -> np.ndarray:
+        """Signed confidence, or the expected move in half spreads."""
+        outputs, samples, classes = predicted.outputs[name], self._dataset.samples, self._preparations[0].classes
+        if self._settings.strategy == "threshold":
+            return Scorecard(predicted.targets, classes).direction(outputs).astype(np.float64)
+        expected_bps = outputs[:, -1]
+        if classes:
+            moves = np.array([preparation.class_moves_bps for preparation in self._preparations])
+            expected_bps = np.sum(outputs * moves[predicted.fold - 1], axis=1)
+        return expected_bps / (samples.spread[predicted.rows] / samples.mid[predicted.rows] * 5e3)
+
+    def _beyond(self, decisions: Decisions, strength: np.ndarray, threshold: float, hold_ms: float) -> np.ndarray:
+        limits = (float(threshold), round(hold_ms * 1e6), self._shorts)
+        return decisions.per_symbol(
+            lambda own: strategies.thresholded(strength[own], decisions.ts[own], decisions.closes[own], *limits)
+        )
+
+    def _following(self, decisions: Decisions, calls: np.ndarray) -> np.ndarray:
+        return decisions.per_symbol(lambda own: strategies.follow(calls[own], decisions.closes[own], self._shorts))
+
+    def _targets(self, decisions: Decisions, scored: Predicted, card: Scorecard, name: str) -> np.ndarray:
+        if not self._thresholded:
+            return self._following(decisions, card.calls(scored.outputs[name], self._settings.min_probability))
+        strength, targets = self._strength(scored, name), np.zeros(len(scored.rows), np.int8)
+        for number, tuning in enumerate(self._tunings, 1):
+            own = scored.fold == number
+            targets[own] = self._beyond(decisions, strength * own, *tuning[name])[own]
+        return targets
+
+    def _foreseen(self, decisions: Decisions, horizon: bool) -> Targets:
+        """Made once for each day, however many rungs ask."""
+        rows, share = decisions.rows, self._settings.capital / len(decisions.symbols)
+        ends, made = np.searchsorted(rows, self._dataset.outcomes.known_row[rows]), {}
+
+        def targets(day: Day, positions: slice) -> np.ndarray:
+            if positions.start not in made:
+                within = partial(foresight.horizon_ceiling, ends=ends[positions] - positions.start)
+                made[positions.start] = (within if horizon else foresight.ceiling)(day, self._net, share, self._shorts)
+            return made[positions.start]
+
+        return targets

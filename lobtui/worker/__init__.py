@@ -1,0 +1,1 @@
+"""The detached process behind a run or an import."""

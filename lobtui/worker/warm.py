@@ -1,0 +1,42 @@
+"""Compiling the kernels on a spare core while the worker is still loading torch, so that a first run hardly waits."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from lobtui.workspace import Workspace
+
+
+def in_background(workspace: Workspace) -> None:
+    """Once for each workspace and installation. With numba's cache already full, it ends within a second."""
+    marker = workspace.cache / f"compiled-{Path(__file__).stat().st_ctime_ns}"
+    if not marker.exists():
+        marker.touch()
+        quiet = subprocess.DEVNULL
+        subprocess.Popen([sys.executable, "-P", "-m", __name__], stdin=quiet, stdout=quiet, stderr=quiet)
+
+
+def compile_kernels() -> None:
+    """In the order that a run needs them."""
+    from lobtui.training.kernels import cpu_loops
+
+    cpu_loops.compile_now()
+
+    import numpy as np
+
+    from lobtui.backtest import engine, foresight, market, portfolio, strategies, summary, terms
+    from lobtui.study.schema import Backtest
+
+    one, rows, calls, depth = np.ones(1), np.zeros(1, np.int64), np.zeros(1, np.int8), np.ones((2, 1, 1))
+    day = market.Day(market.Market(rows, one, one > 0, depth, depth, calls, one, one), rows, rows, one, True)
+    net = terms.ladder(Backtest(), "shares")["net"]
+    portfolio.trade(day, calls, net, engine.new_account(1))
+    foresight.ceiling(day, net, 1.0, True)
+    foresight.horizon_ceiling(day, net, 1.0, True, rows)
+    summary.Summary(1).add_day(rows, one)
+    strategies.thresholded(one, rows, one > 0, 0.0, 0, True)
+    strategies.follow(calls, one > 0, True)
+
+
+if __name__ == "__main__":
+    compile_kernels()
