@@ -49,7 +49,11 @@ def _paths(paths: Paths) -> list[Path]:
 def _settings(settings: Settings) -> list[str]:
     from lobtui.study.toml import as_setting
 
-    return [f"{key}={as_setting(value)}" for key, value in settings.items()] if isinstance(settings, Mapping) else list(settings)
+    return (
+        [f"{key}={as_setting(value)}" for key, value in settings.items()]
+        if isinstance(settings, Mapping)
+        else list(settings)
+    )
 
 
 @dataclass(frozen=True)
@@ -179,7 +183,9 @@ class Lab:
 
         return pl.concat(self.predictions_by_model(model, data, only))
 
-    def predictions_by_model(self, model: Result | Path | str, data: Paths, only: Sequence[str]) -> Iterator[pl.DataFrame]:
+    def predictions_by_model(
+        self, model: Result | Path | str, data: Paths, only: Sequence[str]
+    ) -> Iterator[pl.DataFrame]:
         from lobtui.pipeline import exports
 
         if not isinstance(model, Result) and (Path(model) / "study.toml").exists():

@@ -11,7 +11,6 @@ from sklearn.exceptions import ConvergenceWarning
 from lobtui.audit.verdict import MIN_DAYS
 from lobtui.dataset.samples import Samples
 
-
 MAX_BLOCKS, BLOCK_HORIZONS, MIN_BLOCK_ROWS = 40, 20, 30
 PERIODS, REGIMES, VOLATILITY_SAMPLES = 4, 3, 50
 

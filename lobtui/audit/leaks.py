@@ -23,7 +23,11 @@ from lobtui.errors import InputError, LeakError
 GROUP_ROWS, SQL_ROWS = 60_000, 400_000  # the size of the excerpt that each is checked on
 PROBES = 4
 _TAIL_ROWS = 200
-_PRICES, _BID_SIZES, _ASK_SIZES = cs.matches("_px_|^(mid|spread|price)$"), cs.matches("^bid_sz_"), cs.matches("^ask_sz_")
+_PRICES, _BID_SIZES, _ASK_SIZES = (
+    cs.matches("_px_|^(mid|spread|price)$"),
+    cs.matches("^bid_sz_"),
+    cs.matches("^ask_sz_"),
+)
 # Bids and asks scale differently, or a leak through their ratio would not show. Powers of two scale exactly.
 _SCALES = {"raised": (2.0, 8.0, 0.25), "lowered": (0.5, 0.125, 4.0)}
 
@@ -43,7 +47,7 @@ class Probe:
     @property
     def future(self) -> pl.Expr:
         later = pl.col("ts").cast(pl.Int64) > self.ts_ns
-        own_day = (pl.col("symbol") == self.symbol) & (pl.col("date") == pl.lit(self.date).str.to_date())
+        own_day = extra.on_day(self.symbol, self.date)
         return later | (own_day & (pl.col("seq") > self.seq)) if self.tied_rows else later
 
 
@@ -98,7 +102,7 @@ def _probes(samples: Samples, book: pl.DataFrame) -> list[Probe]:
     """Samples spread through the excerpt, from each symbol in turn."""
     within = []
     for index, part in enumerate(samples.books.parts):
-        seq = book.filter(pl.col("symbol") == part.symbol, pl.col("date") == pl.lit(part.date).str.to_date())["seq"]
+        seq = book.filter(extra.on_day(part.symbol, part.date))["seq"]
         rows = np.arange(samples.offsets[index], samples.offsets[index + 1])
         within.append(rows[np.isin(samples.seq[rows], seq.to_numpy()[:-1])])
     rows = np.concatenate(within)
@@ -119,7 +123,9 @@ def probe_all(key: str, compute: Compute, book: pl.DataFrame, probes: list[Probe
         for verb, altered in _altered(book, probe.future):
             if found := _difference(base, compute(altered), known):
                 if _difference(base, compute(book), known):
-                    raise InputError(f"{key}: {found[0]} changes each time that it is computed, so it cannot be checked.")
+                    raise InputError(
+                        f"{key}: {found[0]} changes each time that it is computed, so it cannot be checked."
+                    )
                 raise _leak(key, *found, f"later prices and sizes are {verb}")
         if found := _difference(base, compute(book.filter(~probe.future)), known):
             # With fewer rows, sums round differently, which can flip a comparison of equal values such as the mid

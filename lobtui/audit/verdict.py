@@ -53,7 +53,12 @@ def judge(evidence: Evidence) -> dict[str, object]:
             missing = _missing(evidence, trading)
             grade = "unproven" if missing else "tradable"
             reasons += missing or [_proof(evidence, trading)]
-    return {"model": evidence.model, "grade": grade, "reasons": reasons + _cautions(evidence, skilled), "looks": evidence.looks}
+    return {
+        "model": evidence.model,
+        "grade": grade,
+        "reasons": reasons + _cautions(evidence, skilled),
+        "looks": evidence.looks,
+    }
 
 
 def _skill(evidence: Evidence, skilled: bool) -> str:
@@ -88,7 +93,9 @@ def _costs(trading: Trading) -> list[str]:
     if ladder.get("net", 0) > 0:
         return reasons
     if trading.horizon_ceiling < 5e-5:  # would print as 0.00%
-        reasons.append("This horizon cannot pay: even with foresight, round trips of its length earn nothing after costs.")
+        reasons.append(
+            "This horizon cannot pay: even with foresight, round trips of its length earn nothing after costs."
+        )
     else:
         reasons.append(f"Perfect foresight of this horizon would earn {trading.horizon_ceiling:+.2%} after costs.")
     return reasons
@@ -101,7 +108,8 @@ def _p(trading: Trading) -> float:
 def _missing(evidence: Evidence, trading: Trading) -> list[str]:
     p, looks = _p(trading), evidence.looks
     conditions = {
-        "Fees are unknown: futures need backtest.multiplier and backtest.fee_per_contract.": "net" not in trading.ladder,
+        "Fees are unknown: futures need backtest.multiplier and backtest.fee_per_contract.": "net"
+        not in trading.ladder,
         "Validation rows also chose the model and its threshold, so they prove nothing.": evidence.dev,
         f"It has {counted(evidence.days, 'day')} of evidence, and needs {MIN_DAYS}.": evidence.days < MIN_DAYS,
         f"It made {counted(trading.trades, 'trade')}, and needs {MIN_TRADES}.": trading.trades < MIN_TRADES,

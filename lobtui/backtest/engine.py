@@ -99,7 +99,14 @@ def _sweep(
 
 @_compiled
 def _cross(
-    market: Market, row: int, mark: float, target: int, account: np.ndarray, taken: np.ndarray, fill: np.ndarray, terms: Terms
+    market: Market,
+    row: int,
+    mark: float,
+    target: int,
+    account: np.ndarray,
+    taken: np.ndarray,
+    fill: np.ndarray,
+    terms: Terms,
 ) -> bool:
     """Send one order towards the target. Returns whether any of it was filled."""
     position = account[POSITION]
@@ -148,7 +155,9 @@ def _close(
 @_compiled
 def _accrue(account: np.ndarray, now_ns: int, mark: float, terms: Terms) -> None:
     if account[POSITION] < 0:
-        account[CASH] += account[POSITION] * mark * terms.multiplier * terms.borrow_per_ns * (now_ns - account[ACCRUED_NS])
+        account[CASH] += (
+            account[POSITION] * mark * terms.multiplier * terms.borrow_per_ns * (now_ns - account[ACCRUED_NS])
+        )
     account[ACCRUED_NS] = now_ns
 
 
@@ -220,7 +229,11 @@ def passive(
                 if not market.tradable[row - 1] or sign * price >= sign * market.price[1 - side, 0, row - 1]:
                     sign = 0  # it may only rest, so an order that would cross is refused
                     continue
-            if market.traded_side[row] == sign and sign * market.traded_price[row] <= sign * price and market.tradable[row - 1]:
+            if (
+                market.traded_side[row] == sign
+                and sign * market.traded_price[row] <= sign * price
+                and market.tradable[row - 1]
+            ):
                 through = market.traded_price[row] != price
                 reaching = market.traded_size[row] - (0.0 if through else ahead)
                 ahead, quantity = max(-reaching, 0.0), _rounded(min(reaching, left), terms.lot)

@@ -23,10 +23,14 @@ def trade(day: Day, targets: np.ndarray, terms: Terms, account: np.ndarray) -> t
     taken = np.zeros((2, book.price.shape[1] + 1, 3))
     if terms.pricing == QUEUE:
         fills = np.empty((np.count_nonzero(book.traded_side) + 1, 8))
-        count = engine.passive(book, day.rows, day.ts, arrivals[-1], targets, day.closes, terms, account, taken, equity, fills)
+        count = engine.passive(
+            book, day.rows, day.ts, arrivals[-1], targets, day.closes, terms, account, taken, equity, fills
+        )
     else:
         fills = np.empty((len(targets), 8))
-        count = engine.aggressive(book, arrivals, day.ts, day.stale_mid, targets, day.closes, terms, account, taken, equity, fills)
+        count = engine.aggressive(
+            book, arrivals, day.ts, day.stale_mid, targets, day.closes, terms, account, taken, equity, fills
+        )
     return equity, fills[:count]
 
 

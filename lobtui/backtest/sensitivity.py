@@ -24,7 +24,9 @@ class Sensitivity:
         self._curves = {
             "latency_ms": {ms: portfolio(latency_ns=round(ms * 1e6)) for ms in LATENCIES_MS},
             "latency_ms_at_mid": {ms: portfolio(latency_ns=round(ms * 1e6), **frictionless) for ms in LATENCIES_MS},
-            "fee_bps": {bps: portfolio(1, **free | dict.fromkeys(("fee_rate", "maker_fee_rate"), bps / 1e4)) for bps in FEES_BPS},
+            "fee_bps": {
+                bps: portfolio(1, **free | dict.fromkeys(("fee_rate", "maker_fee_rate"), bps / 1e4)) for bps in FEES_BPS
+            },
             "capital": {
                 capital * k: portfolio(k, quantity=net.quantity * k, max_position=net.max_position * k) for k in SIZES
             },

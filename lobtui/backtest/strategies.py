@@ -36,5 +36,7 @@ def thresholded(
 
 def candidates(strength: np.ndarray, threshold: float | None, hold_ms: float | None) -> list[tuple[float, float]]:
     """The thresholds and holding times to try on validation rows."""
-    thresholds = np.unique(np.quantile(np.abs(strength), QUANTILES, method="lower")) if threshold is None else [threshold]
+    thresholds = (
+        np.unique(np.quantile(np.abs(strength), QUANTILES, method="lower")) if threshold is None else [threshold]
+    )
     return [(float(level), hold) for level in thresholds for hold in (HOLDS_MS if hold_ms is None else [hold_ms])]

@@ -9,7 +9,6 @@ from lobtui.study.schema import Backtest
 STALE_MID, MID, QUOTE, DEPTH, QUEUE = range(5)  # where a trade gets its price
 IMMEDIATE = -1  # a latency that fills on the decision row itself, before other rows of its timestamp
 YEAR_NS = 365.25 * 86_400e9
-CRYPTO_FEE_BPS = 10.0
 
 
 class Terms(NamedTuple):
@@ -40,18 +39,14 @@ def ladder(settings: Backtest, instrument: Instrument) -> dict[str, Terms]:
     rungs |= {"mid": mid, "latency": late, "spread": late._replace(pricing=QUOTE)}
     if lacks_contract_terms(settings, instrument):
         return rungs
-    taker_bps = settings.fee_bps if settings.fee_bps is not None else CRYPTO_FEE_BPS * (instrument == "crypto")
-    per_unit = {
-        "shares": (settings.fee_per_share, settings.maker_fee_per_share),
-        "futures": (settings.fee_per_contract or 0,) * 2,
-    }.get(instrument, (0, 0))
+    taker_bps, per_unit = settings.taker_fees(instrument)
     rungs["net"] = late._replace(
         pricing=QUEUE if settings.execution == "passive" else DEPTH,
         lot=0.0 if instrument == "crypto" else 1.0,
         fee_rate=taker_bps / 1e4,
-        fee_per_unit=float(per_unit[0]),
+        fee_per_unit=per_unit,
         maker_fee_rate=(taker_bps if settings.maker_fee_bps is None else settings.maker_fee_bps) / 1e4,
-        maker_fee_per_unit=float(per_unit[1]),
+        maker_fee_per_unit=float(settings.maker_fee_per_share) if instrument == "shares" else per_unit,
         borrow_per_ns=settings.borrow_bps / 1e4 / YEAR_NS * (instrument != "futures"),
     )
     return rungs

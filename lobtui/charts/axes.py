@@ -1,13 +1,13 @@
 """Where an axis has its ticks, and what they say."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from lobtui.charts.look import compact
 
-Ticks = list[tuple[float, str]]
+Ticks = Sequence[tuple[float, str]]
 Axis = Callable[[float, float, int], Ticks]  # from the range, and the most ticks that fit
 _CLOCK_STEPS = (0.001, 0.01, 0.1, 1, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 7200, 21_600, 43_200)
 _DAY = 86_400
@@ -54,7 +54,9 @@ def clock(timezone: str) -> Axis:
         form = "%Y-%m-%d" if step > 30 * _DAY else "%b %d" if step >= _DAY else "%H:%M:%S" if step < 60 else "%H:%M"
         form = "%d %H:%M" if high - low > _DAY > step else "%M:%S.%f" if step < 1 else form
         places = [value - offset for value in _multiples(low + offset, high + offset, step)] or [low]
-        return [(place, datetime.fromtimestamp(place, zone).strftime(form)[: 9 if step < 1 else None]) for place in places]
+        return [
+            (place, datetime.fromtimestamp(place, zone).strftime(form)[: 9 if step < 1 else None]) for place in places
+        ]
 
     return ticks
 

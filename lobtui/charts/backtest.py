@@ -87,9 +87,10 @@ def equity(
     timezone: str,
     span: tuple[float, float] | None = None,
     cursor: float | None = None,
+    height: int = 14,
 ) -> Plot:
     series = [Series(_starred(name), *curve) for name, curve in curves.items()]
-    return Plot(look, title, series, axes.clock(timezone), axes.percents, span, cursor=cursor)
+    return Plot(look, title, series, axes.clock(timezone), axes.percents, span, cursor=cursor, height=height)
 
 
 def drawdown(curve: Curve) -> Curve:
@@ -101,7 +102,7 @@ def against_baselines(curves: Curves, strategy: str, rung: str) -> dict[str, Cur
     return {name: curves[name, rung] for name in dict.fromkeys([strategy, "buy_and_hold", "last_move"])}
 
 
-def sensitivity(look: Look, results: Results, name: str) -> list[RenderableType]:
+def sensitivity(look: Look, results: Results, name: str, height: int = 11) -> list[RenderableType]:
     """Return against latency, fee and size."""
     curves = results["details"]["models"].get(name, {}).get("sensitivity")
     if not curves:
@@ -112,7 +113,7 @@ def sensitivity(look: Look, results: Results, name: str) -> list[RenderableType]
         at = places if linear else range(len(places))
         series = [Series(label, at, [y for _, y in curves[key]]) for key, label in keys.items()]
         axis = axes.numbers if linear else axes.named([compact(x) for x in places])
-        return Plot(look, title, series, axis, axes.percents, height=11)
+        return Plot(look, title, series, axis, axes.percents, height=height)
 
     return [
         plot("Return by latency, ms", {"latency_ms": "net", "latency_ms_at_mid": "mid"}),
@@ -125,7 +126,11 @@ def break_even(look: Look, results: Results) -> Table:
     rows = []
     for name, found in results["break_even"].items():
         tuned = results["details"]["models"][name].get("tuned", [{}])[-1]
-        latency = Text("never pays", look.muted) if found["latency_ms"] is None else f"{compact(found['latency_ms'])} ms"
+        latency = (
+            Text("never pays", look.muted) if found["latency_ms"] is None else f"{compact(found['latency_ms'])} ms"
+        )
         hold = f"{tuned['hold_ms'] / 1000:g} s" if tuned else "-"
-        rows.append([name, latency, number(found["fee_bps"], "+.2f") + " bp", number(tuned.get("threshold"), ".3g"), hold])
+        rows.append(
+            [name, latency, number(found["fee_bps"], "+.2f") + " bp", number(tuned.get("threshold"), ".3g"), hold]
+        )
     return look.table(["model", "latency", "fee", "threshold", "hold"], rows, "Break-even, and what validation chose")

@@ -13,7 +13,15 @@ from lobtui.charts.look import Look, number, plain
 from lobtui.charts.plot import Plot, Series
 
 Results = dict[str, Any]
-_HEADINGS = {"direction_auc": "dir. AUC", "auc": "AUC", "f1": "macro F1", "mcc": "MCC", "r2": "R²", "mse": "MSE", "mae": "MAE"}
+_HEADINGS = {
+    "direction_auc": "dir. AUC",
+    "auc": "AUC",
+    "f1": "macro F1",
+    "mcc": "MCC",
+    "r2": "R²",
+    "mse": "MSE",
+    "mae": "MAE",
+}
 _FORMS = {"accuracy": ".1%", "r2": "+.2%", "rows": ",", "mse": ".4g", "mae": ".4g"}
 
 
@@ -28,8 +36,15 @@ def _score(key: str, value: float | None) -> str:
 def grade_line(look: Look, results: Results) -> Text:
     found = results["verdict"]
     badge = plain(f" {found['grade'].upper()} ", f"bold reverse {look.grade(found['grade'])}")
-    notes = [results.get("data"), "SIMULATED" * results.get("simulated", False), "dev" * results["dev"], results.get("leak_check")]
-    return Text.assemble(badge, " ", plain(found["model"] or "", "bold"), plain("  " + ", ".join(filter(None, notes)), look.muted))
+    notes = [
+        results.get("data"),
+        "SIMULATED" * results.get("simulated", False),
+        "dev" * results["dev"],
+        results.get("leak_check"),
+    ]
+    return Text.assemble(
+        badge, " ", plain(found["model"] or "", "bold"), plain("  " + ", ".join(filter(None, notes)), look.muted)
+    )
 
 
 def verdict(look: Look, results: Results) -> RenderableType:
@@ -43,13 +58,20 @@ def verdict(look: Look, results: Results) -> RenderableType:
 
 def class_shares(look: Look, labels: dict[str, int]) -> Table:
     total = sum(labels.values())
-    rows = [(name, Text(look.bar(n / total, 20), look.series[0]), f"{n:,}", f"{n / total:.1%}") for name, n in labels.items()]
+    rows = [
+        (name, Text(look.bar(n / total, 20), look.series[0]), f"{n:,}", f"{n / total:.1%}")
+        for name, n in labels.items()
+    ]
     return look.table(["class", "", "rows", "share"], rows, left=2)
 
 
 def scores(look: Look, results: Results) -> Table:
     split, graded = results["details"]["split"], results["verdict"]["model"]
-    keys = ["direction_auc", "auc", "accuracy", "f1", "mcc"] if results["details"]["classes"] else ["r2", "mse", "mae", "direction_auc"]
+    keys = (
+        ["direction_auc", "auc", "accuracy", "f1", "mcc"]
+        if results["details"]["classes"]
+        else ["r2", "mse", "mae", "direction_auc"]
+    )
     rows = []
     for name, model in results["models"].items():
         skill, cells = model["skill"], [_score(key, model[split][key]) for key in keys]
@@ -59,7 +81,12 @@ def scores(look: Look, results: Results) -> Table:
             spread = [f"{_score(key, seeds[key]['mean'])}" if key in seeds else "" for key in keys]
             key = keys[0] if keys[0] in seeds else "mse"
             label = f"  mean of {len(seeds[key]['values'])}"
-            rows.append([Text(cell, look.muted) for cell in (label, spread[0], f"sd {seeds[key]['deviation']:.3g}", *spread[1:])])
+            rows.append(
+                [
+                    Text(cell, look.muted)
+                    for cell in (label, spread[0], f"sd {seeds[key]['deviation']:.3g}", *spread[1:])
+                ]
+            )
     columns = ["model", _heading(keys[0]), "95% interval", *map(_heading, keys[1:])]
     return look.table(columns, rows, f"Scores on {results['rows'][split]:,} {split} rows")
 
@@ -71,7 +98,12 @@ def layers(look: Look, name: str, model: Results) -> Table:
 
 
 def confusion(
-    look: Look, title: str, counts: Any, classes: list[str], predicted: list[str], selected: tuple[int, int] | None = None
+    look: Look,
+    title: str,
+    counts: Any,
+    classes: list[str],
+    predicted: list[str],
+    selected: tuple[int, int] | None = None,
 ) -> RenderableType:
     """Shaded by share of the true class, with recall beside each row and precision under each column."""
     matrix = np.array(counts)
@@ -80,7 +112,10 @@ def confusion(
     def share(hits: int, total: int) -> str:
         return f"{hits / total:.1%}" if total else "-"
 
-    lines = [plain(title, "bold"), plain(f"{'true':<7}" + "".join(f"{name:^{width}}" for name in predicted) + " recall", look.muted)]
+    lines = [
+        plain(title, "bold"),
+        plain(f"{'true':<7}" + "".join(f"{name:^{width}}" for name in predicted) + " recall", look.muted),
+    ]
     hits = {name: matrix[classes.index(name), predicted.index(name)] for name in classes}
     for i, name in enumerate(classes):
         line = Text.assemble(plain(f"{name:<7}", look.muted), no_wrap=True)
@@ -91,7 +126,9 @@ def confusion(
         lines.append(line.append(f"{share(hits[name], matrix[i].sum()):>7}"))
     precision = (share(hits[name], matrix[:, j].sum()) if name in hits else "" for j, name in enumerate(predicted))
     overall = share(sum(hits.values()), matrix.sum())
-    lines.append(Text.assemble(("prec.  ", look.muted), *(f"{cell:^{width}}" for cell in precision), (f"{overall:>7}", "bold")))
+    lines.append(
+        Text.assemble(("prec.  ", look.muted), *(f"{cell:^{width}}" for cell in precision), (f"{overall:>7}", "bold"))
+    )
     return Group(*lines)
 
 
@@ -109,7 +146,9 @@ def _per_class(look: Look, results: Results, name: str) -> list[tuple[str, str, 
 def roc(look: Look, results: Results, name: str) -> Plot:
     grid, curves = np.linspace(0, 1, 101), _per_class(look, results, name)
     series = [Series(f"{label}\u00a0{c['auc']:.3f}", grid, c["roc"], colour=colour) for label, colour, c in curves]
-    return Plot(look, "ROC", [*series, Series("", grid[::5], grid[::5], "points", look.muted)], x_range=(0, 1), y_range=(0, 1))
+    return Plot(
+        look, "ROC", [*series, Series("", grid[::5], grid[::5], "points", look.muted)], x_range=(0, 1), y_range=(0, 1)
+    )
 
 
 def precision_recall(look: Look, results: Results, name: str) -> Plot:
@@ -122,7 +161,9 @@ def calibration(look: Look, results: Results, name: str) -> Plot:
     curves = _per_class(look, results, name)
     series = [Series(label, c["predicted"], c["observed"], colour=colour) for label, colour, c in curves]
     diagonal = np.linspace(0, max((max(c["predicted"]) for _, _, c in curves), default=1), 21)
-    return Plot(look, "Calibration: share by probability", [*series, Series("", diagonal, diagonal, "points", look.muted)])
+    return Plot(
+        look, "Calibration: share by probability", [*series, Series("", diagonal, diagonal, "points", look.muted)]
+    )
 
 
 def r2_by_horizon(look: Look, results: Results) -> Plot:
@@ -144,7 +185,9 @@ def importance(look: Look, results: Results, name: str) -> RenderableType | None
     most, measure = max(*losses.values(), 1e-12), "dir. AUC" if results["details"]["classes"] else "R²"
     ranked = sorted(losses.items(), key=lambda item: -item[1])
     rows = [(group, Text(look.bar(loss / most, 16), look.series[0]), f"{loss:+.4f}") for group, loss in ranked]
-    return look.table(["group", "", f"{measure} lost"], rows, f"{name}: permutation importance, validation rows", left=2)
+    return look.table(
+        ["group", "", f"{measure} lost"], rows, f"{name}: permutation importance, validation rows", left=2
+    )
 
 
 def breakdowns(look: Look, results: Results, name: str) -> list[Table]:

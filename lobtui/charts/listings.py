@@ -30,7 +30,9 @@ def day_line(look: Look, part: Part, note: str = "") -> Text:
 
 
 def quality_line(look: Look, part: Part) -> Text:
-    return Text("  " + ", ".join(f"{QUALITY[key]} {count:,}" for key, count in asdict(part.quality).items()), look.muted)
+    return Text(
+        "  " + ", ".join(f"{QUALITY[key]} {count:,}" for key, count in asdict(part.quality).items()), look.muted
+    )
 
 
 def quality(look: Look, part: Part) -> Table:
@@ -39,11 +41,10 @@ def quality(look: Look, part: Part) -> Table:
 
 
 def run_cells(look: Look, row: dict[str, Any]) -> list[Text]:
-    status = {"finished": "", "running": look.series[0], "queued": look.muted, "stopped": look.warn}.get(row["status"], look.bad)
     return [
         plain(row["run"]),
         plain(row["study"] + " (dev)" * row["dev"]),
-        plain(row["status"], status),
+        plain(row["status"], look.status(row["status"])),
         plain(row["grade"] or "-", look.grade(row["grade"]) if row["grade"] else ""),
         plain(row["data"] + " (simulated)" * row["simulated"]),
         plain(number(row["direction_auc"])),

@@ -38,9 +38,14 @@ class Look:
         colours = {"tradable": self.good, "skill": self.good, "unproven": self.warn, "not-tradable": self.warn}
         return colours.get(grade or "", self.bad)
 
+    def status(self, status: str) -> str:
+        colours = {"finished": "", "running": self.series[0], "queued": self.muted, "stopped": self.warn}
+        return colours.get(status, self.bad)
+
     def shade(self, colour: str, share: float) -> Style:
         """A background that deepens with `share`, under text that stays legible."""
-        mixed = blend_rgb(*(Color.parse(c).get_truecolor() for c in (self.background, colour)), min(share, 1))
+        base, full = (Color.parse(name).get_truecolor() for name in (self.background, colour))
+        mixed = blend_rgb(base, full, min(share, 1))
         light = 0.299 * mixed.red + 0.587 * mixed.green + 0.114 * mixed.blue > 140
         return Style(color="#101010" if light else "#f4f4f4", bgcolor=Color.from_triplet(mixed))
 
@@ -90,4 +95,6 @@ def duration(seconds: float | None) -> str:
     if seconds is None:
         return "-"
     minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes // 60}h{minutes % 60:02}m" if minutes >= 60 else f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
+    return (
+        f"{minutes // 60}h{minutes % 60:02}m" if minutes >= 60 else f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
+    )

@@ -55,7 +55,9 @@ def report(look: Look, run: Run, full: bool = True) -> Group:
 
 def _sections(look: Look, run: Run, full: bool) -> Iterator[RenderableType | None]:
     state = run.state()
-    yield plain(f"{state.about.study}: run {run.id}, {state.status}" + f" on {state.device}" * bool(state.device), "bold")
+    yield plain(
+        f"{state.about.study}: run {run.id}, {state.status}" + f" on {state.device}" * bool(state.device), "bold"
+    )
     yield plain(f"Note: {run.note()}") if run.note() else None
     losses = [training.curve(look, fit) for fit in state.fits.values() if fit.steps]
     results = run.results() if run.has_results() else None
@@ -73,13 +75,17 @@ def _sections(look: Look, run: Run, full: bool) -> Iterator[RenderableType | Non
     yield evaluation.scores(look, results)
     for name in shown if classes else ():
         plots = [evaluation.roc, evaluation.precision_recall, evaluation.calibration][: 3 if full else 1]
-        yield Flow([evaluation.model_confusion(look, results, name), *(plot(look, results, name) for plot in plots)], 39)
+        yield Flow(
+            [evaluation.model_confusion(look, results, name), *(plot(look, results, name) for plot in plots)], 39
+        )
     yield None if classes else evaluation.r2_by_horizon(look, results)
     if results["backtests"]:
         curves, rungs = backtest.read_curves(run.table("equity")), backtest.rungs(results)
         timezone = results["details"]["timezone"]
         yield backtest.ladder(look, results)
-        yield backtest.equity(look, f"{graded} by rung", {rung: curves[graded, rung] for rung in reversed(rungs)}, timezone)
+        yield backtest.equity(
+            look, f"{graded} by rung", {rung: curves[graded, rung] for rung in reversed(rungs)}, timezone
+        )
         compared = list(dict.fromkeys([graded, *shown, "oracle", "buy_and_hold"]))
         for rung in [rungs[-1], *(["stale_mid"] if "stale_mid" in rungs else [])]:
             title = "As published, looking ahead" if rung == "stale_mid" else f"Return at {rung}"
@@ -96,7 +102,10 @@ def comparison(look: Look, runs: Sequence[Run]) -> Group:
     """Best daily Sharpe first, with overlaid curves and the keys in which the studies differ."""
     states = {run: run.state() for run in runs}
     rows = sorted((views.listing(run, state) for run, state in states.items()), key=_rank)
-    cells = [[*(listings.run_cells(look, row)[i] for i in (0, 1, 3, 5, 6)), number(row["daily_sharpe"], "+.2f")] for row in rows]
+    cells = [
+        [*(listings.run_cells(look, row)[i] for i in (0, 1, 3, 5, 6)), number(row["daily_sharpe"], "+.2f")]
+        for row in rows
+    ]
     table = look.table(["run", "study", "grade", "dir. AUC", "net", "daily Sharpe"], cells, left=3)
     curves, losses, timezone = {}, [], "UTC"
     for run, state in states.items():
@@ -108,10 +117,19 @@ def comparison(look: Look, runs: Sequence[Run]) -> Group:
             losses.append(replace(training.curve(look, fit).series[0], name=f"{run.id[-4:]}\u00a0{name}"))
     plots: list[RenderableType] = [backtest.equity(look, "Net return", curves, timezone)] if curves else []
     plots += [Plot(look, "Validation loss", losses)] if losses else []
-    studies = [toml.flatten(toml.parse(files.read_text(run.study_file))) | {"data": state.about.data} for run, state in states.items()]
+    studies = [
+        toml.flatten(toml.parse(files.read_text(run.study_file))) | {"data": state.about.data}
+        for run, state in states.items()
+    ]
     keys = [key for key in dict.fromkeys(key for study in studies for key in study) if key != "description"]
-    differing = [[key, *(toml.as_setting(s.get(key)) or "-" for s in studies)] for key in keys if any(s.get(key) != studies[0].get(key) for s in studies)]
-    diff = look.table(["key", *(run.id[-4:] for run in states)], differing, "Where the studies differ", left=len(runs) + 1)
+    differing = [
+        [key, *(toml.as_setting(s.get(key)) or "-" for s in studies)]
+        for key in keys
+        if any(s.get(key) != studies[0].get(key) for s in studies)
+    ]
+    diff = look.table(
+        ["key", *(run.id[-4:] for run in states)], differing, "Where the studies differ", left=len(runs) + 1
+    )
     return spaced([table, Flow(plots, 60) if plots else None, diff if differing else Text("The studies are the same.")])
 
 
@@ -123,7 +141,9 @@ def as_html(run: Run) -> str:
     """Self-contained, with no script. Block glyphs keep their width in any monospaced font, where braille may not."""
     look = Look(glyphs="block")
     console = Console(file=io.StringIO(), record=True, width=130, color_system="truecolor", no_color=False)
-    console.print(spaced([report(look, run), plain("Study", "bold"), plain(files.read_text(run.study_file), look.muted)]))
+    console.print(
+        spaced([report(look, run), plain("Study", "bold"), plain(files.read_text(run.study_file), look.muted)])
+    )
     title = html.escape(f"lobtui: {run.id}").replace("{", "{{").replace("}", "}}")
     theme = TerminalTheme((0x20, 0x24, 0x2C), (0xE4, 0xE6, 0xEA), [(0xE4, 0xE6, 0xEA)] * 8)
     return console.export_html(theme=theme, code_format=_PAGE.replace("TITLE", title))

@@ -15,7 +15,12 @@ def curve(look: Look, fit: Fit, measure: str = "loss") -> Plot:
     for name, field in (("validation", f"validation_{measure}"), ("training", measure)):
         steps = [step for step in fit.steps if getattr(step, field) is not None]
         series.append(Series(name, [step.step for step in steps], [getattr(step, field) for step in steps]))
-    return Plot(look, f"{fit.about.model}: {measure} by step", series, y_axis=axes.percents if measure == "accuracy" else axes.numbers)
+    return Plot(
+        look,
+        f"{fit.about.model}: {measure} by step",
+        series,
+        y_axis=axes.percents if measure == "accuracy" else axes.numbers,
+    )
 
 
 def stage(state: RunState) -> str:
@@ -34,7 +39,9 @@ def vitals(look: Look, fit: Fit, live: bool) -> Text:
         facts |= {"GPU memory": f"{last.gpu_bytes / 2**30:.1f} GiB"} if last.gpu_bytes else {}
     facts |= {"left, at most": duration(fit.seconds_left)} if live and not fit.done else {}
     facts |= {"path": fit.about.path, "parameters": f"{fit.about.parameters:,}"}
-    pairs = (Text.assemble((f"{name} ".replace(" ", "\u00a0"), look.muted), plain(value)) for name, value in facts.items())
+    pairs = (
+        Text.assemble((f"{name} ".replace(" ", "\u00a0"), look.muted), plain(value)) for name, value in facts.items()
+    )
     return Text("  ").join(pairs)
 
 
@@ -44,5 +51,7 @@ def progress_bars(look: Look, state: RunState) -> RenderableType:
         bar = look.bar(1 if fit.done else fit.step / fit.about.max_steps, 24)
         loss = number(fit.steps[-1].loss if fit.steps else None)
         left = "done" if fit.done else f"at most {duration(fit.seconds_left)} left" if state.status in LIVE else ""
-        lines.append(Text.assemble(plain(f"{name:<14} "), (f"{bar:<24}", look.series[0]), f" {fit.step:>6,} loss {loss}  {left}"))
+        lines.append(
+            Text.assemble(plain(f"{name:<14} "), (f"{bar:<24}", look.series[0]), f" {fit.step:>6,} loss {loss}  {left}")
+        )
     return Group(*lines)

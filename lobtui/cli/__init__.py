@@ -3,6 +3,7 @@
 import difflib
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +15,7 @@ from lobtui.errors import LobtuiError, explain, unknown
 from lobtui.text import printable
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-COMMANDS = {
+COMMANDS: dict[str, Callable[..., None]] = {
     "open": workstation.open_workstation,
     "import": data.import_data,
     "data": data.list_days,
@@ -45,7 +46,9 @@ def _version(asked: bool) -> None:
 
 
 @app.callback(context_settings={"help_option_names": ["-h", "--help"]})
-def _main(version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False) -> None:
+def _main(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
+) -> None:
     """Is this edge real, and could I trade it? `lobtui [PATH...]` opens the workstation."""
 
 

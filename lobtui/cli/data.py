@@ -81,7 +81,9 @@ def _show_days(parts: list[Part], stored: list[Part], as_json: bool, new: set[st
 
 
 def query(
-    query: Annotated[str | None, Argument(help="SQL text, a file, or a saved query's name. None lists the names.")] = None,
+    query: Annotated[
+        str | None, Argument(help="SQL text, a file, or a saved query's name. None lists the names.")
+    ] = None,
     form: Annotated[Literal["table", "csv", "json", "parquet"], Option("--format", help="How to print it.")] = "table",
     path: Output = None,
     workspace: WorkspaceDir = None,

@@ -14,5 +14,9 @@ Detach = Annotated[bool, Option("--detach", help="Start the run and return at on
 RunName = Annotated[str, Argument(metavar="RUN", help="A run's id, its last few characters, or `last`.")]
 Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a key of the study.")]
 Data = Annotated[list[Path] | None, Option("--data", metavar="PATH", help="Import this, and use exactly it.")]
-Plugins = Annotated[list[Path] | None, Option("--plugin", metavar="FILE", help="Python file with your own models or features.")]
-Output = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write to a .csv, .json or .parquet file.")]
+Plugins = Annotated[
+    list[Path] | None, Option("--plugin", metavar="FILE", help="Python file with your own models or features.")
+]
+Output = Annotated[
+    Path | None, Option("--output", "-o", metavar="FILE", help="Write to a .csv, .json or .parquet file.")
+]

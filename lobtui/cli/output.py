@@ -64,7 +64,9 @@ def show_rows(reader: "pa.RecordBatchReader", form: str) -> None:
             break
     table, hidden = listings.result(look(), reader.schema.names, rows[:TABLE_ROWS], _console(piped_width=100_000).width)
     show(table, 100_000)
-    left_out = [f"rows after the first {TABLE_ROWS:,}"] * (len(rows) > TABLE_ROWS) + [counted(hidden, "column")] * bool(hidden)
+    left_out = [f"rows after the first {TABLE_ROWS:,}"] * (len(rows) > TABLE_ROWS) + [counted(hidden, "column")] * bool(
+        hidden
+    )
     if left_out:
         say(f"Not shown: {' and '.join(left_out)}. --format csv gives everything.")
 

@@ -48,7 +48,9 @@ def run(
     study: Annotated[str, Argument(help="A TOML file, or the name of a study.")] = "quickstart",
     data: Data = None,
     settings: Settings = None,
-    dev: Annotated[bool, Option("--dev", help="Evaluate on validation rows, and leave the test rows untouched.")] = False,
+    dev: Annotated[
+        bool, Option("--dev", help="Evaluate on validation rows, and leave the test rows untouched.")
+    ] = False,
     detach: Detach = False,
     as_json: Json = False,
     plugins: Plugins = None,
@@ -78,7 +80,11 @@ def stop(run: RunName = "last", workspace: WorkspaceDir = None) -> None:
 
 
 def resume(
-    run: RunName = "last", detach: Detach = False, as_json: Json = False, plugins: Plugins = None, workspace: WorkspaceDir = None
+    run: RunName = "last",
+    detach: Detach = False,
+    as_json: Json = False,
+    plugins: Plugins = None,
+    workspace: WorkspaceDir = None,
 ) -> None:
     """Go on with a stopped or crashed run, from its last checkpoint."""
     from lobtui.jobs import runs
@@ -90,7 +96,11 @@ def resume(
 
 
 def confirm(
-    run: RunName = "last", detach: Detach = False, as_json: Json = False, plugins: Plugins = None, workspace: WorkspaceDir = None
+    run: RunName = "last",
+    detach: Detach = False,
+    as_json: Json = False,
+    plugins: Plugins = None,
+    workspace: WorkspaceDir = None,
 ) -> None:
     """Score the test rows with a --dev run's models, without training again."""
     _watch(api.open(workspace, plugins or []).confirm(run, wait=False), detach, as_json)

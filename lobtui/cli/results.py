@@ -26,7 +26,9 @@ def runs(as_json: Json = False, workspace: WorkspaceDir = None) -> None:
 
 def report(
     run: RunName = "last",
-    html: Annotated[Path | None, Option("--html", "--output", "-o", metavar="FILE", help="Where the HTML goes.")] = None,
+    html: Annotated[
+        Path | None, Option("--html", "--output", "-o", metavar="FILE", help="Where the HTML goes.")
+    ] = None,
     as_json: Json = False,
     workspace: WorkspaceDir = None,
 ) -> None:
@@ -86,7 +88,9 @@ def predict(
 
 def export(
     what: Annotated[Literal["dataset", "features", "predictions", "trades", "model"], Argument(help="What to write.")],
-    path: Annotated[Path, Option("--output", "-o", metavar="PATH", help="A .parquet, .csv or .json file; for a model, a folder.")],
+    path: Annotated[
+        Path, Option("--output", "-o", metavar="PATH", help="A .parquet, .csv or .json file; for a model, a folder.")
+    ],
     run: Annotated[str | None, Argument(help="The run. Default: the last, or for `dataset` the whole store.")] = None,
     plugins: Plugins = None,
     workspace: WorkspaceDir = None,

@@ -35,7 +35,9 @@ def open_workstation(
 def replay(
     session: Annotated[str, Argument(help="A session's folder or id, `last`, or `example`.")],
     headless: Annotated[bool, Option("--headless", help="Print the session.")] = False,
-    verify: Annotated[bool, Option("--verify", help="Check the data's hashes, run it again, and say what differs.")] = False,
+    verify: Annotated[
+        bool, Option("--verify", help="Check the data's hashes, run it again, and say what differs.")
+    ] = False,
     plugins: Plugins = None,
     workspace: WorkspaceDir = None,
 ) -> None:

@@ -26,10 +26,8 @@ def resolve(workspace: Workspace, query: str) -> str:
     return query
 
 
-def save(workspace: Workspace, name: str, query: str) -> Path:
-    path = workspace.queries / f"{slug(name.removesuffix('.sql'))}.sql"
-    files.write_text(path, query.rstrip() + "\n")
-    return path
+def path_for(workspace: Workspace, name: str) -> Path:
+    return workspace.queries / f"{slug(name.removesuffix('.sql'))}.sql"
 
 
 def summary(path: Path) -> str:

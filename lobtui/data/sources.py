@@ -106,7 +106,7 @@ def _source(
 ) -> SourceFile:
     stem, _, suffix = name.rpartition(".")
     if suffix.lower() == "gz":
-        return SourceFile(stem, folder, lambda: gzip.open(path or stream()), size, named, simulated)  # noqa: SIM115
+        return SourceFile(stem, folder, lambda: gzip.open(path or stream()), size, named, simulated)
     if suffix.lower() == "zst":
         return SourceFile(stem, folder, lambda: _unzstd(stream()), size, named, simulated)
     return SourceFile(name, folder, stream, size, named, simulated, path)

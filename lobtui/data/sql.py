@@ -87,7 +87,7 @@ def mentions(query: str, views: Sequence[str]) -> bool:
     return not words.isdisjoint({*views, "show", "information_schema", "duckdb_views", "duckdb_columns"})
 
 
-def select(connection: duckdb.DuckDBPyConnection, query: str) -> duckdb.DuckDBPyConnection:
+def select(connection: duckdb.DuckDBPyConnection, query: str) -> duckdb.DuckDBPyRelation:
     """Run one SELECT. Anything else could write to the store's files."""
     with reporting(query):
         statements = connection.extract_statements(query)
@@ -96,7 +96,7 @@ def select(connection: duckdb.DuckDBPyConnection, query: str) -> duckdb.DuckDBPy
         if statements[0].type != duckdb.StatementType.SELECT:
             hint = " A PIVOT must list its values: ON side IN (1, -1)." if "pivot" in query.lower() else ""
             raise QueryError(f"Only SELECT statements are allowed, so that a query cannot change anything.{hint}")
-        return connection.execute(query)
+        return connection.sql(query)
 
 
 @contextmanager

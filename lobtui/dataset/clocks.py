@@ -1,6 +1,7 @@
 """Which rows of a day's book become samples."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -17,7 +18,7 @@ def segments(book: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """The unbroken stretches of a day, cut at halts and gaps."""
     breaks = book.select(((pl.col("halted") != pl.col("halted").shift()) | (_TS.diff() > GAP_NS)).arg_true())
     edges = [0, *breaks.to_series(), book.height]
-    for start, end in zip(edges, edges[1:], strict=False):
+    for start, end in pairwise(edges):
         if end > start and not book["halted"][start]:
             yield book.slice(start, end - start)
 

@@ -1,5 +1,6 @@
 """Columns from outside the feature groups: `features.sql`, and the values of `signal` models."""
 
+import datetime
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,25 +34,22 @@ def execute(connection: duckdb.DuckDBPyConnection, key: str, query: str) -> pa.R
         reader = sql.select(connection, query).to_arrow_reader(200_000)
     except InputError as error:
         raise InputError(f"{key}: {error}") from None
-    _check_columns(key, reader.schema)
+    check_columns(key, reader.schema)
     return reader
 
 
 def typed(rows: pa.Table | pa.RecordBatch) -> pl.DataFrame:
-    frame = pl.DataFrame(rows)
-    key = {name: name.lower() for name in frame.columns if name.lower() in KEY}
+    frame = pl.DataFrame(rows).rename(lambda name: name.lower() if name.lower() in KEY else name)
+    date = pl.col("date").str.to_date("%Y-%m-%d") if frame["date"].dtype == pl.String else pl.col("date").cast(pl.Date)
     try:
-        return frame.rename(key).select(
-            pl.col("symbol").cast(pl.String),
-            pl.col("date").str.to_date("%Y-%m-%d") if frame.rename(key)["date"].dtype == pl.String else pl.col("date").cast(pl.Date),
-            pl.col("seq").cast(pl.Int64),
-            pl.exclude(KEY).cast(pl.Float64),
+        return frame.select(
+            pl.col("symbol").cast(pl.String), date, pl.col("seq").cast(pl.Int64), pl.exclude(KEY).cast(pl.Float64)
         )
     except pl.exceptions.PolarsError as error:
         raise InputError(f"symbol, date and seq must be those of `book`: {str(error).splitlines()[0]}") from None
 
 
-def _check_columns(key: str, schema: pa.Schema) -> None:
+def check_columns(key: str, schema: pa.Schema) -> None:
     names = [name.lower() for name in schema.names]
     if not set(KEY) < set(names) or len(set(names)) < len(names):
         raise InputError(
@@ -72,19 +70,26 @@ class Extra:
     names: list[str]
 
     def at(self, part: Part, seq: np.ndarray) -> np.ndarray:
-        """For each sample, the values of the last row at or before it on its day."""
-        day = (pl.col("symbol") == part.symbol) & (pl.col("date") == pl.lit(part.date).str.to_date())
-        rows = pl.scan_parquet(self.path, glob=False).filter(day).sort("seq").collect()
-        if rows["seq"].is_duplicated().any():
-            twice = rows["seq"].filter(rows["seq"].is_duplicated())[0]
-            raise InputError(f"{self.key} gives several rows for {part.symbol} {part.date} seq {twice}.")
-        values = np.vstack([np.full(len(self.names), np.nan), rows[self.names].to_numpy()]).astype(np.float32)
-        return values[np.searchsorted(rows["seq"].to_numpy(), seq, side="right")]
+        return last_known(self.key, pl.scan_parquet(self.path, glob=False), part, seq)
+
+
+def last_known(key: str, values: pl.LazyFrame, part: Part, seq: np.ndarray) -> np.ndarray:
+    """For each sample, the values of the last row at or before it on its day."""
+    rows = values.filter(on_day(part.symbol, part.date)).sort("seq").collect()
+    if rows["seq"].is_duplicated().any():
+        twice = rows["seq"].filter(rows["seq"].is_duplicated())[0]
+        raise InputError(f"{key} gives several rows for {part.symbol} {part.date} seq {twice}.")
+    table = np.vstack([np.full(rows.width - len(KEY), np.nan), rows.drop(KEY).to_numpy()]).astype(np.float32)
+    return table[np.searchsorted(rows["seq"].to_numpy(), seq, side="right")]
+
+
+def on_day(symbol: str, date: str) -> pl.Expr:
+    return (pl.col("symbol") == symbol) & (pl.col("date") == datetime.date.fromisoformat(date))
 
 
 def gather(workspace: Workspace, books: Books, study: Study, signals: Path | None, scratch: Path) -> dict[str, Extra]:
     """Run the study's SQL, and read its signal files from `signals`, if that is given."""
-    extras = {}
+    extras: dict[str, Extra] = {}
     for key, query in queries(study).items():
         # One thread, as in the leak check: with more, ties and rounding differ from run to run.
         with sql.connect(workspace, books, threads=1) as connection, sql.reporting(query):
@@ -100,7 +105,7 @@ def gather(workspace: Workspace, books: Books, study: Study, signals: Path | Non
             named = [column for column in columns if column.lower() in (*KEY, "signal", "score", "prediction")]
             columns = named if len(named) == len(KEY) + 1 else columns
             schema = pa.schema(file.schema_arrow.field(column) for column in columns)
-            _check_columns(key, schema)
+            check_columns(key, schema)
             if len(columns) > len(KEY) + 1:
                 raise InputError(f"{key} has several columns of values. Name the one to trade `signal`.")
             reader = pa.RecordBatchReader.from_batches(schema, file.iter_batches(columns=columns))

@@ -58,7 +58,9 @@ def _ahead(mid: np.ndarray, horizon: int) -> Comparison:
 
 def _next_change(mid: np.ndarray, horizon: int) -> Comparison:
     changes = np.append(np.flatnonzero(np.diff(mid)) + 1, len(mid))
-    end = changes[np.minimum(np.searchsorted(changes, np.arange(len(mid)), side="right") + horizon - 1, len(changes) - 1)]
+    end = changes[
+        np.minimum(np.searchsorted(changes, np.arange(len(mid)), side="right") + horizon - 1, len(changes) - 1)
+    ]
     later = mid[np.minimum(end, len(mid) - 1)]
     return later, mid, np.where(later == mid, len(mid), end)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date, datetime, time
+from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -76,7 +77,7 @@ def periods(samples: Samples, split: Split) -> list[Fold]:
             between(low - validation, low),
             between(low, high),
         )
-        for low, high in zip(cuts, cuts[1:], strict=False)
+        for low, high in pairwise(cuts)
     ]
 
 

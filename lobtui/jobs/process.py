@@ -54,12 +54,10 @@ def stop(run: Run) -> None:
 
 
 def follow(run: Run, show: Callable[[RunState], None] = lambda state: None) -> RunState:
-    """Wait for the run to end, showing its state as it changes."""
-    follower, shown = Follower(run), None
+    """Wait for the run to end, showing its state meanwhile."""
+    follower = Follower(run)
     while True:
-        state = follower.poll()
-        if state is not shown:
-            show(shown := state)
+        show(state := follower.poll())
         if state.status not in LIVE:
             return state
         time.sleep(0.05)

@@ -45,8 +45,8 @@ def _signal_files(workspace: Workspace, study: Study, settings: Sequence[str]) -
             path = (Path(model.file).expanduser() if typed else workspace.root / model.file).resolve()
             if not typed and not path.is_relative_to(workspace.root):
                 raise InputError(
-                    f"models.{name}.file lies outside the workspace, where a study may not reach by itself. Move it in, "
-                    f"or name it with --set models.{name}.file=PATH."
+                    f"models.{name}.file lies outside the workspace, where a study may not reach by itself. "
+                    f"Move it in, or name it with --set models.{name}.file=PATH."
                 )
             if not path.is_file():
                 raise InputError(f"models.{name}.file: {path} does not exist.")
@@ -108,7 +108,9 @@ def repeat(
 def confirm(workspace: Workspace, session: Session, parent: Run, plugins: Sequence[Path] = ()) -> Run:
     """Score the test rows with the models of a `--dev` run."""
     if not parent.request().dev:
-        raise InputError(f"Run {parent.id} has already been scored on its test rows. Confirm is for runs made with --dev.")
+        raise InputError(
+            f"Run {parent.id} has already been scored on its test rows. Confirm is for runs made with --dev."
+        )
     return repeat(workspace, session, parent, plugins=plugins, dev=False)
 
 

@@ -47,7 +47,7 @@ def classification(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, A
 def regression(targets: np.ndarray, forecasts: np.ndarray) -> dict[str, Any]:
     """R² is out of sample: against a forecast of no change, not against the mean of the rows scored."""
     errors = forecasts - targets
-    squared, reference = (np.mean(values**2, axis=0, dtype=np.float64) for values in (errors, targets))
+    squared, reference = (np.square(values, dtype=np.float64).mean(axis=0) for values in (errors, targets))
     by_horizon = [float(1 - mse / base) if base else None for mse, base in zip(squared, reference, strict=True)]
     return {
         "mse": float(squared.mean()),

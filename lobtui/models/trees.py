@@ -35,7 +35,9 @@ class Forest(Model[models.Forest]):
         for tree in (estimator.tree_ for estimator in forest.estimators_):
             value = np.zeros((tree.node_count, task.inputs.outputs))
             value[:, forest.classes_ if classify else slice(None)] = tree.value.reshape(tree.node_count, -1)
-            trees.append((tree.feature, tree.threshold, tree.children_left, tree.children_right, value / settings.trees))
+            trees.append(
+                (tree.feature, tree.threshold, tree.children_left, tree.children_right, value / settings.trees)
+            )
         return _joined(trees, np.zeros(task.inputs.outputs))
 
     def predict(self, state: State, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
@@ -47,7 +49,7 @@ class Boosting(Model[models.Boosting]):
         settings, outputs = self.settings, task.inputs.outputs
         x, y = task.table(task.train, settings.lags, settings.max_rows)
         held_x, held_y = task.table(task.validation, settings.lags, settings.max_rows)
-        # The validation rows are given, because scikit-learn's own would be drawn at random from among the training rows.
+        # Left to itself, scikit-learn would draw its validation rows at random from among the training rows.
         options = {"max_iter": settings.trees, "max_depth": settings.depth, "learning_rate": settings.rate}
         options |= {"early_stopping": True, "random_state": task.seed}
         fits: list[tuple[Any, np.ndarray]] = []
@@ -87,7 +89,9 @@ def _joined(trees: list[Tree], base: np.ndarray) -> State:
 def _summed(state: State, inputs: Inputs, rows: np.ndarray, lags: int) -> np.ndarray:
     nodes = [state[name] for name in ("roots", "links", "threshold", "value")]
     try:
-        return np.concatenate([(_walk(x, *nodes) + state["base"]).astype(np.float32) for x in inputs.lagged(rows, lags)])
+        return np.concatenate(
+            [(_walk(x, *nodes) + state["base"]).astype(np.float32) for x in inputs.lagged(rows, lags)]
+        )
     except IndexError:
         raise InputError("The stored trees are damaged.") from None
 

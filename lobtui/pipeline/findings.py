@@ -66,7 +66,9 @@ class Findings:
     @cached_property
     def backtests(self) -> dict[str, dict[str, Json]]:
         ladders = self.traded.ladders if self.traded else {}
-        return {name: {rung: portfolio.metrics() for rung, portfolio in rungs.items()} for name, rungs in ladders.items()}
+        return {
+            name: {rung: portfolio.metrics() for rung, portfolio in rungs.items()} for name, rungs in ladders.items()
+        }
 
     @cached_property
     def _groupings(self) -> dict[str, groupings.Grouping]:

@@ -42,7 +42,9 @@ def joined(pieces: list[Predicted]) -> Predicted:
     if len(pieces) == 1:
         return pieces[0]
     order = np.argsort(np.concatenate([piece.rows for piece in pieces]))
-    columns = (np.concatenate([getattr(piece, name) for piece in pieces])[order] for name in ("rows", "fold", "targets"))
+    columns = (
+        np.concatenate([getattr(piece, name) for piece in pieces])[order] for name in ("rows", "fold", "targets")
+    )
     members = {name: np.concatenate([p.members[name] for p in pieces], axis=1)[:, order] for name in pieces[0].members}
     return Predicted(next(columns), next(columns), next(columns), members)
 

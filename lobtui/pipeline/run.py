@@ -32,7 +32,9 @@ def execute(context: Context) -> dict[str, Any]:
         with _dataset(context) as dataset:
             results |= _research(context, dataset)
     except LeakError as error:
-        run.save_results(results | {"status": "failed", "verdict": {"model": None, "grade": "leak", "reasons": [str(error)]}})
+        run.save_results(
+            results | {"status": "failed", "verdict": {"model": None, "grade": "leak", "reasons": [str(error)]}}
+        )
         raise
     run.save_results(results)
     return results
@@ -60,7 +62,9 @@ def _research(context: Context, dataset: Dataset) -> dict[str, Any]:
     counts = Prepared(dataset.row_counts(), dataset.label_counts(context.dev))
     run.log(counts)
     if dataset.samples.recipe.normalised:
-        context.remark("FI-2010 has no times or real prices: its own rows and labels are used, and there is no backtest.")
+        context.remark(
+            "FI-2010 has no times or real prices: its own rows and labels are used, and there is no backtest."
+        )
     trader = Trader(context, dataset) if study.backtest.enabled and not dataset.samples.recipe.normalised else None
     learners = [name for name, model in study.kept_models.items() if not model.baseline]
     readers = [name for name, model in study.kept_models.items() if isinstance(model, models.Network | models.Tabular)]
@@ -112,7 +116,9 @@ def _research(context: Context, dataset: Dataset) -> dict[str, Any]:
             "classes": dataset.outcomes.classes,
             "timezone": books.parts[0].timezone,
             "features": dataset.samples.groups,
-            "models": {n: findings.model_details(n) | {"importance": importances.get(n, {})} for n in study.kept_models},
+            "models": {
+                n: findings.model_details(n) | {"importance": importances.get(n, {})} for n in study.kept_models
+            },
         },
     }
 

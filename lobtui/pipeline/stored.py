@@ -1,7 +1,7 @@
 """Fitted scalers and models as safetensors files. Loading one runs no code."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -107,4 +107,4 @@ def own_inputs(inputs: Inputs, samples: Samples, name: str) -> Inputs:
     """A signal's values are shown to that model alone."""
     if name not in samples.signals:
         return inputs
-    return Inputs(**vars(inputs) | {"series": {**inputs.series, "signal": samples.signals[name]}})
+    return replace(inputs, series={**inputs.series, "signal": samples.signals[name]})

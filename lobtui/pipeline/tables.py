@@ -21,7 +21,10 @@ _FILL_COLUMNS |= {"position": engine.HELD, "pnl": engine.PNL}
 def _write(run: Run, name: str, frames: Iterable[pl.DataFrame]) -> None:
     tables = (frame.select(pl.lit(run.id).alias("run"), pl.all()).to_arrow() for frame in frames)
     first = next(tables)
-    with files.replacing(run.table(name)) as scratch, pq.ParquetWriter(scratch, first.schema, compression="zstd") as writer:
+    with (
+        files.replacing(run.table(name)) as scratch,
+        pq.ParquetWriter(scratch, first.schema, compression="zstd") as writer,
+    ):
         writer.write_table(first)
         for table in tables:
             writer.write_table(table)
@@ -50,7 +53,11 @@ def write_predictions(run: Run, dataset: Dataset, splits: dict[str, Predicted]) 
                 move_bps=pl.Series(dataset.outcomes.moves[predicted.rows, -1], nan_to_null=True),
             )
             for name, outputs in predicted.outputs.items():
-                leading = {"model": pl.lit(name), "split": pl.lit(split), "fold": pl.Series(predicted.fold, dtype=pl.Int32)}
+                leading: dict[str, pl.Expr | pl.Series] = {
+                    "model": pl.lit(name),
+                    "split": pl.lit(split),
+                    "fold": pl.Series(predicted.fold, dtype=pl.Int32),
+                }
                 yield shared.select(**leading).hstack(shared).with_columns(**output_columns(outputs, classes))
 
     _write(run, "predictions", frames())

@@ -45,7 +45,9 @@ class Trader:
             )
         self._rungs = terms.ladder(self._settings, instruments.pop())
         if "net" not in self._rungs:
-            context.remark("The ladder stops at spread: futures need backtest.multiplier and backtest.fee_per_contract.")
+            context.remark(
+                "The ladder stops at spread: futures need backtest.multiplier and backtest.fee_per_contract."
+            )
         self._net = list(self._rungs.values())[-1]
         self._shorts = self._settings.shorts and self._settings.strategy != "all_in"
         self._thresholded = self._settings.strategy in ("threshold", "expected_move")
@@ -60,10 +62,14 @@ class Trader:
         for name in validation.outputs if self._thresholded else ():
             strength = self._strength(validation, name)
             trials[name] = {
-                choice: Portfolio(self._beyond(decisions, strength, *choice), self._net, settings.capital, decisions.symbols)
+                choice: Portfolio(
+                    self._beyond(decisions, strength, *choice), self._net, settings.capital, decisions.symbols
+                )
                 for choice in strategies.candidates(strength, settings.threshold, settings.hold_ms)
             }
-        self._run("tuning thresholds", decisions, [p for tried in trials.values() if len(tried) > 1 for p in tried.values()])
+        self._run(
+            "tuning thresholds", decisions, [p for tried in trials.values() if len(tried) > 1 for p in tried.values()]
+        )
         self._tunings.append({name: max(tried, key=lambda c: tried[c].total_return) for name, tried in trials.items()})
 
     def trade(self, scored: Predicted) -> Traded:
@@ -74,7 +80,9 @@ class Trader:
 
         def ladder(positions: Targets, alter: Callable[[terms.Terms], terms.Terms] = lambda t: t) -> dict[str, Tracked]:
             common = (settings.capital, decisions.symbols, settings.risk_free, points)
-            return {rung: Tracked(positions, alter(t), *common, in_full=t is self._net) for rung, t in self._rungs.items()}
+            return {
+                rung: Tracked(positions, alter(t), *common, in_full=t is self._net) for rung, t in self._rungs.items()
+            }
 
         ladders = {name: ladder(positions) for name, positions in targets.items()}
         samples = self._dataset.samples

@@ -1,8 +1,12 @@
 """Where a session and its runs keep their files, and finding them by name."""
 
+import glob
+import os
 import secrets
 import time
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -161,15 +165,25 @@ class Session:
         return run
 
     def runs(self) -> list[Run]:
-        return _runs_under(self.folder, "runs/*/events.jsonl")
-
-
-def _runs_under(folder: Path, pattern: str) -> list[Run]:
-    return sorted((Run(path.parent) for path in folder.glob(pattern)), key=lambda run: run.id)
+        return [Run(path.parent) for path in sorted(self.folder.glob("runs/*/events.jsonl"))]
 
 
 def all_runs(workspace: Workspace) -> list[Run]:
-    return _runs_under(workspace.sessions, "*/runs/*/events.jsonl")
+    return sorted(log_sizes(workspace), key=lambda run: run.id)
+
+
+def log_sizes(workspace: Workspace) -> dict[Run, int]:
+    """Every run, with the size of its log. A screen asks often, so this keeps clear of pathlib's slow glob."""
+    sizes = {}
+    for folder in glob.glob("*/runs/*", root_dir=workspace.sessions):  # noqa: PTH207
+        with suppress(OSError):
+            sizes[_run_at(workspace.sessions, folder)] = os.stat(f"{workspace.sessions}/{folder}/events.jsonl").st_size  # noqa: PTH116
+    return sizes
+
+
+@cache
+def _run_at(sessions: Path, folder: str) -> Run:
+    return Run(sessions / folder)
 
 
 def glances(runs: list[Run]) -> list[tuple[Run, RunState]]:

@@ -43,7 +43,9 @@ def moments(session: Session) -> list[Moment]:
 def _advanced(scene: Scene, moment: Moment, visits: bool) -> Scene:
     event = moment.entry.event
     if moment.run:
-        scene = replace(scene, runs=scene.runs | {moment.run: apply(scene.runs.get(moment.run, RunState()), moment.entry)})
+        scene = replace(
+            scene, runs=scene.runs | {moment.run: apply(scene.runs.get(moment.run, RunState()), moment.entry)}
+        )
         if visits:
             return scene
         # A headless session visited no screens, so the replay follows its run.

@@ -12,6 +12,7 @@ from lobtui.study.section import Names, Section
 
 FORMAT = 1
 REFERENCE_STRATEGIES = ("oracle", "buy_and_hold", "ceiling", "horizon_ceiling")
+CRYPTO_FEE_BPS = 10.0
 MAX_BATCH_ROWS = 2**24  # window × batch × seeds
 
 # Each group is a function of this name in this module of lobtui.dataset.features.
@@ -205,6 +206,11 @@ class Backtest(Section):
     """The yearly rate that Sharpe and Sortino ratios subtract, such as 0.04."""
     stale_mid: bool = False
     """Also show the published convention, which trades at the previous sample's mid. It looks ahead."""
+
+    def taker_fees(self, instrument: str) -> tuple[float, float]:
+        """In basis points of value, and in currency on each unit."""
+        bps = CRYPTO_FEE_BPS * (instrument == "crypto") if self.fee_bps is None else self.fee_bps
+        return bps, float({"shares": self.fee_per_share, "futures": self.fee_per_contract}.get(instrument) or 0)
 
 
 class Study(Section):

@@ -65,6 +65,14 @@ def dump(study: Study) -> str:
     return tomli_w.dumps(study.model_dump(exclude_none=True), multiline_strings=True)
 
 
+def dump_changes(study: Study) -> str:
+    """Only what differs from the defaults."""
+    tables = study.model_dump(exclude_defaults=True)
+    for name, model in study.models.items():
+        tables["models"][name] = ({} if name == model.kind else {"kind": model.kind}) | tables["models"][name]
+    return tomli_w.dumps(tables, multiline_strings=True)
+
+
 def flatten(study: Study) -> dict[str, Any]:
     """Every key that `--set` takes, with its value."""
 
@@ -75,9 +83,24 @@ def flatten(study: Study) -> dict[str, Any]:
     return dict(leaves(study.model_dump(mode="json"), ""))
 
 
-def differences(base: Study, other: Study) -> dict[str, tuple[Any, Any]]:
+def settings_between(base: Study, other: Study) -> list[str]:
+    """What to `--set` on one study to get the other."""
+    kept = {
+        name for name, model in other.models.items() if name in base.models and base.models[name].kind == model.kind
+    }
     before, after = flatten(base), flatten(other)
-    return {key: (before.get(key), after.get(key)) for key in before | after if before.get(key) != after.get(key)}
+    settings = [f"models.{name}=" for name in base.models if name not in kept]
+    for key in before | after:
+        section, _, rest = key.partition(".")
+        name, _, leaf = rest.partition(".")
+        if section == "models" and name not in kept:
+            field = type(other.models[name]).model_fields.get(leaf) if key in after else None
+            changed = key in after and (field is None or leaf == "kind" or after[key] != field.default)
+        else:
+            changed = before.get(key) != after.get(key)
+        if changed:
+            settings.append(f"{key}={as_setting(after.get(key))}")
+    return settings
 
 
 def as_setting(value: Any) -> str:

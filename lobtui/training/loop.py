@@ -38,7 +38,14 @@ class Watch:
 
 class Trainer:
     def __init__(
-        self, network: Population, settings: models.Network, train: Train, task: Task, scored: int, path: Path, watch: Watch
+        self,
+        network: Population,
+        settings: models.Network,
+        train: Train,
+        task: Task,
+        scored: int,
+        path: Path,
+        watch: Watch,
     ) -> None:
         self._network, self._train, self._path, self._watch = network, train, path, watch
         self._rate, self._classify = settings.rate or train.rate, task.inputs.classify
@@ -112,7 +119,9 @@ class Trainer:
 
     def _validate(self, step: int) -> tuple[float, float]:
         going = self._going()
-        loss, accuracy = (rows.mean(dim=1).cpu() for rows in self._objective(self._scorer(self._network), self._targets))
+        loss, accuracy = (
+            rows.mean(dim=1).cpu() for rows in self._objective(self._scorer(self._network), self._targets)
+        )
         self._network.train()
         self._check(float(loss[going].mean()), step)
         for member in going:

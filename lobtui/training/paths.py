@@ -11,7 +11,8 @@ from lobtui import resources
 from lobtui.errors import InputError, LobtuiError
 from lobtui.study import models
 
-# `auto` takes a GPU path only once tests/training/test_gpu.py has passed on a real GPU. Add "graphed" and "triton" then.
+# The GPU paths, of "graphed" and "triton", that have passed tests/training/test_gpu.py on a real GPU. `auto` takes
+# no other.
 PROVEN_ON_GPU: frozenset[str] = frozenset()
 TRITON_MAX_WIDTH = 64  # the weights of a wider layer do not fit on chip
 FUSED_MAX_HIDDEN = 256  # beyond this the weights leave the cache, and PyTorch's blocked products win

@@ -1,6 +1,7 @@
 """One training step: loss, gradients and a fused update, with nothing that waits for the device."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -64,12 +65,18 @@ class Optimiser:
                 [tensor for tensor, own in zip(tensors, self._penalties, strict=True) if own == penalty]
                 for tensors in (self.parameters, gradients, self._first, self._second, self._steps)
             )
-            common = {"fused": True, "lr": rate, "weight_decay": penalty, "maximize": False}
+            common: dict[str, Any] = {"fused": True, "lr": rate, "weight_decay": penalty, "maximize": False}
             if self._train.optimiser == "adam":
-                settings = {"amsgrad": False, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "capturable": self._on_cuda}
+                settings: dict[str, Any] = {
+                    "amsgrad": False,
+                    "beta1": 0.9,
+                    "beta2": 0.999,
+                    "eps": 1e-8,
+                    "capturable": self._on_cuda,
+                }
                 adam(weights, grads, first, second, [], steps, **common, **settings)
             else:
-                sgd(weights, grads, first, momentum=MOMENTUM, dampening=0, nesterov=False, **common)
+                sgd(weights, grads, [*first], momentum=MOMENTUM, dampening=0, nesterov=False, **common)
 
 
 class Stepper:

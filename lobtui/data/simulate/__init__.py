@@ -75,7 +75,7 @@ def write_days(folder: Path, market: Market, symbols: list[str], start: date, da
     span = f"{OPEN_SECONDS * 1000}_{round((OPEN_SECONDS + market.minutes * 60) * 1000)}"
     plan = [
         (symbol_index, day_index, [f"{symbol}_{day}_{span}_{role}_{market.levels}.csv" for role in _ROLES])
-        for day_index, day in enumerate(np.busday_offset(start, np.arange(days), roll="forward"))
+        for day_index, day in enumerate(np.busday_offset([start], np.arange(days), roll="forward"))
         for symbol_index, symbol in enumerate(symbols)
     ]
     _mark(folder, market, [name for _, _, names in plan for name in names])

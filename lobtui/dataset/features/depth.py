@@ -35,7 +35,7 @@ def size_ratios(book: Context) -> Columns:
 
 def depth(book: Context) -> Columns:
     """Log size summed to 1, 3 and all levels, and its balance."""
-    columns = {}
+    columns: Columns = {}
     for reach in sorted({1, min(3, book.levels), book.levels}):
         bid, ask = (pl.sum_horizontal(book.size(side, j) for j in book.top(reach)) for side in _SIDES)
         columns |= {f"log_bid_depth_{reach}": bid.log1p(), f"log_ask_depth_{reach}": ask.log1p()}
@@ -45,7 +45,7 @@ def depth(book: Context) -> Columns:
 
 def value(book: Context) -> Columns:
     """Log value on offer at the best level and at all levels, and its balance."""
-    columns = {}
+    columns: Columns = {}
     for reach in sorted({1, book.levels}):
         bid, ask = (
             pl.sum_horizontal(book.price(side, j) * book.size(side, j) for j in book.top(reach)) for side in _SIDES

@@ -35,7 +35,9 @@ class DeepLob(nn.Module):
             )
         narrow, wide = settings.channels, 2 * settings.channels
         self.blocks = nn.Sequential(
-            _block(1, narrow, 2, 2), _block(narrow, narrow, 2, 2, tanh=True), _block(narrow, narrow, shape.features // 4, 1)
+            _block(1, narrow, 2, 2),
+            _block(narrow, narrow, 2, 2, tanh=True),
+            _block(narrow, narrow, shape.features // 4, 1),
         )
         self.branches = nn.ModuleList(
             nn.Sequential(_convolution(narrow, wide, (1, 1)), _convolution(wide, wide, (steps, 1), pad=steps // 2))

@@ -110,7 +110,7 @@ def _first_weights(settings: models.Lstm, shape: Shape) -> dict[str, Tensor]:
     def glorot(rows: int, columns: int) -> Tensor:
         return nn.init.xavier_uniform_(torch.empty(rows, columns))
 
-    hidden, weights = settings.hidden, {}
+    hidden, weights = settings.hidden, dict[str, Tensor]()
     if settings.batch_norm:
         weights |= {"norm_weight": torch.ones(shape.features), "norm_bias": torch.zeros(shape.features)}
     for layer in range(1, settings.layers + 1):

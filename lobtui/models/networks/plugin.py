@@ -11,7 +11,9 @@ from lobtui.study import models
 
 def build(settings: models.Plugin, shape: Shape) -> nn.Module:
     if settings.network not in plugins.NETWORKS:
-        raise InputError(f"No plugin has registered the network {settings.network!r}. Pass its file with --plugin FILE.")
+        raise InputError(
+            f"No plugin has registered the network {settings.network!r}. Pass its file with --plugin FILE."
+        )
     try:
         module: nn.Module = plugins.NETWORKS[settings.network](
             shape.features, shape.window, shape.outputs, **settings.options

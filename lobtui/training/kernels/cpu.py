@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,7 @@ class _Records:
         if not fitting and _spare:
             _spare.pop(0)
         block = _spare.pop(min(fitting, key=lambda i: len(_spare[i]))) if fitting else _aligned(edges[-1])
-        self.arrays = [block[start:end] for start, end in zip(edges, edges[1:], strict=False)]
+        self.arrays = [block[start:end] for start, end in pairwise(edges)]
         weakref.finalize(self, _spare.append, block)
 
 

@@ -59,7 +59,19 @@ def forward(
                 for j in range(0, hidden, LANES):
                     panel = (member * hidden + j) * 4 * width
                     for r in range(now, now + rows, BLOCK_ROWS):
-                        _wide(depth, z, r * width, width, 1, weights, panel, PANEL, gates, (r * hidden + j) * 4, hidden * 4)
+                        _wide(
+                            depth,
+                            z,
+                            r * width,
+                            width,
+                            1,
+                            weights,
+                            panel,
+                            PANEL,
+                            gates,
+                            (r * hidden + j) * 4,
+                            hidden * 4,
+                        )
                 for r in range(rows):
                     for j in range(0, hidden, LANES):
                         at = ((now + r) * hidden + j) * 4

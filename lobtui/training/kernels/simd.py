@@ -119,7 +119,9 @@ def flushed(typing: Any, x: Any) -> Any:
     """Zero in place of values that are about to become denormal, which some processors handle very slowly."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        below, above = (builder.fcmp_ordered(sign, args[0], _constant(limit)) for sign, limit in (("<", 1e-24), (">", -1e-24)))
+        below, above = (
+            builder.fcmp_ordered(sign, args[0], _constant(limit)) for sign, limit in (("<", 1e-24), (">", -1e-24))
+        )
         return builder.select(builder.and_(below, above), _constant(0), args[0])
 
     return Vector(Vector), generate

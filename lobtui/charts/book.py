@@ -1,0 +1,200 @@
+"""One instant of a book: its ladder and tape, and the depth and mid that led up to it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.layout import Layout
+from rich.text import Text
+
+from lobtui.charts import axes
+from lobtui.charts.look import Look, compact, plain
+from lobtui.charts.plot import Plot, Series
+from lobtui.data.columns import EXECUTIONS, levels_in
+
+_SIDE_WIDTH = 30
+
+
+@dataclass(frozen=True, eq=False)
+class BookDay:
+    rows: pl.DataFrame
+    timezone: str
+
+    @cached_property
+    def ts(self) -> np.ndarray:
+        return self.rows["ts"].cast(pl.Int64).to_numpy()
+
+    @cached_property
+    def executions(self) -> np.ndarray:
+        return self.rows["type"].is_in(EXECUTIONS).arg_true().to_numpy()
+
+    @cached_property
+    def levels(self) -> range:
+        return range(1, levels_in(self.rows.columns) + 1)
+
+    @cached_property
+    def tick(self) -> float:
+        prices = np.unique(self.depth(np.linspace(0, len(self.ts) - 1, 500).astype(int), "px"))
+        steps = np.diff(prices[np.isfinite(prices)])
+        return float(f"{steps.min():.6g}") if len(steps) else 0.01
+
+    def price(self, value: float) -> str:
+        return f"{value:.{min(len(np.format_float_positional(self.tick, trim='-').partition('.')[2]), 10)}f}"
+
+    def depth(self, rows: np.ndarray, kind: str) -> np.ndarray:
+        """Side (ask, bid) × level × row."""
+        columns = [f"{side}_{kind}_{level}" for side in ("ask", "bid") for level in self.levels]
+        values = self.rows[rows][columns].to_numpy().T if columns else np.empty(0)
+        return values.reshape(2, len(self.levels), len(rows))
+
+    def row_at(self, ts_ns: int) -> int:
+        return max(int(np.searchsorted(self.ts, ts_ns, side="right")) - 1, 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Overlay:
+    """One model's predictions and fills on the day, by `seq`."""
+
+    model: str
+    predictions: pl.DataFrame
+    fills: pl.DataFrame
+
+
+@dataclass(frozen=True, eq=False)
+class Instant:
+    look: Look
+    day: BookDay
+    row: int
+    span_s: float
+    overlay: Overlay | None = None
+
+    @property
+    def start_ns(self) -> int:
+        return max(int(self.day.ts[self.row] - self.span_s * 1e9), int(self.day.ts[0]))
+
+    def __rich__(self) -> Layout:
+        side, main, whole = Layout(size=_SIDE_WIDTH), Layout(), Layout()
+        side.split_column(Layout(_Ladder(self), ratio=3), Layout(_Tape(self), ratio=2))
+        main.split_column(Layout(_HeatMap(self), ratio=1), Layout(self._mid(), ratio=1))
+        whole.split_row(side, Layout(Text(" "), size=1), main)
+        return whole
+
+    def _mid(self) -> Plot:
+        day, first, look = self.day, self.day.row_at(self.start_ns), self.look
+        series = [Series("", day.ts[first : self.row + 1] / 1e9, day.rows["mid"][first : self.row + 1].to_numpy())]
+        if self.overlay:
+            recent = pl.col("seq").is_between(first, self.row)
+            calls, fills = self.overlay.predictions.filter(recent), self.overlay.fills.filter(recent)
+            up, down = "^v" if look.glyphs == "ascii" else "▲▼"
+            called = pl.col("predicted").ne_missing("const")
+            for name, frame, mark, colour in (
+                ("buy", fills.filter(pl.col("quantity") > 0), "B", look.series[2]),
+                ("sell", fills.filter(pl.col("quantity") < 0), "S", look.series[1]),
+                ("gain", calls.filter(called, pl.col("score") > 0), up, look.good),
+                ("loss", calls.filter(called, pl.col("score") < 0), down, look.bad),
+            ):
+                seq = frame["seq"].to_numpy()
+                prices = frame["price"] if "price" in frame else day.rows["mid"][seq]
+                series.append(Series(name, day.ts[seq] / 1e9, prices.to_numpy(), "points", colour, mark))
+        return Plot(
+            look, "Mid", series, axes.clock(day.timezone), x_range=(self.start_ns / 1e9, day.ts[self.row] / 1e9)
+        )
+
+    def prediction(self) -> Text:
+        if not self.overlay:
+            return Text()
+        earlier = self.overlay.predictions.filter(pl.col("seq") <= self.row)
+        if earlier.is_empty():
+            return plain(f"{self.overlay.model}: no prediction yet; n goes to the first", self.look.muted)
+        last = earlier.row(-1, named=True)
+        outcome = f", and it was {last['label']}" if last["label"] else ""
+        said = last["predicted"] or f"{last['score']:+.2f} bp"
+        return self.look.signed(
+            last["score"], plain(f"{self.overlay.model} said {said} (score {last['score']:+.2f}){outcome}").plain
+        )
+
+
+@dataclass(frozen=True)
+class _Ladder:
+    at: Instant
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        day, look, rows = self.at.day, self.at.look, np.array([self.at.row])
+        count = max(((options.height or 12) - 2) // 2, 1)
+        prices, sizes = (day.depth(rows, kind)[:, :count, 0] for kind in ("px", "sz"))
+        largest = np.nanmax(sizes, initial=1e-12)
+
+        def level(side: int, k: int) -> Text:
+            name, colour = (("ask", look.bad), ("bid", look.good))[side]
+            if np.isnan(prices[side, k]):
+                return Text(f"{name} {'empty':>9}", look.muted)
+            bar = look.bar(sizes[side, k] / largest, 8)
+            return Text.assemble(
+                (name, colour),
+                f" {day.price(prices[side, k]):>9} {compact(sizes[side, k]):>7} ",
+                (bar, colour),
+                no_wrap=True,
+            )
+
+        now = day.rows.row(self.at.row, named=True)
+        yield Text(f"{'':<4}{'price':>9} {'size':>7}", look.muted)
+        yield from (level(0, k) for k in reversed(range(prices.shape[1])))
+        between = "no quotes" if now["spread"] is None else f"spread {day.price(now['spread'])}"
+        yield Text("    HALTED", look.warn) if now["halted"] else Text(f"    {between}", look.muted)
+        yield from (level(1, k) for k in range(prices.shape[1]))
+
+
+@dataclass(frozen=True)
+class _Tape:
+    at: Instant
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        day, look = self.at.day, self.at.look
+        rows = day.executions[: np.searchsorted(day.executions, self.at.row, side="right")][::-1][: options.height or 8]
+        yield Text.assemble(("Tape", "bold"), ("" if len(rows) else "  no trades yet", look.muted))
+        for row, (side, price, size) in zip(rows, day.rows[rows][["side", "price", "size"]].iter_rows(), strict=True):
+            word, colour = {-1: ("buy", look.good), 1: ("sell", look.bad)}.get(side, ("?", look.muted))
+            clock = axes.instant(int(day.ts[row]), day.timezone, "%H:%M:%S")[:8]
+            yield Text.assemble(
+                (clock, look.muted), (f" {word:<4}", colour), f" {price:>8.10g} {compact(size):>6}", no_wrap=True
+            )
+
+
+@dataclass(frozen=True)
+class _HeatMap:
+    at: Instant
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        day, look, height = self.at.day, self.at.look, max((options.height or 12) - 1, 1)
+        margin = len(day.price(day.rows["mid"][self.at.row] or 0)) + 1
+        times = self.at.start_ns + np.linspace(
+            0, day.ts[self.at.row] - self.at.start_ns, max(options.max_width - margin, 1)
+        ).astype(np.int64)
+        rows = np.clip(np.searchsorted(day.ts, times, side="right") - 1, 0, self.at.row)
+        prices, sizes = (day.depth(rows, kind)[:, : height // 2 + 1] for kind in ("px", "sz"))
+        yield Text.assemble(
+            ("Depth", "bold"), (f"  last {self.at.span_s:g} s; denser is larger", look.muted), no_wrap=True
+        )
+        if not np.isfinite(prices).any():
+            return
+        # As many ticks to a line as keep the best quotes, and a little beyond them, in view.
+        near = prices[:, :3] if np.isfinite(prices[:, :3]).any() else prices
+        low, high = np.nanmin(near), np.nanmax(near)
+        step = day.tick * np.ceil(((high - low) / day.tick + 1) / height - 1e-6)
+        top = high + (height - 1 - round((high - low) / step)) // 2 * step
+        grid = np.zeros((2, height, len(rows)))
+        lines = np.floor((top - prices) / step + 1e-6)
+        side, level, column = np.nonzero((lines >= 0) & (lines < height))
+        np.add.at(grid, (side, lines[side, level, column].astype(int), column), sizes[side, level, column])
+        shades = " .:*#" if look.glyphs == "ascii" else " ░▒▓█"
+        weight = np.ceil(
+            np.minimum(grid.sum(axis=0) / (np.quantile(grid[grid > 0], 0.95) if grid.any() else 1), 1) * 4
+        ).astype(int)
+        for k in range(height):
+            line = Text.assemble((f"{day.price(top - k * step):>{margin - 1}} ", look.muted), no_wrap=True)
+            asks = grid[0, k] > grid[1, k]
+            for run in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(asks)) + 1):
+                line.append("".join(shades[w] for w in weight[k, run]), look.bad if asks[run[0]] else look.good)
+            yield line

@@ -1,0 +1,356 @@
+"""The shell: the tabs, the status line, the selected run, and one timer that pulls a snapshot."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from textual.actions import SkipAction
+from textual.app import App, ComposeResult, SystemCommand
+from textual.binding import Binding
+from textual.containers import Container
+from textual.screen import ModalScreen, Screen
+from textual.widgets import Footer
+from textual.worker import get_current_worker
+
+from lobtui import plugins, resources
+from lobtui.charts.look import GLYPHS, Look, plain
+from lobtui.errors import InputError, Stopped, explain
+from lobtui.events.fold import LIVE, RunState
+from lobtui.events.types import Event, Noted, Visited
+from lobtui.sessions.folders import Run
+from lobtui.text import counted, printable
+from lobtui.tui import bars, help, panes, preferences, themes
+from lobtui.tui.panes.base import Pane
+from lobtui.tui.sitting import Replay, Sitting
+from lobtui.tui.widgets.dialogs import Ask, Viewer
+
+if TYPE_CHECKING:
+    from lobtui.data.options import ImportOptions
+    from lobtui.data.store import Books
+    from lobtui.tui.draft import Draft
+
+TICK_S, SCAN_S = 0.25, 2.0
+RESULTS_AFTER_S = 2.0  # how long a finished curve stays before the results take its place
+_REPLAY_ACTIONS = ("pause", "step", "seek", "speed")
+
+
+class Workstation(App[None]):
+    TITLE = "lobtui"
+    CSS_PATH = "app.tcss"
+    ALLOW_SELECT = False
+    BINDINGS = [
+        *(
+            Binding(str(digit), f"go('{name}')", panes.title(name), show=False)
+            for digit, name in enumerate(panes.PANES)
+        ),
+        Binding("ctrl+r", "launch", "Launch", priority=True),
+        Binding("ctrl+n", "note", "Add a note to the session", show=False),
+        Binding("question_mark,f1", "help", "Help"),
+        Binding("ctrl+q", "quit", "Quit; runs go on", show=False, priority=True),
+        Binding("space", "pause", "Pause or play", show=False, priority=True),
+        Binding("left_square_bracket", "step(-1)", "One event back", show=False, priority=True),
+        Binding("right_square_bracket", "step(1)", "One event on", show=False, priority=True),
+        Binding("left_curly_bracket", "seek(-0.1)", "Seek back", show=False, priority=True),
+        Binding("right_curly_bracket", "seek(0.1)", "Seek on", show=False, priority=True),
+        Binding("plus,equals_sign", "speed(1)", "Faster", show=False, priority=True),
+        Binding("minus", "speed(-1)", "Slower", show=False, priority=True),
+    ]
+
+    def __init__(self, sitting: Sitting, first: str | None = None) -> None:
+        super().__init__()
+        self.sitting, self.live, self._first = sitting, not isinstance(sitting, Replay), first
+        self.animation_level = "none"
+        self.look = Look()
+        self.pane: Pane | None = None
+        self.selected: Run | None = None
+        self.state: RunState | None = None
+        self.model: str | None = None  # the model or strategy in view
+        self._scanned = self._ticked = 0.0
+        self._followed: tuple[str | None, str | None] = (None, None)
+        self._can_record = True
+
+    def compose(self) -> ComposeResult:
+        yield bars.Tabs()
+        yield Container(id="panes")
+        yield bars.Status()
+        yield Footer(show_command_palette=False, compact=True)
+
+    async def on_mount(self) -> None:
+        self._main = self.screen
+        self.register_theme(themes.DARK)
+        self.register_theme(themes.LIGHT)
+        theme, glyphs = preferences.load(self.sitting.workspace)
+        self.theme = theme if theme in self.available_themes else themes.DARK.name
+        self._restyle(glyphs or self.look.glyphs)
+        self.theme_changed_signal.subscribe(self, lambda _: self._restyle(self.look.glyphs))
+        await self._show(self._first or "home")
+        self.call_after_refresh(self._begin)
+
+    def _begin(self) -> None:
+        """After the first paint, so that a large workspace does not delay it."""
+
+        async def arrive() -> None:
+            runs = self.sitting.runs()
+            going = [run for run, state in runs if state.status in LIVE]
+            if runs and self.selected is None and self.live:
+                self.select((going or [runs[-1][0]])[-1])
+                if going and self.pane and self.pane.id == "home":
+                    await self.action_go("train")
+
+        self._ticked = time.monotonic()
+        self._scan(arrive)
+        self.set_interval(TICK_S, self.tick)
+
+    def _scan(self, then: Callable[[], Any] | None = None) -> None:
+        def scan() -> None:
+            self.sitting.scan()
+            if then:
+                self.call_from_thread(then)
+
+        self._scanned = time.monotonic()
+        self.run_worker(scan, group="scan", thread=True, exit_on_error=False)
+
+    async def tick(self) -> None:
+        now, before = time.monotonic(), self.state
+        if isinstance(self.sitting, Replay):
+            self.sitting.advance(now - self._ticked)
+            await self._follow(self.sitting)
+        elif now - self._scanned > SCAN_S:
+            self._scan()
+        self._ticked = now
+        self._poll()
+        if self.live and before and self.state and before.status in LIVE and self.state.status not in LIVE:
+            self._scan()
+            self.set_timer(RESULTS_AFTER_S, partial(self._show_results, self.selected))
+
+    def _poll(self) -> None:
+        try:
+            self.state = self.sitting.state(self.selected) if self.selected else None
+        except (InputError, OSError) as error:
+            self.state = RunState(status="failed", message=explain(error)[0])
+        for status in self._main.query(bars.Status):
+            status.sync()
+            if self.pane:
+                self.pane.sync()
+
+    async def _show_results(self, run: Run | None) -> None:
+        watching = self.pane and self.pane.id == "train" and self.screen is self._main
+        if watching and run == self.selected and self.state and self.state.status == "finished":
+            await self.action_go("evaluate")
+
+    async def _follow(self, replay: Replay) -> None:
+        """Go where the recorded sitting went, when it went there. In between, the viewer may look around."""
+        scene = replay.player.scene
+        run = next((run for run in scene.runs if run.id == scene.run), None)
+        if (scene.screen, run and run.id) != self._followed:
+            self._followed = (scene.screen, run.id if run else None)
+            self.select(run)
+            if run:
+                self.guarded(self.open_study)(str(run.study_file))
+            await self._show(scene.screen if scene.screen in panes.PANES else "home")
+
+    # Screens and selection.
+
+    async def action_go(self, name: str) -> None:
+        await self._show(name)
+        self.record(Visited(name, self.selected.id if self.selected else None))
+
+    async def _show(self, name: str) -> Pane:
+        container = self._main.query_one("#panes")
+        pane = next((child for child in container.query_children(Pane) if child.id == name), None)
+        if pane is None:
+            await container.mount(pane := resources.load(panes.PANES[name])(name))
+        for child in container.children:
+            child.display = child is pane
+        self.pane = pane
+        self._main.query_one(bars.Tabs).sync()
+        pane.entered()
+        return pane
+
+    async def open_book(self, symbol: str, date: str, seq: int) -> None:
+        await self.action_go("book")
+        self.pane.go(symbol, date, seq)  # type: ignore[union-attr]
+
+    def select(self, run: Run | None) -> None:
+        if run != self.selected:
+            self.selected, self.model = run, None
+            self._poll()
+
+    @cached_property
+    def draft(self) -> Draft:
+        from lobtui.tui.draft import Draft
+
+        self.guarded(plugins.load)(self.sitting.plugins)
+        with self.guard():
+            return Draft.open("quickstart", self.sitting.workspace)
+        return Draft.open("quickstart")  # the workspace's own has a mistake
+
+    def open_study(self, source: str) -> None:
+        self.draft = self.draft.open(source, self.sitting.workspace, self.draft.dev)
+
+    # Jobs. `books`, `import_job` and `while_wanted` are for worker threads.
+
+    def books(self) -> Books:
+        from lobtui.data import catalog
+        from lobtui.data.options import ImportOptions
+
+        if catalog.current(self.sitting.workspace) is None:
+            self.import_job([], ImportOptions(), lambda text: None)
+        return catalog.available(self.sitting.workspace)
+
+    def import_job(self, paths: Sequence[Path], options: ImportOptions, say: Callable[[str], None]) -> dict[str, int]:
+        from lobtui.jobs import errands
+
+        def show(state: RunState) -> None:
+            self.while_wanted(state)
+            if state.stage.done:
+                self.call_from_thread(say, f"Importing {state.stage.name}: {state.stage.done:,} rows")
+
+        return errands.import_paths(self.sitting.workspace, paths, options, show)
+
+    def while_wanted(self, state: RunState) -> None:
+        if get_current_worker().is_cancelled:
+            raise Stopped("No longer wanted.")
+
+    def start(self, launch: Callable[[], Run | None]) -> None:
+        """Launch a run off the main thread, and then watch it."""
+
+        def launched() -> Run | None:
+            run = launch()
+            self.sitting.scan()
+            return run
+
+        def watch(run: Run | None) -> None:
+            self.select(run or self.selected)
+            self.call_next(self.action_go, "train")
+
+        assert self.pane
+        self.pane.background(f"launch {time.monotonic()}", launched, watch)
+
+    def action_launch(self) -> None:
+        from lobtui.data import catalog
+        from lobtui.jobs import runs
+
+        sitting, study, dev = self.sitting, self.draft.study(), self.draft.dev
+        if catalog.current(sitting.workspace) is None:
+            self.tell("Unpacking the simulated sample...", 2)
+        self.start(lambda: runs.launch(sitting.workspace, sitting.session, study, self.books(), dev, sitting.plugins))
+
+    def require_live(self) -> None:
+        if not self.live:
+            raise InputError("This is a replay, which changes nothing.")
+
+    def require_run(self) -> Run:
+        self.require_live()
+        if self.selected is None or self.state is None:
+            raise InputError("No run is selected. Press 8 to pick one.")
+        return self.selected
+
+    # Talking to the user.
+
+    @contextmanager
+    def guard(self) -> Iterator[None]:
+        """No fault in an action or a drawing may bring the app down."""
+        try:
+            yield
+        except SkipAction:
+            raise
+        except Exception as error:
+            self.complain(error)
+
+    def guarded(self, function: Callable[..., Any]) -> Callable[..., None]:
+        def call(*arguments: Any) -> None:
+            with self.guard():
+                function(*arguments)
+
+        return call
+
+    async def run_action(self, *arguments: Any, **options: Any) -> bool:
+        with self.guard():
+            return await super().run_action(*arguments, **options)
+        return True
+
+    def complain(self, error: Exception) -> None:
+        message = printable(explain(error)[0])
+        if all(message != shown.message for shown in self._notifications):
+            self.notify(message, severity="error", markup=False, timeout=8)
+
+    def tell(self, message: str, seconds: float = 4) -> None:
+        self.notify(printable(message), markup=False, timeout=seconds)
+
+    def show_text(self, heading: str, text: str) -> None:
+        self.push_screen(Viewer(heading, plain(text)))
+
+    def copy(self, text: str) -> None:
+        self.copy_to_clipboard(text)
+        self.tell("Copied.", 1.5)
+
+    def record(self, event: Event) -> None:
+        try:
+            self.sitting.record(event)
+        except OSError as error:
+            if self._can_record:
+                self.complain(InputError(f"This sitting cannot be recorded. {explain(error)[0]}"))
+            self._can_record = False
+
+    # Global actions.
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        in_dialog = isinstance(self.screen, ModalScreen) and action in ("launch", *_REPLAY_ACTIONS)
+        return self.applies(action) and not in_dialog
+
+    def applies(self, action: str) -> bool:
+        return not self.live if action in _REPLAY_ACTIONS else self.live or action not in ("launch", "note")
+
+    def action_note(self) -> None:
+        self.push_screen(Ask("A note for whoever replays this session", lambda text: self.record(Noted(text))))
+
+    def action_help(self) -> None:
+        assert self.pane
+        self.push_screen(Viewer(f"Help: {panes.title(str(self.pane.id))}", help.page(self, self.pane)))
+
+    async def action_quit(self) -> None:
+        self.sitting.scan()
+        going = sum(state.status in LIVE for _, state in self.sitting.runs()) if self.live else 0
+        self.exit(
+            message=f"{counted(going, 'run')} will go on. `lobtui` or `lobtui attach` shows them." if going else None
+        )
+
+    async def _replaying(self, change: Callable[[Replay], object], pause: bool = False) -> None:
+        assert isinstance(self.sitting, Replay)
+        self.sitting.playing &= not pause
+        change(self.sitting)
+        await self.tick()
+
+    async def action_pause(self) -> None:
+        await self._replaying(Replay.toggle)
+
+    async def action_step(self, count: int) -> None:
+        await self._replaying(lambda replay: replay.player.step(count), pause=True)
+
+    async def action_seek(self, share: float) -> None:
+        await self._replaying(lambda replay: replay.player.seek(replay.player.at_s + share * replay.player.length_s))
+
+    async def action_speed(self, steps: int) -> None:
+        await self._replaying(lambda replay: replay.change_speed(steps))
+
+    def _restyle(self, glyphs: str) -> None:
+        self.look = themes.look_of(self.current_theme, glyphs, not self.no_color)
+        if self.pane:
+            self._main.query_one(bars.Tabs).sync()
+            self._poll()
+            self.guarded(preferences.save)(self.sitting.workspace, self.theme, glyphs)
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        """Only what applies here and now."""
+        for owner in filter(None, (self.pane, self)):
+            for keys, description, action in help.keys(owner):
+                yield SystemCommand(description, f"Key: {keys}", partial(self.run_action, action, owner))
+        for glyphs in GLYPHS:
+            yield SystemCommand(f"Glyphs: {glyphs}", "What charts are drawn with", partial(self._restyle, glyphs))
+        yield SystemCommand("Theme", "Choose colours", self.action_change_theme)

@@ -1,0 +1,87 @@
+"""The line of tabs at the top, and the status line at the bottom."""
+
+from typing import TYPE_CHECKING
+
+from rich.style import Style
+from rich.text import Text
+from textual.events import Click
+from textual.widgets import Static
+
+from lobtui.charts.look import duration, plain
+from lobtui.events.fold import LIVE
+from lobtui.tui import panes
+from lobtui.tui.sitting import Replay
+
+if TYPE_CHECKING:
+    from lobtui.tui.app import Workstation
+
+_SEEK_CELLS = 16
+
+
+class Bar(Static):
+    app: "Workstation"
+
+    def line(self) -> Text:
+        raise NotImplementedError
+
+    def sync(self) -> None:
+        line = self.line()
+        line.no_wrap, line.overflow = True, "ellipsis"
+        if line != self.content:
+            self.update(line, layout=False)
+
+
+class Tabs(Bar):
+    def line(self) -> Text:
+        look, line = self.app.look, Text()
+        for digit, name in enumerate(panes.PANES):
+            chosen = self.app.pane is not None and self.app.pane.id == name
+            style = Style(
+                bold=chosen or not digit, reverse=chosen, color=look.series[0] if chosen or not digit else None
+            )
+            line.append(f" {digit} {panes.title(name)} " if digit else " lobtui ", style + Style(meta={"pane": name}))
+        return line
+
+    async def on_click(self, event: Click) -> None:
+        if name := event.style.meta.get("pane"):
+            await self.app.run_action(f"go('{name}')")
+
+
+class Status(Bar):
+    def line(self) -> Text:
+        app, look = self.app, self.app.look
+        line = self._replay(app.sitting) if isinstance(app.sitting, Replay) else Text(" ")
+        if app.selected is None or app.state is None:
+            return line.append("" if not app.live else "no run selected", look.muted)
+        state, grade = app.state, app.state.headline.get("grade")
+        line.append("SIMULATED " * state.about.simulated, look.warn)
+        if not app.live:
+            return line
+        line.append(plain(f"{app.selected.id[-4:]} {state.about.study} "))
+        line.append(plain(grade or state.status, look.grade(grade) if grade else look.status(state.status)))
+        others = sum(other.status in LIVE and run != app.selected for run, other in app.sitting.runs())
+        return line.append(
+            plain(f"  {state.about.data}  {state.device}" + f"  {others} more going" * bool(others), look.muted)
+        )
+
+    def _replay(self, replay: Replay) -> Text:
+        look, player = self.app.look, replay.player
+        line = Text.assemble(
+            (" REPLAY ", f"bold reverse {look.series[2]}"),
+            f" {'playing' if replay.playing else 'paused'} ×{replay.speed:g} ",
+        )
+        done = player.at_s / player.length_s if player.length_s else 1
+        for cell in range(_SEEK_CELLS):
+            played = (cell + 0.5) / _SEEK_CELLS <= done
+            style = Style(
+                color=look.series[2] if played else look.muted, meta={"seek": (cell + 1) / _SEEK_CELLS - done}
+            )
+            line.append("=" if played else "-", style)
+        said = player.scene.notes[-1].text if player.scene.notes else "space [ ] { } + -"
+        return line.append(f" {duration(player.at_s)}/{duration(player.length_s)} ").append(
+            plain(f"{said} ", look.muted)
+        )
+
+    async def on_click(self, event: Click) -> None:
+        if (share := event.style.meta.get("seek")) is not None:
+            await self.app.action_seek(share)

@@ -1,0 +1,33 @@
+"""The study that ctrl+r would launch."""
+
+import shlex
+from dataclasses import dataclass
+from typing import Self
+
+from lobtui.study import toml
+from lobtui.study.schema import Study
+from lobtui.workspace import Workspace
+
+
+@dataclass
+class Draft:
+    source: str  # the name or file that it was opened from
+    base: Study
+    text: str  # as typed, which may not be valid
+    dev: bool = False
+
+    @classmethod
+    def open(cls, source: str, workspace: Workspace | None = None, dev: bool = False) -> Self:
+        base = toml.load(source, workspace=workspace)
+        return cls(source, base, toml.dump_changes(base), dev)
+
+    def study(self) -> Study:
+        return toml.parse(self.text, name=self.base.name)
+
+    def change(self, *settings: str) -> None:
+        """Raises, and changes nothing, if the result would not be valid."""
+        self.text = toml.dump_changes(toml.parse(self.text, settings, self.base.name))
+
+    def command(self) -> str:
+        settings = [word for setting in toml.settings_between(self.base, self.study()) for word in ("--set", setting)]
+        return shlex.join(["lobtui", "run", self.source, *settings, *["--dev"] * self.dev])

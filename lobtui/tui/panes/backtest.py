@@ -1,0 +1,188 @@
+from functools import partial
+
+import numpy as np
+import polars as pl
+from rich.console import RenderableType
+from rich.layout import Layout
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding
+
+from lobtui.charts import axes, backtest
+from lobtui.charts.look import plain
+from lobtui.charts.report import Flow, spaced
+from lobtui.errors import InputError
+from lobtui.tui.panes.finished import FinishedPane
+from lobtui.tui.widgets.dialogs import Ask
+from lobtui.tui.widgets.results import Grid, Results
+
+
+class BacktestPane(FinishedPane):
+    """One set of signals, priced under ever more real terms. `net` is the figure that counts.
+
+    mid trades at the decision's mid; latency at the mid a moment later; spread at the ask or bid; net also walks the
+    depth and pays fees. Strategies marked * look ahead, and are there as bounds.
+    """
+
+    VIEWS = ("Equity", "Ladder", "Costs", "Trades")
+    BINDINGS = [
+        Binding("v", "view(1)", "View"),
+        Binding("V", "view(-1)", "Previous view", show=False),
+        Binding("m", "strategy", "Strategy"),
+        Binding("r", "rung", "Rung"),
+        Binding("z", "zoom(0.5)", "Zoom"),
+        Binding("Z", "zoom(2)", "Zoom out", show=False),
+        Binding("left,h", "move(-1)", "Cursor back", show=False),
+        Binding("right,l", "move(1)", "Cursor on", show=False),
+        Binding("enter", "open", "Book"),
+        Binding("p", "reprice", "Re-price"),
+        Binding("e", "export", "Export trades", show=False),
+    ]
+
+    def compose(self) -> ComposeResult:
+        yield from super().compose()
+        yield Results()
+
+    def applies(self, action: str) -> bool:
+        return action not in ("zoom", "move") or self.view == "Equity"
+
+    def focus_main(self) -> None:
+        if not (self.query_one(Results).display and self.query_one(Results).focus_grid()):
+            self.picture.focus()
+
+    def loaded(self) -> None:
+        assert self.run
+        if self.results["backtests"]:
+            self._curves, self._rung = backtest.read_curves(self.run.table("equity")), backtest.rungs(self.results)[-1]
+            self._fills = pl.read_parquet(self.run.table("fills"), glob=False)
+            seconds = next(iter(self._curves.values()))[0]
+            self._whole = self._span = (float(seconds[0]), float(seconds[-1]))
+            self._cursor = self._whole[1]
+
+    @property
+    def _strategy(self) -> str:
+        return self.chosen_among("backtests")
+
+    def show_nothing(self, why: str) -> None:
+        self.query_one(Results).display = False
+        super().show_nothing(why)
+
+    def draw_results(self) -> None:
+        if not self.results["backtests"]:
+            self.show_nothing("This run has no backtest. " + " ".join(self.results["remarks"]))
+            return
+        look, results, strategy, trades = self.look, self.results, self._strategy, self.query_one(Results)
+        rung = backtest.rungs(results)[-1] if self.view == "Trades" else self._rung
+        self.show_views(
+            plain(f"{strategy} at {rung}", "bold"), look.percent(results["backtests"][strategy][rung]["total_return"])
+        )
+        trades.display, self.picture.display = self.view == "Trades", self.view != "Trades"
+        if self.view == "Equity":
+            self.picture.show(self._equity(), fills=True)
+        elif self.view == "Ladder":
+            compared = list(dict.fromkeys([strategy, "buy_and_hold", "oracle"]))
+            tables = [backtest.ladder(look, results, strategy), backtest.summary(look, results, compared, rung)]
+            by_rung = {name: self._curves[strategy, name] for name in reversed(backtest.rungs(results))}
+            self.picture.show(
+                spaced(
+                    [Flow(tables, 70), backtest.equity(look, f"{strategy} by rung", by_rung, self._timezone, height=20)]
+                )
+            )
+        elif self.view == "Costs":
+            plots = backtest.sensitivity(
+                look, results, strategy, max(self.size.height - 12, 10) // (1 + (self.size.width > 100))
+            )
+            none = self.empty("These curves are drawn for models that traded. Press m for another.")
+            self.picture.show(spaced([backtest.break_even(look, results), Flow(plots, 36) if plots else none]))
+        else:
+            local = pl.col("ts").dt.replace_time_zone("UTC").dt.convert_time_zone(self._timezone).dt.time()
+            shown = self._fills.filter(strategy=strategy).select(
+                "symbol",
+                "date",
+                local.dt.to_string("%H:%M:%S%.3f").alias("time"),
+                pl.col("quantity", "price", "pnl", "fee", "position").round_sig_figs(7),
+                "seq",
+            )
+            trades.show(shown.with_columns(pl.col("pnl", "fee").round(2)).to_arrow(), focus=True)
+
+    @property
+    def _timezone(self) -> str:
+        return self.results["details"]["timezone"]
+
+    def _equity(self) -> RenderableType:
+        curves = backtest.against_baselines(self._curves, self._strategy, self._rung)
+        readout = Text(axes.instant(int(self._cursor * 1e9), self._timezone)[:-4], self.look.muted, no_wrap=True)
+        for name, curve in curves.items():
+            readout.append(plain(f"  {name} ")).append(self.look.percent(float(np.interp(self._cursor, *curve))))
+        plot = partial(backtest.equity, self.look, timezone=self._timezone, span=self._span, cursor=self._cursor)
+        drawdowns = {name: backtest.drawdown(curve) for name, curve in curves.items()}
+        layout = Layout()
+        layout.split_column(
+            Layout(plot("Return", curves), ratio=5),
+            Layout(plot("Drawdown", drawdowns), ratio=3),
+            Layout(readout, size=1),
+        )
+        return layout
+
+    def _cycle(self, names: list[str], current: str) -> str:
+        return names[(names.index(current) + 1) % len(names)]
+
+    def action_strategy(self) -> None:
+        if self.results:
+            self.app.model = self._cycle(list(self.results["backtests"]), self._strategy)
+            self.redraw()
+
+    def action_rung(self) -> None:
+        if self.results:
+            self._rung = self._cycle(backtest.rungs(self.results), self._rung)
+            self.redraw()
+
+    def action_move(self, steps: int) -> None:
+        if self.results:
+            low, high = self._span
+            self._cursor = float(np.clip(self._cursor + steps * (high - low) / 50, *self._whole))
+            self.action_zoom(1) if not low <= self._cursor <= high else self.redraw()
+
+    def action_zoom(self, factor: float) -> None:
+        """About the cursor."""
+        if self.results:
+            first, last = self._whole
+            length = min(max((self._span[1] - self._span[0]) * factor, 1), last - first)
+            low = float(np.clip(self._cursor - length / 2, first, last - length))
+            self._span = (low, low + length)
+            self.redraw()
+
+    async def on_data_table_cell_selected(self, event: Grid.CellSelected) -> None:
+        await self.run_action("open")
+
+    async def action_open(self) -> None:
+        """At the chosen trade, or at the trade nearest the cursor."""
+        fills = self._fills.filter(strategy=self._strategy) if self.results else pl.DataFrame()
+        if fills.is_empty():
+            raise InputError("There is no trade to open.")
+        nearest = int(np.abs(fills["ts"].cast(pl.Int64).to_numpy() / 1e9 - self._cursor).argmin())
+        trade = (self.view == "Trades" and self.query_one(Results).row) or fills.row(nearest, named=True)
+        await self.app.open_book(trade["symbol"], str(trade["date"]), trade["seq"])
+
+    def action_reprice(self) -> None:
+        from lobtui.jobs import runs
+        from lobtui.study import toml
+
+        run, sitting = self.app.require_run(), self.app.sitting
+
+        def accept(text: str) -> None:
+            settings = ["backtest." + word.removeprefix("backtest.") for word in text.replace(",", " ").split()]
+            toml.load(str(run.study_file), settings)  # so that a mistake keeps the dialog open
+            self.app.start(lambda: runs.reprice(sitting.workspace, sitting.session, run, settings, sitting.plugins))
+
+        example = (
+            "Such as: latency_ms=5 fee_bps=0.5 execution=passive. Nothing is trained again, but it counts as a look."
+        )
+        self.app.push_screen(Ask("Re-price under other terms", accept, help=example))
+
+    def action_export(self) -> None:
+        from lobtui.pipeline import exports
+
+        if self.run is None:
+            raise InputError("There are no trades to export.")
+        self.ask_to_export(f"trades-{self.run.id}.csv", partial(exports.results, self.run, "fills"))

@@ -1,0 +1,142 @@
+"""What every screen has: a line of views, a way to work off the main thread, and a way to fail without falling."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+from rich.style import Style
+from rich.text import Text
+from textual.containers import Vertical
+from textual.events import Click
+from textual.widgets import Static
+from textual.worker import get_current_worker
+
+from lobtui.charts.look import Look, plain
+from lobtui.errors import InputError
+from lobtui.text import printable
+from lobtui.tui.widgets.dialogs import Ask, Confirm, unless_replacing
+from lobtui.tui.widgets.picture import Picture
+
+if TYPE_CHECKING:
+    from lobtui.tui.app import Workstation
+
+Value = TypeVar("Value")
+
+
+class Pane(Vertical):
+    """A screen draws when its `subject` changes. Its docstring is its help."""
+
+    app: "Workstation"
+    VIEWS: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, id: str) -> None:
+        super().__init__(id=id)
+        self.view = self.VIEWS[0] if self.VIEWS else ""
+        self._drawn: object = object()
+
+    @property
+    def look(self) -> Look:
+        return self.app.look
+
+    def subject(self) -> object:
+        """Whatever the picture depends on, other than the view and the theme."""
+        return None
+
+    def draw(self) -> None:
+        raise NotImplementedError
+
+    def applies(self, action: str) -> bool:
+        return True
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return self.applies(action)
+
+    def entered(self) -> None:
+        """The screen has come into view."""
+        self.redraw()
+        self.focus_main()
+
+    def focus_main(self) -> None:
+        self.query_one(Picture).focus()
+
+    def sync(self) -> None:
+        with self.app.guard():
+            now = (self.subject(), self.view, self.look)
+            if now != self._drawn:
+                self._drawn = now
+                self.draw()
+
+    def redraw(self) -> None:
+        self._drawn = object()
+        self.sync()
+
+    def show_views(self, *notes: Text) -> None:
+        line = Text(no_wrap=True, overflow="ellipsis")
+        for view in self.VIEWS:
+            style = (
+                Style(bold=True, underline=True, color=self.look.series[0])
+                if view == self.view
+                else Style(color=self.look.muted)
+            )
+            line.append(view, style + Style(meta={"view": view})).append("  ")
+        self.set_text(".views", line.append(Text("  ").join(notes)))
+
+    def set_text(self, selector: str, text: Text) -> None:
+        label = self.query_one(selector, Static)
+        if label.content != text:
+            label.update(text, layout=not label.styles.height or label.styles.height.is_auto)
+
+    def on_click(self, event: Click) -> None:
+        if view := event.style.meta.get("view"):
+            self.switch(view)
+
+    def action_view(self, step: int) -> None:
+        self.switch(self.VIEWS[(self.VIEWS.index(self.view) + step) % len(self.VIEWS)])
+
+    def switch(self, view: str) -> None:
+        self.view = view
+        self.sync()
+        self.focus_main()
+        self.refresh_bindings()
+
+    def background(
+        self,
+        group: str,
+        work: Callable[[], Value],
+        done: Callable[[Value], object],
+        failed: Callable[[Exception], object] | None = None,
+    ) -> None:
+        """Run `work` in a thread. A later call for the same group drops this one's answer."""
+        app = self.app
+
+        def job() -> None:
+            deliver: Callable[[], object]
+            try:
+                deliver = partial(done, work())
+            except Exception as error:
+                deliver = partial(failed or app.complain, error)
+            if not get_current_worker().is_cancelled:
+                app.call_from_thread(app.guarded(deliver))
+
+        self.run_worker(job, group=group, thread=True, exclusive=True, exit_on_error=False)
+
+    def ensure_data(self) -> None:
+        """Unpack the sample if there is nothing else. A replay changes nothing, so it does without."""
+        if self.app.live:
+            self.background("data", self.app.books, lambda _: self.redraw())
+
+    def ask_to_export(self, name: str, write: Callable[[Path], Any], help: str = ".csv, .json or .parquet") -> None:
+        def start(path: Path) -> None:
+            self.background(f"export {path}", partial(write, path), lambda _: self.app.tell(f"Wrote {path}"))
+
+        def accept(text: str) -> Confirm | None:
+            if not text:
+                raise InputError("Give the file a name.")
+            path = self.app.sitting.workspace.root / Path(text).expanduser()
+            return unless_replacing(path, partial(start, path))
+
+        self.app.push_screen(Ask("Export to", accept, f"exports/{printable(name)}", help))
+
+    def empty(self, text: str) -> Text:
+        return Text("\n").append(plain(text, self.look.muted))

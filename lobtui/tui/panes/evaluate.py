@@ -1,0 +1,215 @@
+from pathlib import Path
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.layout import Layout
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.events import Click
+
+from lobtui.charts import axes, evaluation
+from lobtui.charts.look import plain
+from lobtui.charts.plot import Plot, Series
+from lobtui.charts.report import Flow, spaced
+from lobtui.errors import InputError
+from lobtui.tui.panes.finished import FinishedPane
+from lobtui.tui.widgets.dialogs import Dialog
+from lobtui.tui.widgets.results import Grid, Results
+
+
+class Samples(Dialog[dict[str, Any]]):
+    """Gives the chosen sample."""
+
+    DEFAULT_CLASSES = "large"
+    hint = "Enter opens the Book at that instant, Esc closes"
+
+    def __init__(self, heading: str, table: Any) -> None:
+        super().__init__(heading)
+        self._table = table
+
+    def body(self) -> ComposeResult:
+        yield Results()
+
+    def on_mount(self) -> None:
+        self.query_one(Results).show(self._table, focus=True)
+
+    def on_data_table_cell_selected(self, event: Grid.CellSelected) -> None:
+        self.dismiss(self.query_one(Results).row)
+
+
+class EvaluatePane(FinishedPane):
+    """The verdict, and how well each model predicts.
+
+    In Confusion, the arrows move between cells and Enter lists a cell's samples. In Threshold, left and right move
+    the least confidence at which a direction is called. That view shows validation rows only, so that choosing a
+    threshold does not use up the test rows.
+    """
+
+    VIEWS = ("Verdict", "Confusion", "Curves", "Threshold", "Breakdown")
+    BINDINGS = [
+        Binding("v", "view(1)", "View"),
+        Binding("V", "view(-1)", "Previous view", show=False),
+        Binding("m", "model", "Model"),
+        Binding("left,h", "move(0, -1)", "Left", show=False),
+        Binding("right,l", "move(0, 1)", "Right", show=False),
+        Binding("up,k", "move(-1, 0)", "Up", show=False),
+        Binding("down,j", "move(1, 0)", "Down", show=False),
+        Binding("enter", "samples", "Samples"),
+        Binding("c", "confirm", "Confirm on test rows"),
+        Binding("e", "export", "Export predictions"),
+    ]
+    _cell, _threshold = (0, 0), 0
+
+    def applies(self, action: str) -> bool:
+        applies = {"samples": self.view == "Confusion", "confirm": bool(self.results.get("dev"))}
+        return applies.get(action, True)
+
+    def loaded(self) -> None:
+        self.app.model, self._cell, self._threshold = self.results["verdict"]["model"], (0, 0), 0
+        self.refresh_bindings()
+
+    @property
+    def _model(self) -> str:
+        return self.chosen_among("models")
+
+    @property
+    def _labels(self) -> list[str]:
+        return self.results["details"]["classes"]
+
+    def draw_results(self) -> None:
+        self.show_views(Text.assemble(("model ", self.look.muted), plain(self._model, "bold")))
+        content = getattr(self, f"_{self.view.lower()}_view")()
+        self.picture.show(content, fills=isinstance(content, Layout))
+
+    def _verdict_view(self) -> RenderableType:
+        look, results, model = self.look, self.results, self._model
+        if self._labels:
+            charts = [evaluation.model_confusion(look, results, model), evaluation.roc(look, results, model)]
+            charts += [evaluation.class_shares(look, results["labels"])]
+        else:
+            charts = [evaluation.r2_by_horizon(look, results)]
+        charts += (
+            [evaluation.layers(look, model, results["models"][model])] if "layers" in results["models"][model] else []
+        )
+        return spaced(
+            [
+                evaluation.verdict(look, results),
+                evaluation.scores(look, results),
+                Flow(charts, max(self.size.width // 2 - 4, 38)),
+            ]
+        )
+
+    def _confusion_view(self) -> RenderableType:
+        if not self._labels:
+            return self.empty("This study forecasts returns, so it has no classes. See Curves.")
+        hint = Text(
+            "\nArrows move; Enter lists the samples.\nShading is the share of each true class.", self.look.muted
+        )
+        matrix = Group(evaluation.model_confusion(self.look, self.results, self._model, self._cell), hint)
+        return self._beside(matrix, evaluation.roc(self.look, self.results, self._model))
+
+    def _beside(self, left: RenderableType, plot: Plot) -> Layout:
+        layout = Layout()
+        layout.split_row(Layout(left, size=42), Layout(plot))
+        return layout
+
+    def _curves_view(self) -> RenderableType:
+        if not self._labels:
+            return Layout(evaluation.r2_by_horizon(self.look, self.results))
+        roc, *others = (
+            Layout(plot(self.look, self.results, self._model))
+            for plot in (evaluation.roc, evaluation.precision_recall, evaluation.calibration)
+        )
+        layout, right = Layout(), Layout()
+        right.split_column(*others)
+        layout.split_row(roc, right)
+        return layout
+
+    def _threshold_view(self) -> RenderableType:
+        table = self.results["details"]["models"][self._model]["thresholds"]
+        self._threshold = min(self._threshold, len(table) - 1)
+        chosen, classes = table[self._threshold], self._labels or ["loss", "const", "gain"]
+
+        def shares(counts: list[list[int]]) -> tuple[float, float]:
+            """Of all rows, those called; and of calls on rows that moved, those that were right."""
+            right, wrong = counts[0][0] + counts[-1][2], counts[0][2] + counts[-1][0]
+            called = sum(row[0] + row[2] for row in counts)
+            return called / sum(map(sum, counts)), right / (right + wrong) if right + wrong else float("nan")
+
+        called, right = zip(*(shares(row["counts"]) for row in table), strict=True)
+        title = f"Threshold {chosen['threshold']:.3f}, validation rows"
+        matrix = evaluation.confusion(self.look, title, chosen["counts"], classes, ["loss", "const", "gain"])
+        summary = f"\n{called[self._threshold]:.0%} of rows get a call.\n"
+        summary += f"{right[self._threshold]:.1%} of calls on a move are right.\n" * (called[self._threshold] > 0)
+        places = [row["threshold"] for row in table]
+        series = [Series("right", places, right), Series("called", places, called)]
+        plot = Plot(self.look, "By threshold", series, y_axis=axes.percents, y_range=(0, 1), cursor=chosen["threshold"])
+        return self._beside(
+            Group(matrix, Text(summary), Text("Left and right move the threshold.", self.look.muted)), plot
+        )
+
+    def _breakdown_view(self) -> RenderableType:
+        tables = evaluation.breakdowns(self.look, self.results, self._model)
+        return spaced([*tables, evaluation.importance(self.look, self.results, self._model)])
+
+    def action_model(self) -> None:
+        if names := list(self.results.get("models", ())):
+            self.app.model = names[(names.index(self._model) + 1) % len(names)]
+            self.redraw()
+
+    def action_move(self, down: int, right: int) -> None:
+        if self.results and self.view == "Threshold":
+            self._threshold = max(self._threshold + right - down, 0)
+        elif self.results and self.view == "Confusion" and self._labels:
+            self._cell = ((self._cell[0] + down) % len(self._labels), (self._cell[1] + right) % len(self._labels))
+        self.redraw()
+
+    def on_click(self, event: Click) -> None:
+        if cell := event.style.meta.get("cell"):
+            self._cell = (cell[0], cell[1])
+            self.redraw()
+
+    def action_samples(self) -> None:
+        import polars as pl
+
+        if self.run is None or not self._labels:
+            return
+        label, predicted = (self._labels[k] for k in self._cell)
+        cell = {"model": self._model, "split": self.results["details"]["split"], "label": label, "predicted": predicted}
+        scan = pl.scan_parquet(self.run.table("predictions"), glob=False).filter(**cell)
+        local = pl.col("ts").dt.replace_time_zone("UTC").dt.convert_time_zone(self.results["details"]["timezone"])
+        rows = scan.select(
+            "symbol",
+            "date",
+            local.dt.time().alias("time"),
+            "seq",
+            pl.col("score", "move_bps").cast(pl.Float64).round(3),
+        )
+
+        async def chosen(sample: dict[str, Any] | None) -> None:
+            if sample:
+                await self.app.open_book(sample["symbol"], sample["date"], sample["seq"])
+
+        def show(found: pl.DataFrame) -> None:
+            heading = f"{found.height:,} samples that were {label}, and predicted {predicted}"
+            self.app.push_screen(Samples(heading, found.to_arrow()), chosen)
+
+        self.background("samples", rows.collect, show)
+
+    def action_confirm(self) -> None:
+        from lobtui.jobs import runs
+
+        run, sitting = self.app.require_run(), self.app.sitting
+        self.app.start(lambda: runs.confirm(sitting.workspace, sitting.session, run, sitting.plugins))
+
+    def action_export(self) -> None:
+        from lobtui.pipeline import exports
+
+        if (run := self.run) is None:
+            raise InputError("There are no predictions to export.")
+
+        def write(path: Path) -> None:
+            exports.results(run, "predictions", path)
+
+        self.ask_to_export(f"predictions-{run.id}.parquet", write)

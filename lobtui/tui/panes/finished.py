@@ -1,0 +1,60 @@
+"""What the screens that show a finished run share."""
+
+from typing import Any
+
+from textual.app import ComposeResult
+from textual.widgets import Static
+
+from lobtui.charts.look import plain
+from lobtui.errors import explain
+from lobtui.sessions.folders import Run
+from lobtui.tui.panes.base import Pane
+from lobtui.tui.widgets.picture import Picture
+
+
+class FinishedPane(Pane):
+    def __init__(self, id: str) -> None:
+        super().__init__(id)
+        self.results: dict[str, Any] = {}
+        self.run: Run | None = None  # whose results are loaded
+
+    def compose(self) -> ComposeResult:
+        yield Static(classes="views")
+        yield Picture()
+
+    @property
+    def picture(self) -> Picture:
+        return self.query_one(Picture)
+
+    def subject(self) -> object:
+        return self.app.selected, self.app.state and self.app.state.status
+
+    def chosen_among(self, table: str) -> str:
+        """The model or strategy in view if the results' table has it, and otherwise the graded one."""
+        return str(self.app.model if self.app.model in self.results[table] else self.results["verdict"]["model"])
+
+    def loaded(self) -> None:
+        """Another run's results have been read."""
+
+    def draw_results(self) -> None:
+        raise NotImplementedError
+
+    def draw(self) -> None:
+        run, state = self.app.selected, self.app.state
+        if run is None or state is None:
+            self.show_nothing("No run is selected. Press ctrl+r to launch the current study, or 8 to pick a run.")
+        elif state.status != "finished":
+            self.show_nothing(f"Run {run.id} is {state.status}. {state.message or 'Press 5 to watch it.'}")
+        else:
+            try:
+                if run != self.run:
+                    self.results, self.run = run.results(), run
+                    self.loaded()
+                self.draw_results()
+            except Exception as error:
+                self.show_nothing(f"The results of run {run.id} cannot be shown. {explain(error)[0]}")
+
+    def show_nothing(self, why: str) -> None:
+        self.run, self.results, self.picture.display = None, {}, True
+        self.show_views(plain(""))
+        self.picture.show(self.empty(why))

@@ -1,0 +1,286 @@
+from functools import partial
+
+import pyarrow as pa
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal, Vertical
+from textual.widgets import Button, Static, Tree
+
+from lobtui import files
+from lobtui.charts import preview
+from lobtui.charts.look import plain
+from lobtui.data import export, queries
+from lobtui.data.sql import QueryError
+from lobtui.dataset.extra import KEY
+from lobtui.errors import InputError, explain
+from lobtui.events.types import Queried
+from lobtui.text import counted, printable
+from lobtui.tui.panes import sql_tools
+from lobtui.tui.panes.base import Pane
+from lobtui.tui.query import Query
+from lobtui.tui.sitting import Replay
+from lobtui.tui.widgets.dialogs import Ask, Choose, Confirm, Viewer, unless_replacing
+from lobtui.tui.widgets.editor import Editor
+from lobtui.tui.widgets.picture import Picture
+from lobtui.tui.widgets.results import Results
+
+_START = """Type a query and press ctrl+j or F5, or press ctrl+o for the library.
+Tab completes a name. Esc leaves the editor, so that digits switch screens."""
+_ON_RESULT = ("plot", "export", "feature", "check", "copy", "page")
+
+
+class SqlPane(Pane):
+    """DuckDB SQL over the views book, trades, runs, predictions and fills. Only SELECT is allowed.
+
+    Esc moves between the editor and the result, or cancels a running query. On a result, p plots the column under
+    the cursor, as a line, a scatter and then a histogram. If the result has symbol, date and seq, i shows how well
+    that column predicts on the study's training rows, and f makes the query the study's features.sql.
+    """
+
+    BINDINGS = [
+        Binding("ctrl+j,f5", "run", "Run query", priority=True),
+        Binding("ctrl+o", "open", "Library"),
+        Binding("f3", "history", "History"),
+        Binding("ctrl+s", "save", "Save the query", show=False),
+        Binding("f2", "catalog", "Catalog", show=False),
+        Binding("escape", "escape", "Editor or result; cancel", show=False),
+        Binding("p", "plot", "Plot"),
+        Binding("i", "check", "Rank IC"),
+        Binding("f", "feature", "Feature"),
+        Binding("e", "export", "Export", show=False),
+        Binding("y", "copy", "Copy the cell", show=False),
+        Binding("greater_than_sign", "page(1)", "Next page", show=False),
+        Binding("less_than_sign", "page(-1)", "Previous page", show=False),
+    ]
+    _query: Query | None = None
+    _busy, _page, _plot = False, 0, -1
+
+    def compose(self) -> ComposeResult:
+        with Horizontal():
+            yield Tree[str]("views")
+            with Vertical():
+                yield Editor("sql")
+                with Horizontal(id="query-bar"):
+                    yield Button("Run", "primary", compact=True)
+                    yield Static(id="query-status")
+                yield Results()
+                yield Picture()
+
+    def on_mount(self) -> None:
+        self.query_one(Button).can_focus = self.query_one(Tree).show_root = False
+        self.query_one(Tree).display = self.app.size.width >= 120 and self.app.live
+        self._show(self.empty(_START))
+
+    def on_unmount(self) -> None:
+        if self._query:
+            self._query.cancel()
+
+    @property
+    def editor(self) -> Editor:
+        return self.query_one(Editor)
+
+    @property
+    def results(self) -> Results:
+        return self.query_one(Results)
+
+    def applies(self, action: str) -> bool:
+        return action not in _ON_RESULT or self.results.table is not None
+
+    def focus_main(self) -> None:
+        self.editor.focus() if self.app.live else self._focus_result()
+
+    def _focus_result(self) -> None:
+        if not (self.results.display and self.results.focus_grid()):
+            self.query_one(Picture).focus()
+
+    def entered(self) -> None:
+        super().entered()
+        if self.app.live:
+            self.background(
+                "catalog", lambda: sql_tools.catalog(self.app.sitting.workspace, self.app.books()), self._list_views
+            )
+
+    def _list_views(self, views: dict[str, dict[str, str]]) -> None:
+        tree: Tree[str] = self.query_one(Tree).clear()
+        for view, columns in views.items():
+            node = tree.root.add(Text(view, "bold"), view, expand=view == "book")
+            for name, kind in columns.items():
+                node.add_leaf(Text.assemble(plain(name), (f" {kind.lower()}", self.look.muted)), name)
+        self.editor.words = [*views, *(name for columns in views.values() for name in columns), *sql_tools.KEYWORDS]
+
+    def on_tree_node_selected(self, event: Tree.NodeSelected[str]) -> None:
+        if event.node.data and not event.node.children:
+            self.editor.insert(event.node.data)
+            self.editor.focus()
+
+    def subject(self) -> object:
+        sitting = self.app.sitting
+        return sitting.player.scene.queries[-1:] if isinstance(sitting, Replay) else None
+
+    def draw(self) -> None:
+        if isinstance(sitting := self.app.sitting, Replay):
+            self._replay(
+                next(reversed(sitting.player.scene.queries), Queried("", 0, error="No query has been run yet."))
+            )
+
+    def _replay(self, query: Queried) -> None:
+        self.editor.read_only = True
+        self.editor.load_text(printable(query.sql))
+        self._status(
+            f"{len(query.rows):,} recorded of {counted(query.total, 'row')}, {query.seconds:.2f} s" * (not query.error)
+        )
+        self._show(plain(query.error, self.look.bad) if query.error else sql_tools.recorded_table(query))
+
+    def _status(self, text: str) -> None:
+        self.set_text("#query-status", plain(text, self.look.muted))
+
+    def _show(self, content: pa.Table | Text, focus: bool = False) -> None:
+        is_table, self._plot = isinstance(content, pa.Table), -1
+        self.results.display, self.query_one(Picture).display = is_table, not is_table
+        if is_table:
+            self.results.show(content, focus and self.display)
+        else:
+            self.results.table = None
+            self.query_one(Picture).show(content)
+        self.refresh_bindings()
+
+    async def on_button_pressed(self) -> None:
+        await self.run_action("escape" if self._busy else "run")
+
+    def action_run(self) -> None:
+        self.app.require_live()
+        if self._query:
+            self._query.cancel()
+        self._query = Query(self.app.sitting.workspace, self.editor.text)
+        self._fetch(self._query, 0)
+
+    def _set_busy(self, busy: bool) -> None:
+        self._busy, self.query_one(Button).label = busy, "Cancel" if busy else "Run"
+
+    def _fetch(self, query: Query, page: int) -> None:
+        is_new = not query.pages
+
+        def done(table: pa.Table) -> None:
+            self._set_busy(False)
+            self._page, start = page, query.starts[page]
+            paged = f"rows {start + 1:,} to {start + len(table):,}; < and > turn pages"
+            self._status(
+                paged if query.has_more or query.pages > 1 else f"{counted(len(table), 'row')} in {query.seconds:.2f} s"
+            )
+            self._show(table, focus=True)
+            if is_new:
+                self.app.record(query.record(table))
+
+        def failed(error: Exception) -> None:
+            self._set_busy(False)
+            self._status("")
+            self._show(plain(explain(error)[0], self.look.bad))
+            self.app.record(Queried(query.text, 0, error=explain(error)[0][:2000]))
+            if isinstance(error, QueryError) and error.place:
+                self.editor.move_cursor(error.place)
+            if self.display:
+                self.editor.focus()
+
+        self._set_busy(True)
+        self._status("running; Esc cancels")
+        self.background("query", partial(query.page, page), done, failed)
+
+    def action_page(self, step: int) -> None:
+        query, page = self._query, self._page + step
+        if query and not self._busy and 0 <= page < query.pages + query.has_more:
+            self._fetch(query, page)
+
+    def action_escape(self) -> None:
+        if self._busy and self._query:
+            self._query.cancel()
+        elif self._plot >= 0 and not self.editor.has_focus:
+            self._plot = len(sql_tools.PLOTS) - 1
+            self.action_plot()
+        else:
+            self._focus_result() if self.editor.has_focus else self.editor.focus()
+
+    def action_plot(self) -> None:
+        picture, following = self.query_one(Picture), self._plot + 1
+        if following < len(sql_tools.PLOTS):
+            picture.show(
+                sql_tools.plot(self.look, self.results.table, self.results.column, sql_tools.PLOTS[following]),
+                fills=True,
+            )
+        self._plot = following if following < len(sql_tools.PLOTS) else -1
+        self.results.display, picture.display = self._plot < 0, self._plot >= 0
+        self._focus_result()
+
+    def _ran(self) -> tuple[Query, pa.Table]:
+        self.app.require_live()
+        assert self._query and self.results.table is not None
+        return self._query, self.results.table
+
+    def action_export(self) -> None:
+        self.ask_to_export("result.csv", self._ran()[0].write)
+
+    def action_copy(self) -> None:
+        if row := self.results.row:
+            self.app.copy(str(list(row.values())[self.results.column]))
+
+    def action_feature(self) -> None:
+        query, table = self._ran()
+        names = sql_tools.feature_columns(table)
+        self.app.draft.change(f"features.sql={query.text}")
+        self.app.tell(f"The study now has the features {', '.join(names)}. Press ctrl+r to launch it.")
+
+    def action_check(self) -> None:
+        query, table = self._ran()
+        numbers = [
+            field.name for field in table.schema if export.is_number(field.type) and field.name.lower() not in KEY
+        ]
+        if not numbers or not set(KEY) <= set(map(str.lower, table.column_names)):
+            raise InputError("This needs a result with symbol, date, seq and a column of numbers.")
+        chosen, study, workspace = (
+            table.column_names[self.results.column],
+            self.app.draft.study(),
+            self.app.sitting.workspace,
+        )
+        name = chosen if chosen in numbers else numbers[0]
+        self.background(
+            "check",
+            lambda: sql_tools.check_column(workspace, self.app.books(), study, query.text, name),
+            lambda found: self.app.push_screen(Viewer("Rank IC and forward returns", preview.column(self.look, found))),
+        )
+
+    def action_catalog(self) -> None:
+        tree = self.query_one(Tree)
+        tree.display = not tree.display
+        tree.focus() if tree.display else self.editor.focus()
+
+    def _load(self, text: str | None) -> None:
+        if text:  # as an edit, so that ctrl+z brings back what was there
+            self.editor.replace(printable(text), (0, 0), self.editor.document.end)
+            self.editor.move_cursor((0, 0))
+            self.editor.focus()
+
+    def action_open(self) -> None:
+        named = queries.named(self.app.sitting.workspace)
+        lines = (
+            (name, Text.assemble(plain(f"{name}  "), plain(queries.summary(path), self.look.muted)))
+            for name, path in named.items()
+        )
+        self.app.push_screen(
+            Choose("Saved and bundled queries", lines),
+            self.app.guarded(lambda name: self._load(name and files.read_text(named[name]))),
+        )
+
+    def action_history(self) -> None:
+        earlier = [text for text in sql_tools.history(self.app.sitting.workspace) if text.strip()]
+        self.app.push_screen(
+            Choose("Earlier queries", ((text, plain(" ".join(text.split()))) for text in earlier)), self._load
+        )
+
+    def action_save(self) -> None:
+        workspace, text = self.app.sitting.workspace, self.editor.text
+
+        def accept(name: str) -> Confirm | None:
+            path = queries.path_for(workspace, name)
+            return unless_replacing(path, partial(files.write_text, path, text.rstrip() + "\n"))
+
+        self.app.push_screen(Ask("Save the query as", accept, help="`lobtui sql NAME` then runs it"))

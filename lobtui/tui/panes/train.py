@@ -1,0 +1,146 @@
+import time
+
+from rich.console import Group, RenderableType
+from rich.layout import Layout
+from rich.style import Style
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.events import Click
+
+from lobtui.charts import training
+from lobtui.charts.look import plain
+from lobtui.events.fold import LIVE, Fit, RunState
+from lobtui.sessions.folders import Run
+from lobtui.tui.panes.base import Pane
+from lobtui.tui.widgets.picture import Picture
+
+BYTES_PER_S = 12_000  # the most that live redraws may send
+_LISTED = 4
+
+
+class TrainPane(Pane):
+    """The selected run's loss and accuracy as it trains, under the runs that are going or waiting their turn.
+
+    A run is a process of its own: quitting, or losing the connection, does not stop it. A stopped or crashed run
+    resumes from its last checkpoint.
+    """
+
+    BINDINGS = [
+        Binding("m", "model", "Model"),
+        Binding("down,j", "pick(1)", "Next run"),
+        Binding("up,k", "pick(-1)", "Previous run", show=False),
+        Binding("s", "stop", "Stop"),
+        Binding("r", "resume", "Resume"),
+        Binding("enter", "app.go('evaluate')", "Results"),
+    ]
+    _model: str | None = None
+    _quiet_until = 0.0
+
+    def compose(self) -> ComposeResult:
+        yield Picture()
+
+    def on_resize(self) -> None:
+        self.redraw()
+
+    def _listed(self) -> list[tuple[Run, RunState]]:
+        """Every run that is going, the selected one, and the latest others."""
+        runs = [
+            (run, self.app.state or state) if run == self.app.selected else (run, state)
+            for run, state in self.app.sitting.runs()
+        ]
+        needed = [pair for pair in runs if pair[1].status in LIVE or pair[0] == self.app.selected]
+        kept = {
+            run
+            for run, _ in (needed + [pair for pair in runs[::-1][:_LISTED] if pair not in needed])[
+                : max(_LISTED, len(needed))
+            ]
+        }
+        return [pair for pair in runs if pair[0] in kept]
+
+    def subject(self) -> object:
+        return self.app.selected, self.app.state, self.app.sitting.runs(), self._model
+
+    def sync(self) -> None:
+        if time.monotonic() >= self._quiet_until or not (self.app.state and self.app.state.status in LIVE):
+            super().sync()
+
+    def redraw(self) -> None:
+        self._quiet_until = 0
+        super().redraw()
+
+    def _fit(self, state: RunState) -> Fit | None:
+        return state.fits.get(self._model or "") or next(reversed(state.fits.values()), None)
+
+    def draw(self) -> None:
+        state, picture = self.app.state, self.query_one(Picture)
+        if state is None:
+            picture.show(self.empty("Nothing has been trained yet. Press ctrl+r to launch the current study."))
+            return
+        fit, lines = self._fit(state), [self._run_line(*pair) for pair in self._listed()[:8]]
+        facts = [f"device {state.device}"] * bool(state.device)
+        facts += [f"{count:,} {split}" for split, count in (state.prepared.rows if state.prepared else {}).items()]
+        lines.append(plain(", ".join(facts), self.look.muted))
+        lines += [plain(state.message, self.look.bad)] * bool(state.message)
+        lines += [training.vitals(self.look, fit, state.status in LIVE)] if fit else []
+        height = sum(
+            len(line.wrap(self.app.console, max(self.size.width - 3, 1))) for line in lines if not line.no_wrap
+        )
+        layout = Layout()
+        layout.split_column(
+            Layout(Group(*lines), size=height + sum(bool(line.no_wrap) for line in lines)),
+            Layout(self._plots(state, fit)),
+        )
+        self._quiet_until = time.monotonic() + picture.show(layout, fills=True) / BYTES_PER_S
+
+    def _run_line(self, run: Run, state: RunState) -> Text:
+        chosen, about = run == self.app.selected, state.about
+        what = f"{'>' if chosen else ' '} {run.id[-4:]} {about.study}{' (dev)' * about.dev}, {about.data}: "
+        line = Text.assemble(
+            plain(what, "bold" * chosen),
+            plain(training.stage(state), self.look.status(state.status)),
+            no_wrap=True,
+            overflow="ellipsis",
+        )
+        line.stylize(Style(meta={"run": run.id}))
+        return line
+
+    def _plots(self, state: RunState, fit: Fit | None) -> RenderableType:
+        if fit is None or not fit.steps:
+            waiting = {"queued": "Waiting for its turn.", "running": f"{training.stage(state).capitalize()}..."}
+            return self.empty(waiting.get(state.status, "This run trained no network."))
+        plots, measures = Layout(), ["loss"] + ["accuracy"] * (fit.steps[-1].accuracy is not None)
+        panels = [
+            Layout(training.curve(self.look, fit, measure), ratio=3 if measure == "loss" else 2) for measure in measures
+        ]
+        plots.split_column(*panels) if self.size.height >= 36 else plots.split_row(*panels)
+        return plots
+
+    def on_click(self, event: Click) -> None:
+        for run, _ in self._listed():
+            if run.id == event.style.meta.get("run"):
+                self.app.select(run)
+
+    def action_pick(self, step: int) -> None:
+        runs = [run for run, _ in self.app.sitting.runs()]
+        if self.app.selected in runs:
+            self.app.select(runs[(runs.index(self.app.selected) + step) % len(runs)])
+            self.redraw()
+
+    def action_model(self) -> None:
+        if self.app.state and (fit := self._fit(self.app.state)):
+            names = list(self.app.state.fits)
+            self._model = names[(names.index(fit.about.model) + 1) % len(names)]
+            self.redraw()
+
+    def action_stop(self) -> None:
+        from lobtui.jobs import process
+
+        process.stop(self.app.require_run())
+        self.app.tell("Stopping at a checkpoint. Press r to resume.")
+
+    def action_resume(self) -> None:
+        from lobtui.jobs import runs
+
+        run, sitting = self.app.require_run(), self.app.sitting
+        self.app.start(lambda: runs.resume(sitting.workspace, run, sitting.plugins))

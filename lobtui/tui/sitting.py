@@ -1,0 +1,93 @@
+"""Where the screens get their runs: from the workspace as it is now, or from a session being replayed."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+
+from lobtui.events.fold import LIVE, RunState
+from lobtui.events.types import Event
+from lobtui.sessions import folders
+from lobtui.sessions.folders import Follower, Run, Session
+from lobtui.sessions.timeline import Player
+from lobtui.workspace import Workspace
+
+SPEEDS = (0.25, 0.5, 1, 2, 4, 8, 16)
+
+
+class Sitting(ABC):
+    workspace: Workspace
+    session: Session
+    plugins: Sequence[Path] = ()
+
+    @abstractmethod
+    def runs(self) -> list[tuple[Run, RunState]]:
+        """Oldest first, with the status and headline of each."""
+
+    @abstractmethod
+    def state(self, run: Run) -> RunState | None:
+        """The run's whole state, or None if it is not there."""
+
+    def scan(self) -> None:  # noqa: B027
+        """Look for new and changed runs. It may be called from any thread."""
+
+    def record(self, event: Event) -> None:  # noqa: B027
+        pass
+
+
+class LiveSitting(Sitting):
+    def __init__(self, workspace: Workspace, plugins: Sequence[Path] = ()) -> None:
+        self.workspace, self.plugins, self.session = workspace, plugins, Session.new(workspace)
+        self._listed: dict[Run, tuple[int, RunState]] = {}
+        self._runs: list[tuple[Run, RunState]] = []
+        self._follower: Follower | None = None
+
+    def runs(self) -> list[tuple[Run, RunState]]:
+        return self._runs
+
+    def scan(self) -> None:
+        """A run that has ended is read again only if its log grows."""
+        listed = {}
+        for run, size in folders.log_sizes(self.workspace).items():
+            known = self._listed.get(run)
+            if known and known[0] == size and known[1].status not in LIVE:
+                listed[run] = known
+            elif found := folders.glances([run]):
+                listed[run] = size, found[0][1]
+        if listed != self._listed:
+            self._listed = listed
+            self._runs = sorted(
+                ((run, state) for run, (_, state) in listed.items()), key=lambda pair: pair[1].created_t
+            )
+
+    def state(self, run: Run) -> RunState | None:
+        if self._follower is None or self._follower.run != run:
+            self._follower = Follower(run)
+        return self._follower.poll() if run.events.exists() else None
+
+    def record(self, event: Event) -> None:
+        self.session.log(event)
+
+
+class Replay(Sitting):
+    def __init__(self, workspace: Workspace, session: Session) -> None:
+        self.workspace, self.session, self.player = workspace, session, Player(session)
+        self.playing, self.speed = True, 1.0
+
+    def runs(self) -> list[tuple[Run, RunState]]:
+        return list(self.player.scene.runs.items())
+
+    def state(self, run: Run) -> RunState | None:
+        return self.player.scene.runs.get(run)
+
+    def advance(self, seconds: float) -> None:
+        if self.playing:
+            self.player.seek(self.player.at_s + seconds * self.speed)
+            self.playing = self.player.at_s < self.player.length_s
+
+    def toggle(self) -> None:
+        if self.player.at_s >= self.player.length_s:
+            self.player.seek(0)
+        self.playing = not self.playing
+
+    def change_speed(self, steps: int) -> None:
+        self.speed = SPEEDS[min(max(SPEEDS.index(self.speed) + steps, 0), len(SPEEDS) - 1)]

@@ -1,0 +1,212 @@
+"""Small modal screens. Each closes with Esc, and then gives None."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from rich.console import RenderableType
+from rich.style import Style
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal, Vertical
+from textual.screen import ModalScreen
+from textual.widgets import Button, DirectoryTree, Input, OptionList, Static
+from textual.widgets.directory_tree import DirEntry
+from textual.widgets.option_list import Option
+from textual.widgets.tree import TreeNode
+
+from lobtui.charts.look import plain
+from lobtui.errors import explain
+from lobtui.text import printable
+from lobtui.tui.widgets.picture import Picture
+
+Answer = TypeVar("Answer")
+
+
+class Line(Input):
+    """A one-line field whose cursor does not blink, so that an idle screen sends nothing."""
+
+    def __init__(self, value: str = "", placeholder: str = "", id: str | None = None) -> None:
+        super().__init__(printable(value), placeholder, id=id, compact=True)
+        self.cursor_blink = False
+
+
+class Dialog(ModalScreen[Answer], Generic[Answer]):
+    BINDINGS = [Binding("escape", "dismiss", "Close")]
+    hint = "Esc closes"
+
+    def __init__(self, heading: str) -> None:
+        super().__init__()
+        self._heading = heading
+
+    def compose(self) -> ComposeResult:
+        with Vertical():
+            yield Static(plain(self._heading, "bold"))
+            yield from self.body()
+            yield Static(self.hint, classes="hint")
+
+    def body(self) -> ComposeResult:
+        raise NotImplementedError
+
+
+class Ask(Dialog[None]):
+    """Hands the text to `accept`. If that raises, the dialog stays open with the message, and nothing typed is lost."""
+
+    hint = "Enter accepts, Esc cancels"
+
+    def __init__(self, heading: str, accept: Callable[[str], object], value: str = "", help: str = "") -> None:
+        super().__init__(heading)
+        self._accept, self._value, self._help = accept, value, help
+
+    def body(self) -> ComposeResult:
+        yield Static(plain(self._help), classes="hint")
+        yield Line(self._value)
+        yield Static(classes="problem")
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        event.stop()
+        try:
+            self.dismiss_with(self._accept(event.value.strip()))
+        except Exception as error:
+            self.query_one(".problem", Static).update(plain(explain(error)[0]))
+
+    def dismiss_with(self, follow_up: object) -> None:
+        """`accept` may return another dialog to open."""
+        self.dismiss()
+        if isinstance(follow_up, Dialog):
+            self.app.push_screen(follow_up)
+
+
+class Confirm(Dialog[None]):
+    BINDINGS = [Binding("y", "accept", "Yes"), Binding("n", "dismiss", "No")]
+    AUTO_FOCUS = "#no"
+    hint = "y or n"
+
+    def __init__(self, heading: str, accept: Callable[[], object]) -> None:
+        super().__init__(heading)
+        self._accept = accept
+
+    def body(self) -> ComposeResult:
+        with Horizontal(classes="buttons"):
+            yield Button("Yes", "error", id="yes", compact=True)
+            yield Button("No", id="no", compact=True)
+
+    def on_button_pressed(self, event: Button.Pressed) -> None:
+        self.action_accept() if event.button.id == "yes" else self.dismiss()
+
+    def action_accept(self) -> None:
+        self.dismiss()
+        try:
+            self._accept()
+        except Exception as error:
+            self.notify(printable(explain(error)[0]), severity="error", markup=False)
+
+
+def unless_replacing(path: Path, write: Callable[[], object]) -> Confirm | None:
+    """Write at once, or give the question to ask first."""
+    if path.exists():
+        return Confirm(f"{path} exists. Replace it?", write)
+    write()
+    return None
+
+
+class Choose(Dialog[str]):
+    """Options are a value and the line that shows it. Typing filters them."""
+
+    BINDINGS = [Binding("down", "move(1)", show=False), Binding("up", "move(-1)", show=False)]
+    hint = "Type to filter, Enter chooses, Esc cancels"
+
+    def __init__(self, heading: str, options: Iterable[tuple[str, Text]]) -> None:
+        super().__init__(heading)
+        self._options = dict(options)
+
+    def body(self) -> ComposeResult:
+        yield Line(placeholder="filter")
+        yield OptionList(compact=True)
+
+    def on_mount(self) -> None:
+        self._filter("")
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        self._filter(event.value.lower())
+
+    def _filter(self, wanted: str) -> None:
+        matches = [(value, line) for value, line in self._options.items() if wanted in line.plain.lower()]
+        matches.sort(key=lambda match: not match[1].plain.lower().startswith(wanted))
+        options = self.query_one(OptionList).clear_options().add_options(Option(line, value) for value, line in matches)
+        options.highlighted = 0 if matches else None
+
+    def action_move(self, step: int) -> None:
+        options = self.query_one(OptionList)
+        options.action_cursor_down() if step > 0 else options.action_cursor_up()
+
+    def on_input_submitted(self) -> None:
+        self.query_one(OptionList).action_select()
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        self.dismiss(event.option.id)
+
+
+class Viewer(Dialog[None]):
+    BINDINGS = [Binding("q,question_mark", "dismiss", show=False)]
+    DEFAULT_CLASSES = "large"
+
+    def __init__(self, heading: str, content: RenderableType) -> None:
+        super().__init__(heading)
+        self._content = content
+
+    def body(self) -> ComposeResult:
+        yield Picture()
+
+    def on_mount(self) -> None:
+        self.query_one(Picture).show(self._content)
+
+
+class _Files(DirectoryTree):
+    ICON_NODE, ICON_NODE_EXPANDED, ICON_FILE = "+ ", "- ", "  "
+
+    def filter_paths(self, paths: Iterable[Path]) -> Iterable[Path]:
+        return [path for path in paths if not path.name.startswith(".")]
+
+    def render_label(self, node: TreeNode[DirEntry], base_style: Style, style: Style) -> Text:
+        label = super().render_label(node, base_style, style)
+        return label if printable(label.plain) == label.plain else Text(printable(label.plain), style)
+
+
+class PickData(Dialog[tuple[Path, dict[str, str]]]):
+    """Gives a path, and the import options that were filled in."""
+
+    BINDINGS = [Binding("backspace", "up", show=False), Binding("i", "accept", show=False)]
+    DEFAULT_CLASSES = "large"
+    hint = "Type a path, or Tab to browse: Enter opens, i imports, Backspace goes up"
+
+    def body(self) -> ComposeResult:
+        yield Line(placeholder="a file, folder or archive", id="path")
+        yield _Files(Path.cwd())
+        yield Static("Only where the files do not say:", classes="hint")
+        with Horizontal(classes="buttons"):
+            for name in ("symbol", "date", "timezone", "columns"):
+                yield Line(placeholder={"date": "YYYY-MM-DD", "columns": "ours=theirs,..."}.get(name, name), id=name)
+
+    def on_tree_node_highlighted(self, event: DirectoryTree.NodeHighlighted[DirEntry]) -> None:
+        if event.node.data and self.query_one(_Files).has_focus:
+            self.query_one("#path", Line).value = printable(event.node.data.path)
+
+    def on_directory_tree_file_selected(self, event: DirectoryTree.FileSelected) -> None:
+        self._give(event.path)
+
+    def on_input_submitted(self) -> None:
+        self.action_accept()
+
+    def action_up(self) -> None:
+        files = self.query_one(_Files)
+        files.path = Path(files.path).parent
+
+    def action_accept(self) -> None:
+        if typed := self.query_one("#path", Line).value.strip().strip("'\""):
+            self._give(Path(typed).expanduser())
+
+    def _give(self, path: Path) -> None:
+        fields = self.query(".buttons Line").results(Line)
+        self.dismiss((path, {str(field.id): field.value.strip() for field in fields if field.value.strip()}))

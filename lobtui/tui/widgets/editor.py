@@ -1,0 +1,47 @@
+"""A code editor that follows the app's theme, and completes words with Tab."""
+
+import re
+from collections.abc import Sequence
+
+from textual.actions import SkipAction
+from textual.binding import Binding
+from textual.events import Key
+from textual.widgets import TextArea
+
+
+class Editor(TextArea):
+    BINDINGS = [Binding("tab", "complete", "Complete", show=False)]
+
+    def __init__(self, language: str, text: str = "") -> None:
+        self.words: Sequence[str] = ()  # best first
+        super().__init__(text, language=language, compact=True, show_line_numbers=True, highlight_cursor_line=False)
+        self.cursor_blink = False
+
+    def on_mount(self) -> None:
+        self.watch(self.app, "theme", self._follow_theme)
+
+    def _follow_theme(self) -> None:
+        self.theme = "vscode_dark" if self.app.current_theme.dark else "github_light"
+
+    def check_consume_key(self, key: str, character: str | None = None) -> bool:
+        """No text starts with a digit, so while it is empty, digits still switch screens."""
+        passes = not self.text and (key.isdigit() or key == "question_mark")
+        return not passes and super().check_consume_key(key, character)
+
+    def on_key(self, event: Key) -> None:
+        if event.is_printable and not self.check_consume_key(event.key, event.character):
+            event.prevent_default()
+
+    def update_suggestion(self) -> None:
+        row, column = self.cursor_location
+        line = self.document.get_line(row)
+        typed = re.search(r"[A-Za-z_]\w*$", line[:column])
+        start = typed[0].lower() if typed and not re.match(r"\w", line[column:]) else None
+        matches = [word for word in self.words if start and word.lower().startswith(start)]
+        whole = any(word.lower() == start for word in matches)
+        self.suggestion = matches[0][len(start) :] if start and matches and not whole else ""
+
+    def action_complete(self) -> None:
+        if not self.suggestion:
+            raise SkipAction
+        self.insert(self.suggestion)
