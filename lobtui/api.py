@@ -119,10 +119,10 @@ class Lab:
         return Session.new(self.workspace)
 
     def import_data(self, paths: Paths, progress: Progress | None = None, **options: Any) -> list[Part]:
-        """`options` are those of `lobtui import`: symbol, date, timezone, instrument, day_first and columns."""
+        """`options` are those of `lobtui import`: symbol, date, timezone, instrument, day_first, columns, levels."""
         from lobtui.data.importer import import_paths
 
-        return import_paths(catalog.own_store(self.workspace), _paths(paths), ImportOptions(**options), progress)[0]
+        return import_paths(catalog.own_store(self.workspace), _paths(paths), ImportOptions(**options), progress).parts
 
     def books(self, data: Paths = (), progress: Progress | None = None) -> Books:
         """Exactly the days in these paths, imported; or with none, all that the workspace has."""

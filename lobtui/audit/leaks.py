@@ -7,6 +7,7 @@ the later rows are cut off, which finds leaks through times and counts.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -31,6 +32,7 @@ _PRICES, _BID_SIZES, _ASK_SIZES = (
 # Bids and asks scale differently, or a leak through their ratio would not show. Powers of two scale exactly.
 _SCALES = {"raised": (2.0, 8.0, 0.25), "lowered": (0.5, 0.125, 4.0)}
 
+Rows = Literal["full", "inner"]  # whether a row that comes or goes is a difference, or only those in both count
 Compute = Callable[[pl.DataFrame], pl.DataFrame]  # from book rows to the key and the features
 
 
@@ -59,7 +61,7 @@ def check(samples: Samples, pool: Books) -> None:
         book = _excerpt(pool)
         probes = _probes(samples, book)
         for key, query in queries.items():
-            probe_all(key, partial(_query, key, query), book, probes)
+            _probe_all(key, partial(_query, key, query), book, probes)
 
 
 def _check_groups(samples: Samples) -> None:
@@ -68,7 +70,8 @@ def _check_groups(samples: Samples) -> None:
     part, seq = samples.books.parts[index], samples.seq[samples.offsets[index] : samples.offsets[index + 1]]
     length = max(GROUP_ROWS, seq[min(len(seq) - 1, 50)] - seq[0] + 1)
     book = samples.books.scan(part).select(samples.recipe.columns()).slice(int(seq[0]), int(length)).collect()
-    probe_all("features.groups", partial(_groups, samples.recipe, part), book, _probes(samples, book))
+    # A clock's last tick may need a later row to show that the day goes on, so a cut may take it away.
+    _probe_all("features.groups", partial(_groups, samples.recipe, part), book, _probes(samples, book), rows="inner")
 
 
 def _groups(recipe: Recipe, part: Part, book: pl.DataFrame) -> pl.DataFrame:
@@ -95,7 +98,7 @@ def _excerpt(books: Books) -> pl.DataFrame:
         head = part.rows if whole else SQL_ROWS // len(dense) if part in dense else 0
         tail = max(head, part.rows - _TAIL_ROWS)
         frames += [books.scan(part).head(head).collect(), books.scan(part).slice(tail).collect()]
-    return pl.concat(frames, how="diagonal", rechunk=True)
+    return pl.concat(frames, how="diagonal", rechunk=True).drop(cs.starts_with("label_"))  # FI-2010's are the future
 
 
 def _probes(samples: Samples, book: pl.DataFrame) -> list[Probe]:
@@ -107,7 +110,7 @@ def _probes(samples: Samples, book: pl.DataFrame) -> list[Probe]:
         within.append(rows[np.isin(samples.seq[rows], seq.to_numpy()[:-1])])
     rows = np.concatenate(within)
     symbols = np.unique(samples.symbol[rows])
-    probes, tied = [], samples.recipe.study.samples.tied_rows
+    probes, tied = [], samples.recipe.tied_rows
     for k, share in enumerate(np.linspace(0.2, 0.9, PROBES) if len(rows) else []):
         own = rows[samples.symbol[rows] == symbols[k * max(len(symbols) // PROBES, 1) % len(symbols)]]
         row = own[int(share * len(own))]
@@ -116,22 +119,22 @@ def _probes(samples: Samples, book: pl.DataFrame) -> list[Probe]:
     return probes
 
 
-def probe_all(key: str, compute: Compute, book: pl.DataFrame, probes: list[Probe]) -> None:
+def _probe_all(key: str, compute: Compute, book: pl.DataFrame, probes: list[Probe], rows: Rows = "full") -> None:
     base = compute(book)
     for probe in probes:
         known = book.filter(~probe.future).select(KEY)
         for verb, altered in _altered(book, probe.future):
-            if found := _difference(base, compute(altered), known):
-                if _difference(base, compute(book), known):
+            if found := _difference(base, compute(altered), known, rows):
+                if _difference(base, compute(book), known, rows):
                     raise InputError(
                         f"{key}: {found[0]} changes each time that it is computed, so it cannot be checked."
                     )
                 raise _leak(key, *found, f"later prices and sizes are {verb}")
-        if found := _difference(base, compute(book.filter(~probe.future)), known):
+        if found := _difference(base, compute(book.filter(~probe.future)), known, rows):
             # With fewer rows, sums round differently, which can flip a comparison of equal values such as the mid
             # with its own mean. Without exact ties, only a true leak still differs.
             shaken = _without_ties(book)
-            if _difference(compute(shaken), compute(shaken.filter(~probe.future)), known):
+            if _difference(compute(shaken), compute(shaken.filter(~probe.future)), known, rows):
                 raise _leak(key, *found, "later rows are cut off")
 
 
@@ -148,14 +151,14 @@ def _without_ties(book: pl.DataFrame) -> pl.DataFrame:
     return book.with_columns(columns * pl.Series(row) for columns, row in zip(scaled, noise, strict=True))
 
 
-def _difference(base: pl.DataFrame, other: pl.DataFrame, known: pl.DataFrame) -> tuple[str, str] | None:
-    """The first column and row that differ among the known rows. A row that comes or goes differs too."""
+def _difference(base: pl.DataFrame, other: pl.DataFrame, known: pl.DataFrame, rows: Rows) -> tuple[str, str] | None:
+    """The first column and row that differ among the known rows."""
     last = known.group_by("symbol", "date").agg(pl.col("seq").max().alias("last known seq"))
     left, right = (
         frame.join(last, ["symbol", "date"]).filter(pl.col("seq") <= pl.col("last known seq")).drop(cs.last())
         for frame in (base, other)
     )
-    both = left.join(right, KEY, how="full", coalesce=True, suffix=" after")
+    both = left.join(right, KEY, how=rows, coalesce=True, suffix=" after")
     for name in base.columns[len(KEY) :]:
         a, b = (pl.col(column).fill_nan(None) for column in (name, f"{name} after"))
         tolerance = 1e-6 * a.filter(a.is_finite()).std().fill_null(0) + 1e-9 * a.abs().clip(0, 1e100) + 1e-12

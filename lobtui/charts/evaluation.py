@@ -145,7 +145,7 @@ def _per_class(look: Look, results: Results, name: str) -> list[tuple[str, str, 
 
 def roc(look: Look, results: Results, name: str) -> Plot:
     grid, curves = np.linspace(0, 1, 101), _per_class(look, results, name)
-    series = [Series(f"{label}\u00a0{c['auc']:.3f}", grid, c["roc"], colour=colour) for label, colour, c in curves]
+    series = [Series(f"{label} {c['auc']:.3f}", grid, c["roc"], colour=colour) for label, colour, c in curves]
     return Plot(
         look, "ROC", [*series, Series("", grid[::5], grid[::5], "points", look.muted)], x_range=(0, 1), y_range=(0, 1)
     )

@@ -80,6 +80,17 @@ def plain(value: object, style: str = "") -> Text:
     return Text(printable(value), style)
 
 
+def packed(pieces: Iterable[Text], width: int) -> list[Text]:
+    """Lines that break only between the pieces."""
+    lines: list[Text] = []
+    for piece in pieces:
+        if lines and lines[-1].cell_len + 2 + piece.cell_len <= width:
+            lines[-1].append("  ").append(piece)
+        else:
+            lines.append(Text.assemble(piece, no_wrap=True, overflow="ellipsis"))
+    return lines
+
+
 def number(value: float | None, form: str = ".3f") -> str:
     return "-" if value is None else format(value, form)
 

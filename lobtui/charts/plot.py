@@ -1,7 +1,7 @@
 """Line, scatter and bar plots. This is the only module that touches plotext, whose figure is global."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -13,7 +13,7 @@ from rich.measure import Measurement
 from rich.text import Text
 
 from lobtui.charts import axes
-from lobtui.charts.look import Look, plain
+from lobtui.charts.look import Look, packed, plain
 from lobtui.metrics.thinning import extremes
 
 _FIGURE = threading.Lock()
@@ -49,7 +49,7 @@ class Plot:
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         width = options.max_width
-        heading = self._heading().wrap(console, width)[:2]
+        heading = packed(self._heading(), width)[:3]
         height = (options.height or self.height) - len(heading)
         yield from heading
         points = [self._visible(series, width) for series in self.series]
@@ -71,12 +71,11 @@ class Plot:
             return "."
         return self.series[index].mark or (_MARKS[index % len(_MARKS)] if needed else None)
 
-    def _heading(self) -> Text:
-        heading = Text.assemble(plain(self.title, "bold"))
+    def _heading(self) -> Iterator[Text]:
+        yield plain(self.title, "bold")
         for index, series in enumerate(self.series):
             if series.name:
-                heading.append(f"  {self._mark(index) or '━'}\u00a0", self._colour(index)).append(plain(series.name))
-        return heading
+                yield Text.assemble((f"{self._mark(index) or '━'} ", self._colour(index)), plain(series.name))
 
     def _visible(self, series: Series, width: int) -> tuple[np.ndarray, np.ndarray]:
         """plotext raises on infinities, and is slow with more points than the columns can show."""

@@ -111,10 +111,10 @@ def comparison(look: Look, runs: Sequence[Run]) -> Group:
     for run, state in states.items():
         if state.status == "finished" and (results := run.results())["backtests"]:
             key = (results["verdict"]["model"], backtest.rungs(results)[-1])
-            curves[f"{run.id[-4:]}\u00a0{key[0]}"] = backtest.read_curves(run.table("equity"))[key]
+            curves[f"{run.id[-4:]} {key[0]}"] = backtest.read_curves(run.table("equity"))[key]
             timezone = results["details"]["timezone"]
         for name, fit in list(state.fits.items())[:2]:
-            losses.append(replace(training.curve(look, fit).series[0], name=f"{run.id[-4:]}\u00a0{name}"))
+            losses.append(replace(training.curve(look, fit).series[0], name=f"{run.id[-4:]} {name}"))
     plots: list[RenderableType] = [backtest.equity(look, "Net return", curves, timezone)] if curves else []
     plots += [Plot(look, "Validation loss", losses)] if losses else []
     studies = [

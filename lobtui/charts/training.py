@@ -4,7 +4,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from lobtui.charts import axes
-from lobtui.charts.look import Look, compact, duration, number, plain
+from lobtui.charts.look import Look, compact, duration, number, packed, plain
 from lobtui.charts.plot import Plot, Series
 from lobtui.events.fold import LIVE, Fit, RunState
 
@@ -29,7 +29,7 @@ def stage(state: RunState) -> str:
     return state.stage.name + (f" {state.stage.done}/{state.stage.total}" if state.stage.total > 1 else "")
 
 
-def vitals(look: Look, fit: Fit, live: bool) -> Text:
+def vitals(look: Look, fit: Fit, live: bool, width: int) -> list[Text]:
     last = fit.steps[-1] if fit.steps else None
     best = min((step.validation_loss for step in fit.steps if step.validation_loss is not None), default=None)
     facts = {"step": f"{fit.step:,}/{fit.about.max_steps:,}"}
@@ -39,10 +39,7 @@ def vitals(look: Look, fit: Fit, live: bool) -> Text:
         facts |= {"GPU memory": f"{last.gpu_bytes / 2**30:.1f} GiB"} if last.gpu_bytes else {}
     facts |= {"left, at most": duration(fit.seconds_left)} if live and not fit.done else {}
     facts |= {"path": fit.about.path, "parameters": f"{fit.about.parameters:,}"}
-    pairs = (
-        Text.assemble((f"{name} ".replace(" ", "\u00a0"), look.muted), plain(value)) for name, value in facts.items()
-    )
-    return Text("  ").join(pairs)
+    return packed((Text.assemble((f"{name} ", look.muted), plain(value)) for name, value in facts.items()), width)
 
 
 def progress_bars(look: Look, state: RunState) -> RenderableType:

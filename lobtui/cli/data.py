@@ -22,6 +22,7 @@ def import_data(
     instrument: Annotated[Literal["shares", "crypto", "futures"] | None, Option(help="Decides the fees.")] = None,
     day_first: Annotated[bool | None, Option("--day-first/--month-first", help="How to read 01/02/2024.")] = None,
     column: Annotated[list[str] | None, Option(metavar="OURS=THEIRS", help="Name a column, as ask_px_1=Offer.")] = None,
+    levels: Annotated[int | None, Option(min=1, max=200, help="Levels to rebuild from incremental L2.")] = None,
     as_json: Json = False,
     workspace: WorkspaceDir = None,
 ) -> None:
@@ -31,10 +32,12 @@ def import_data(
     from lobtui.data.importer import import_paths
     from lobtui.data.options import ImportOptions, parse_columns
 
-    options = ImportOptions(symbol, date, timezone, instrument, day_first, parse_columns(column or []))
+    options = ImportOptions(symbol, date, timezone, instrument, day_first, parse_columns(column or []), levels)
     store = catalog.own_store(Workspace.locate(workspace))
     with output.import_progress() as progress:
-        parts, new = import_paths(store, paths, options, progress)
+        parts, new, passed_over = import_paths(store, paths, options, progress)
+    for name in passed_over:
+        output.say(f"Passed over {name}, which is not market data that lobtui knows.")
     _show_days(parts, store.parts(), as_json, new)
 
 

@@ -36,7 +36,7 @@ def show(renderable: RenderableType, piped_width: int = _PIPED_WIDTH) -> None:
     console = _console(piped_width=piped_width)
     with console.capture() as captured:
         console.print(renderable)
-    text = "".join(line.rstrip(" ") + "\n" for line in captured.get().replace("\u00a0", " ").splitlines())
+    text = "".join(line.rstrip(" ") + "\n" for line in captured.get().splitlines())
     sys.stdout.write(text.encode(console.encoding, "replace").decode(console.encoding))
 
 

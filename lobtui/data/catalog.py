@@ -29,7 +29,7 @@ def sample(workspace: Workspace) -> Books:
     from lobtui.data.importer import import_paths
 
     store = sample_store(workspace)
-    return Books(store, shown(import_paths(store, [resources.bundled("sample_data") / "book.7z"])[0]))
+    return Books(store, shown(import_paths(store, [resources.bundled("sample_data") / "book.7z"]).parts))
 
 
 def available(workspace: Workspace) -> Books:

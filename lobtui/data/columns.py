@@ -2,9 +2,13 @@
 
 import re
 from collections.abc import Iterable
+from datetime import date
 from enum import IntEnum
 
 MAX_LEVELS = 200
+# FI-2010 comes with labels at these horizons. It covers ten days, of which the last three are for testing.
+FI2010_HORIZONS = (10, 20, 30, 50, 100)
+FI2010_DAYS = [date(2010, 6, day) for day in (1, 2, 3, 4, 7, 8, 9, 10, 11, 14)]
 LEVEL_FIELDS = ("ask_px", "ask_sz", "bid_px", "bid_sz")
 
 
@@ -36,7 +40,12 @@ _SIDES = {"ask": "ask", "asks": "ask", "offer": "ask", "sell": "ask", "bid": "bi
 _KINDS = dict.fromkeys(("px", "p", "price", "prc"), "px") | dict.fromkeys(
     ("sz", "s", "size", "v", "vol", "volume", "q", "qty", "quantity", "amount"), "sz"
 )
-_LEVEL_WORD = re.compile("|".join([*sorted([*_SIDES, *_KINDS, "level", "best", "l"], key=len, reverse=True), r"\d+"]))
+_LEVEL_WORD = re.compile(  # "asks" only before a number, or it would swallow the s of "ask size"
+    r"(?:ask|bid)s(?=\d)|"
+    + "|".join(
+        [*sorted([*_SIDES.keys() - {"asks", "bids"}, *_KINDS, "level", "best", "l"], key=len, reverse=True), r"\d+"]
+    )
+)
 
 
 def find_levels(header: Iterable[str]) -> dict[str, str]:

@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -24,29 +25,35 @@ from lobtui.errors import InputError
 Progress = Callable[[str, int], None]  # what is being read, and the rows so far
 
 
+class Imported(NamedTuple):
+    parts: list[Part]  # the days that the paths hold
+    new: set[str]  # the ids of those that the store did not have
+    passed_over: list[str]  # files in a folder or archive that are not market data
+
+
 def import_paths(
     store: Store, paths: Sequence[Path], options: ImportOptions | None = None, progress: Progress | None = None
-) -> tuple[list[Part], set[str]]:
-    """Returns the days that the paths hold, and the ids of those that the store did not have."""
+) -> Imported:
     options = options or ImportOptions()
     fingerprint = _fingerprint(paths, options)
     manifest = store.read()
     by_id = {part.id: part for part in manifest.parts}
     seen = [by_id[part_id] for part_id in manifest.seen.get(fingerprint, [])]
     if seen and all(store.path(part).exists() for part in seen):
-        return seen, set()
+        return Imported(seen, set(), [])
     with files.scratch(store.root / "staging") as scratch:
-        inbox = Inbox(sources.expand(paths, scratch), options, scratch)
+        inbox = Inbox(sources.expand(paths, scratch), options, scratch, store)
         staged = [
             _DayWriter(source, day, progress).write(scratch)
             for source, reader in READERS.items()
             for day in resources.load(reader)(inbox)
         ]
-        if inbox.files or not staged:
-            what = f"{inbox.files[0]} is" if inbox.files else f"{', '.join(map(str, paths))} holds no data, or is"
-            raise InputError(f"{what} not in a format that lobtui reads ({', '.join(READERS)}).")
-        new = store.add(staged, fingerprint)
-    return list({part.id: part for part, _ in staged}.values()), new
+        if refused := [file for file in inbox.files if file.named or not staged]:
+            raise InputError(inbox.why_left(refused[0]))
+        if not staged:
+            raise InputError(f"There are no rows of market data in {', '.join(map(str, paths))}.")
+        new = store.add(staged, None if inbox.files else fingerprint)
+    return Imported(list({part.id: part for part, _ in staged}.values()), new, list(map(str, inbox.files)))
 
 
 def _fingerprint(paths: Sequence[Path], options: ImportOptions) -> str:

@@ -17,6 +17,7 @@ class ImportOptions:
     instrument: Instrument | None = None
     day_first: bool | None = None
     columns: dict[str, str] = field(default_factory=dict)  # our name to the file's
+    levels: int | None = None
 
     def __post_init__(self) -> None:
         try:

@@ -4,7 +4,7 @@ from collections import Counter
 
 import polars as pl
 
-from lobtui.data.columns import EXECUTIONS, levels_in
+from lobtui.data.columns import EXECUTIONS, level_columns, levels_in
 from lobtui.data.store import Quality
 
 GAP_NS = 300 * 10**9  # a book that is silent for longer has a gap, which no window or label crosses
@@ -17,11 +17,11 @@ class QualityCounter:
 
     def add(self, batch: pl.DataFrame) -> None:
         deepest = levels_in(batch.columns)
-        events = ["ts", "type", "order_id", "size", "price", "side", "ask_sz_1", "bid_sz_1"]
+        events = ["ts", "type", "order_id", "size", "price", "side", *level_columns(min(deepest, 1))]
         step = pl.col("ts").cast(pl.Int64).diff()
         within = batch.select(
             executions=pl.col("type").is_in(EXECUTIONS).sum(),
-            empty_levels=(pl.col(f"ask_px_{deepest}").is_null() | pl.col(f"bid_px_{deepest}").is_null()).sum(),
+            empty_levels=pl.any_horizontal(False, pl.col(f"^(ask|bid)_px_{deepest}$").is_null()).sum(),
             crossed=(pl.col("spread") <= 0).sum(),
         )
         rows = batch.select(*events, "halted")

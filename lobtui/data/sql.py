@@ -67,9 +67,12 @@ def connect(
     connection = blank(workspace.cache / "spill" if workspace.store.is_dir() else None, threads)
     paths: list[Path] = []
     if books:
-        # Files of one depth share a schema, which spares DuckDB from opening each of them to bind a query.
-        deepest_first = sorted(books.parts, key=lambda part: -part.levels)
-        groups = [[books.path(p) for p in group] for _, group in groupby(deepest_first, lambda part: part.levels)]
+        # Files of one source and depth share a schema, which spares DuckDB from opening each of them to bind a query.
+        deepest_first = sorted(books.parts, key=lambda part: (-part.levels, part.source))
+        groups = [
+            [books.path(p) for p in group]
+            for _, group in groupby(deepest_first, lambda part: (part.levels, part.source))
+        ]
         union = " UNION ALL BY NAME ".join(f"SELECT * FROM {read_parquet(group)}" for group in groups)
         connection.execute(f"CREATE VIEW stored_book AS {union}")
         create_book_views(connection)
@@ -96,7 +99,11 @@ def select(connection: duckdb.DuckDBPyConnection, query: str) -> duckdb.DuckDBPy
         if statements[0].type != duckdb.StatementType.SELECT:
             hint = " A PIVOT must list its values: ON side IN (1, -1)." if "pivot" in query.lower() else ""
             raise QueryError(f"Only SELECT statements are allowed, so that a query cannot change anything.{hint}")
-        return connection.sql(query)
+        try:
+            return connection.sql(query)
+        except (duckdb.BinderException, duckdb.CatalogException):
+            connection.execute(query)  # fails in the same way, and says where
+            raise
 
 
 @contextmanager

@@ -55,10 +55,15 @@ class Manifest:
     seen: dict[str, list[str]] = field(default_factory=dict)
 
 
+def _preference(part: Part) -> tuple[int, ...]:
+    minutes = round((part.last_ts_ns - part.first_ts_ns) / 60e9)
+    return not part.simulated, part.levels > 0, minutes, part.levels, part.quality.executions > 0
+
+
 def shown(parts: Iterable[Part]) -> list[Part]:
-    """One version of each symbol's day: the one that covers the most minutes, then the deepest, then the newest."""
+    """One version of each symbol's day: the real book that covers the most minutes, the deepest, then the newest."""
     best: dict[tuple[str, str], Part] = {}
-    for part in sorted(parts, key=lambda part: (round((part.last_ts_ns - part.first_ts_ns) / 60e9), part.levels)):
+    for part in sorted(parts, key=_preference):
         best[part.date, part.symbol] = part
     return [best[key] for key in sorted(best)]
 
@@ -82,7 +87,7 @@ class Store:
     def parts(self) -> list[Part]:
         return self.read().parts
 
-    def add(self, staged: list[tuple[Part, Path]], fingerprint: str) -> set[str]:
+    def add(self, staged: list[tuple[Part, Path]], fingerprint: str | None) -> set[str]:
         """Move staged files in, all or none. Returns the ids that are new."""
         new: set[str] = set()
 
@@ -96,7 +101,8 @@ class Store:
                 if not self.path(part).exists():
                     files.sync(path)
                     path.replace(self.path(part))
-            manifest.seen[fingerprint] = list(dict.fromkeys(part.id for part, _ in staged))
+            if fingerprint:
+                manifest.seen[fingerprint] = list(dict.fromkeys(part.id for part, _ in staged))
 
         self._update(change)
         return new

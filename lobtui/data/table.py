@@ -24,6 +24,10 @@ _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 Types = Mapping[str, Any]  # column name to polars type
 
 
+class NoRows(InputError):
+    """The file is text, but not a table of numbers."""
+
+
 def plain_name(name: str) -> str:
     """A column name without regard to case, spaces or punctuation."""
     return re.sub(r"[^a-z0-9]", "", name.lower())
@@ -43,6 +47,20 @@ class Table:
     def batches(self, types: Types, optional: Collection[str] = ()) -> Iterator[pl.DataFrame]:
         """The columns in `types`, and `LINE`. Only `optional` columns may have empty cells."""
         raise NotImplementedError
+
+    def need(self, name: str) -> str:
+        if (found := self.find(name)) is None:
+            raise InputError(f"{self.file} has no column {name}.")
+        return found
+
+    def renamed(
+        self, texts: Mapping[str, str], numbers: Mapping[str, str], optional: Collection[str] = ()
+    ) -> Iterator[pl.DataFrame]:
+        """Batches under our own names. `texts` and `numbers` map those to the file's."""
+        ours = {theirs: name for name, theirs in {**texts, **numbers}.items()}
+        types = dict.fromkeys(texts.values(), pl.String) | dict.fromkeys(numbers.values(), pl.Float64)
+        for batch in self.batches(types, [theirs for theirs, name in ours.items() if name in optional]):
+            yield batch.rename(ours)
 
     def fault(self, line: int, cause: str) -> InputError:
         return InputError(f"{self.file}, line {line}: {cause}")
@@ -163,14 +181,16 @@ class ParquetTable(Table):
         return _scan_parquet(self.file)
 
     def batches(self, types: Types, optional: Collection[str] = ()) -> Iterator[pl.DataFrame]:
-        typed = self._scan.select(pl.col(name).cast(kind) for name, kind in types.items())
+        times = [pl.col(name).dt.to_string() for name in types if self._scan.collect_schema()[name].is_temporal()]
+        typed = self._scan.with_columns(times).select(pl.col(name).cast(kind) for name, kind in types.items())
         numbered = typed.fill_nan(None).with_row_index(LINE, 1)
         try:
             for batch in numbered.collect_batches(chunk_size=200_000):
                 for name in types.keys() - set(optional):
                     if batch[name].has_nulls():
                         raise self.fault(batch[LINE][batch[name].is_null().arg_true()[0]], f"{name!r} is empty.")
-                yield batch
+                if batch.height:
+                    yield batch
         except pl.exceptions.PolarsError as error:
             raise InputError(f"{self.file}: {str(error).splitlines()[0]}") from None
 
@@ -187,7 +207,7 @@ def open_table(file: SourceFile) -> Table:
     lines = _head(file)
     start = next((i for i, line in enumerate(lines) if _has_number(line) and not _is_counting(line)), None)
     if start is None:
-        raise InputError(f"{file} holds no rows of data.")
+        raise NoRows(f"{file} holds no rows of data.")
     sample = [line for line in lines[start : start + 50] if line.strip()]
     delimiter = _sniff_delimiter(sample)
     rows = list(csv.reader(sample, delimiter=delimiter, skipinitialspace=True))

@@ -23,7 +23,9 @@ def segments(book: pl.DataFrame) -> Iterator[pl.DataFrame]:
             yield book.slice(start, end - start)
 
 
-def ticks(segment: pl.DataFrame, study: Study, day_ns: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+def ticks(
+    segment: pl.DataFrame, study: Study, day_ns: tuple[int, int], tied_rows: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """The sampled rows of a segment, and the time of each decision. The `time` clock can repeat a row."""
     settings = study.samples
     ts = segment["ts"].cast(pl.Int64).to_numpy()
@@ -35,7 +37,7 @@ def ticks(segment: pl.DataFrame, study: Study, day_ns: tuple[int, int]) -> tuple
         rows, times = rows[sound[rows]], times[sound[rows]]
     else:
         # Rows that share a timestamp become known together, so only the last of them can be acted on.
-        rows = np.flatnonzero(sound & (settings.tied_rows | np.append(ts[1:] != ts[:-1], True)))
+        rows = np.flatnonzero(sound & (tied_rows | np.append(ts[1:] != ts[:-1], True)))
         rows = rows[_advanced(segment, rows, study)]
         times = ts[rows]
     trim = round(settings.trim_minutes * 60e9)

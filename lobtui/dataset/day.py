@@ -31,6 +31,7 @@ class Recipe:
     study: Study
     levels: int
     normalised: bool
+    tied_rows: bool
 
     @cached_property
     def groups(self) -> dict[str, list[str]]:
@@ -69,11 +70,11 @@ class Recipe:
             if self.normalised:  # z-scores say nothing of crossed books, so every row is a sample
                 rows, times = np.arange(book.height), book["ts"].cast(pl.Int64).to_numpy()
             else:
-                rows, times = clocks.ticks(segment, self.study, (part.first_ts_ns, part.last_ts_ns))
+                rows, times = clocks.ticks(segment, self.study, (part.first_ts_ns, part.last_ts_ns), self.tied_rows)
             if len(rows) < 2:
                 continue
-            try:
-                frame = segment.lazy().select(self._expressions(pl.Series(rows))).collect()
+            try:  # the streaming engine is 30 times slower at gathers
+                frame = segment.lazy().select(self._expressions(pl.Series(rows))).collect(engine="in-memory")
             except pl.exceptions.PolarsError as error:
                 raise InputError(
                     f"features.groups: {str(error).splitlines()[0]}. A feature needs one number per sample."
@@ -87,7 +88,7 @@ class Recipe:
         study = self.study
         code = [*Path(features.__file__).parent.glob("*.py"), Path(clocks.__file__), Path(__file__)]
         code += [Path(inspect.unwrap(features.group(name)).__code__.co_filename) for name in self.groups]
-        settings = [study.samples.model_dump(), str(study.data.hours), self.groups, self.levels]
+        settings = [study.samples.model_dump(), str(study.data.hours), self.groups, self.levels, self.tied_rows]
         digest = hashlib.sha256(json.dumps(settings).encode())
         for path in sorted(set(code)):
             digest.update(path.read_bytes())
@@ -103,9 +104,15 @@ class Recipe:
         return path
 
     def remarks(self) -> list[str]:
-        if "imbalance" in self.groups and self.levels < IMBALANCE_LEVELS:
-            return [f"Imbalance uses the {self.levels} of its {IMBALANCE_LEVELS} levels that are there."]
-        return []
+        remarks = {
+            f"Imbalance uses the {self.levels} of its {IMBALANCE_LEVELS} levels that are there.": (
+                "imbalance" in self.groups and self.levels < IMBALANCE_LEVELS
+            ),
+            "Only LOBSTER shows the book after each fill, so here the last row of each timestamp is sampled.": (
+                self.study.samples.tied_rows and not self.tied_rows
+            ),
+        }
+        return [remark for remark, applies in remarks.items() if applies]
 
 
 def recipe(study: Study, books: Books, levels: int | None = None) -> Recipe:
@@ -131,7 +138,9 @@ def recipe(study: Study, books: Books, levels: int | None = None) -> Recipe:
             "The data holds no trades, which the executions and volume clocks and trade_flow need. "
             "Set samples.clock to events, mid_changes or time."
         )
-    made = Recipe(study, levels or min(study.features.levels, shallowest.levels), normalised)
+    # Other vendors show a trade on the book before its fill, which only the timestamp's last row has applied.
+    tied_rows = study.samples.tied_rows and all(part.source == "lobster" for part in books.parts)
+    made = Recipe(study, levels or min(study.features.levels, shallowest.levels), normalised, tied_rows)
     if len(set(made.names)) < len(made.names):
         raise InputError(f"features.groups: two groups both make {max(made.names, key=made.names.count)!r}.")
     return made

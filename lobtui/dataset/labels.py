@@ -1,12 +1,13 @@
 """What each sample's future held. A label never reaches past the end of its unbroken stretch."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
 import polars as pl
 
+from lobtui.data.columns import FI2010_HORIZONS
 from lobtui.data.store import Part
 from lobtui.dataset.clocks import TRADABLE
 from lobtui.dataset.features import BPS
@@ -28,6 +29,7 @@ class Outcomes:
     known_ns: np.ndarray
     margin: np.ndarray | None  # a move within this is `const`; None where training rows must decide
     horizons_ms: dict[str, list[float]]  # for returns, by symbol
+    remarks: list[str] = field(default_factory=list)
 
     @property
     def labelled(self) -> np.ndarray:
@@ -105,7 +107,7 @@ def outcomes(samples: Samples, label: Label, training_period: np.ndarray, latenc
             end = np.searchsorted(ts, known_ns[rows])
         else:
             future, base, end = _IN_SAMPLES[label.kind](mid, label.horizon)
-            moves[rows, 0] = (future / base - 1) * BPS
+            moves[rows, 0] = (future - base) / mid * BPS
             known_ns[rows] = ts[np.minimum(end, len(ts) - 1)]
         known_row[rows] = np.where(end < len(ts), end + rows.start, -1)
     moves[known_row < 0] = np.nan
@@ -139,19 +141,44 @@ def _horizons_ms(samples: Samples, label: Label, training_period: np.ndarray) ->
     return {symbol: (steps * 2 * ms / changes).tolist() for symbol, (ms, changes) in own.items()}
 
 
+def _fi2010_move(mid: np.ndarray, label: Label) -> np.ndarray:
+    """The move that a label would describe if it ended on its own row. Each row of FI-2010 stands for ten events."""
+    rows = label.horizon // 10
+    return past_mean(mid, rows) - mid[np.maximum(np.arange(len(mid)) - rows, 0)]
+
+
+def known_part(samples: Samples, label: Label) -> np.ndarray:
+    """The guess at a `smoothed_past` or `given` label that needs no learning, since it is already in the past."""
+    mids = (samples.mid[rows] for _, rows in samples.stretches())
+    if samples.recipe.normalised:
+        return np.concatenate([_fi2010_move(mid, label).round(9) for mid in mids])
+    return np.concatenate([((mid / past_mean(mid, label.horizon) - 1) * BPS).round(6) for mid in mids])
+
+
 def _given(samples: Samples, label: Label) -> Outcomes:
-    """FI-2010's own labels. Each of its rows stands for ten events, but purging takes each event for a row."""
-    column, signs = f"label_{label.horizon}", []
+    """FI-2010's own labels.
+
+    In some copies a row's label describes the move that ends on that row, which the window has already seen. `given`
+    keeps them as they are, and the verdict must beat that guess. `smoothed` moves them to the row where they start.
+    """
     if not samples.recipe.normalised:
         raise InputError("label.kind: only FI-2010 comes with `given` labels.")
-    if label.kind not in ("given", "smoothed", "smoothed_past") or label.horizon not in (10, 20, 30, 50, 100):
+    if label.kind not in ("given", "smoothed") or label.horizon not in FI2010_HORIZONS:
         raise InputError(
-            "FI-2010 holds no real prices, only its own labels. Set label.kind=given, and label.horizon to 10, 20, "
-            "30, 50 or 100."
+            "FI-2010 holds no real prices, only its own labels. Set label.kind to smoothed or given, and label.horizon "
+            "to 10, 20, 30, 50 or 100."
         )
-    known_row = np.arange(len(samples)) + label.horizon
+    column, span = f"label_{label.horizon}", label.horizon // 10
+    signs, known_row = np.empty(len(samples), np.float32), np.arange(len(samples)) + label.horizon
     for part, rows in samples.stretches():
-        signs.append(samples.books.read(part, [column])[column].to_numpy()[samples.seq[rows]])
-        known_row[rows] = np.minimum(known_row[rows], rows.stop - 1)
-    moves = np.concatenate(signs).astype(np.float32)[:, None]
-    return Outcomes(THREE, moves, known_row, samples.ts[known_row], np.zeros(len(samples), np.float32), {})
+        signs[rows] = samples.books.read(part, [column])[column].to_numpy()[samples.seq[rows]]
+        known_row[rows] = np.where(known_row[rows] < rows.stop, known_row[rows], -1)
+    past = np.sign(known_part(samples, label))
+    looks_back, remarks = signs[span:] @ past[span:] > signs[:-span] @ past[span:], []
+    if looks_back and label.kind == "smoothed":
+        signs = np.roll(signs, -span)
+        remarks = [
+            "These FI-2010 labels describe a move that has already happened, so each was moved to where it starts."
+        ]
+    moves = np.where(known_row >= 0, signs, np.nan)[:, None]
+    return Outcomes(THREE, moves, known_row, samples.ts[known_row], np.zeros(len(samples), np.float32), {}, remarks)

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from lobtui.data.columns import FI2010_DAYS
 from lobtui.dataset.samples import Samples, too_few
 from lobtui.dataset.selection import match_symbols
 from lobtui.errors import InputError
@@ -43,6 +44,7 @@ def periods(samples: Samples, split: Split) -> list[Fold]:
     rows = rows[~np.isin(rows, samples.offsets - 1)]  # nothing follows a day's last sample
     start = _test_start(samples, split)
     by_day = len(np.unique(samples.day[rows])) >= MIN_DAYS and (start is None or start.time() == time())
+    by_day &= not samples.recipe.normalised  # one of its files holds seven days, with no marks between them
     if by_day:
         place = samples.day[rows]
         marks = np.unique(place)
@@ -59,8 +61,7 @@ def periods(samples: Samples, split: Split) -> list[Fold]:
         )
     if len(marks) < MIN_DAYS:
         raise too_few(f"only {len(rows)} samples have a whole window")
-    test_share = 0.3 if samples.recipe.normalised and split.test == 0.5 else split.test  # FI-2010 tests 3 days of 10
-    first = int(before) if start else min(max(len(marks) - _floor(test_share * len(marks)), 2), len(marks) - 1)
+    first = int(before) if start else min(max(len(marks) - _floor(split.test * len(marks)), 2), len(marks) - 1)
     folds = 1 if split.kind == "holdout" else split.folds
     if folds > len(marks) - first:
         raise InputError(f"split.folds is {folds}, but the test period has only {len(marks) - first} days or samples.")
@@ -87,6 +88,8 @@ def _floor(value: float) -> int:
 
 def _test_start(samples: Samples, split: Split) -> datetime | None:
     start = split.test_start
+    if start is None and samples.recipe.normalised and samples.dates[0] < str(FI2010_DAYS[7]) <= samples.dates[-1]:
+        start = datetime.combine(FI2010_DAYS[7], time())
     if isinstance(start, time):
         if len(samples.dates) > 1:
             raise InputError("split.test_start needs a date, since the data has several days.")

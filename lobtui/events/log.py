@@ -20,7 +20,6 @@ class Entry(NamedTuple):
 
 def append(path: Path, event: Event) -> None:
     line = json.dumps({"v": FORMAT, "t": round(time.time(), 3), "kind": event.kind, **vars(event)})
-    path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a+b", buffering=0) as file:
         # A kill can leave half a line. Start a new one, or this event would be lost with it.
         cut = file.tell() > 0 and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n"

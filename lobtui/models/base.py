@@ -24,7 +24,6 @@ class Inputs:
     outputs: int
     classify: bool
     series: Mapping[str, np.ndarray]  # unscaled, for the baselines: mid, before, imbalance, and a model's own signal
-    horizon: int = 1
 
     def lagged(self, rows: np.ndarray, lags: int) -> Iterator[np.ndarray]:
         """The last `lags` rows of features for each of the sorted rows, flattened, a block at a time."""

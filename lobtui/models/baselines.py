@@ -23,19 +23,6 @@ class LastMove(Model[object]):
         return from_direction(np.sign(move), inputs.outputs)
 
 
-class PastMean(Model[object]):
-    """The part of a `smoothed_past` label that is already known: the mid now against the mean of the last ones."""
-
-    def predict(self, state: State, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
-        mid = inputs.series["mid"]
-        start = inputs.starts[np.searchsorted(inputs.starts, rows, side="right") - 1]
-        first = np.maximum(rows - inputs.horizon + 1, start)
-        sums = np.append(0, np.cumsum(mid - mid[0]))
-        mean = (sums[rows + 1] - sums[first]) / (rows + 1 - first) + mid[0]
-        lead_bps = ((mid[rows] - mean) / np.abs(mean) * 1e4).round(4)
-        return from_direction(lead_bps / (1 + np.abs(lead_bps)), inputs.outputs)
-
-
 class Repeat(Model[object]):
     """The price stays where it is."""
 

@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_limits
 
 from lobtui.models.base import Inputs, Model, State, Task, softmax
 from lobtui.study import models
@@ -21,7 +22,8 @@ class Logistic(Model[models.Logistic]):
     def fit(self, task: Task) -> State:
         x, y = task.table(task.train, self.settings.lags, self.settings.max_rows)
         weights = task.class_weights()[y] if self.settings.class_weights else None
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        # On one thread, since its OpenMP and BLAS pools would spin against each other.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), threadpool_limits(1):
             fitted = linear_model.LogisticRegression(C=1 / self.settings.penalty, max_iter=200)
             fitted.fit(_with_magnitudes(x), y, sample_weight=weights)
         slopes, intercepts = np.zeros((task.inputs.outputs, 2 * x.shape[1])), np.full(task.inputs.outputs, -50.0)

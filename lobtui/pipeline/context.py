@@ -22,7 +22,7 @@ class Context:
     _last_stage: tuple[str, float] = ("", 0.0)
 
     def should_stop(self) -> bool:
-        return self.run.stop_file.exists()
+        return self.run.stop_file.exists() or not self.run.events.exists()
 
     def stage(self, name: str, done: int = 0, total: int = 0) -> None:
         """Report progress. This is also where a stop takes effect."""

@@ -61,6 +61,8 @@ def _research(context: Context, dataset: Dataset) -> dict[str, Any]:
     run, study, books = context.run, context.study, dataset.samples.books
     counts = Prepared(dataset.row_counts(), dataset.label_counts(context.dev))
     run.log(counts)
+    for remark in dataset.outcomes.remarks:
+        context.remark(remark)
     if dataset.samples.recipe.normalised:
         context.remark(
             "FI-2010 has no times or real prices: its own rows and labels are used, and there is no backtest."

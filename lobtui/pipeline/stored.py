@@ -10,6 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from lobtui import files, resources
+from lobtui.dataset.labels import known_part
 from lobtui.dataset.samples import Samples
 from lobtui.dataset.scaling import Scaled, Scaler
 from lobtui.errors import InputError, check_format
@@ -78,7 +79,6 @@ class Preparation:
             outputs=len(self.targets.mean) if self.targets else len(self.classes),
             classify=bool(self.classes),
             series={"mid": samples.mid, "before": samples.before, "imbalance": samples.imbalance},
-            horizon=study.label.horizon,
         )
 
 
@@ -105,6 +105,8 @@ def create(study: Study, name: str, watch: Watch | None = None) -> Model[Any]:
 
 def own_inputs(inputs: Inputs, samples: Samples, name: str) -> Inputs:
     """A signal's values are shown to that model alone."""
-    if name not in samples.signals:
-        return inputs
-    return replace(inputs, series={**inputs.series, "signal": samples.signals[name]})
+    study = samples.recipe.study
+    signal = (
+        known_part(samples, study.label) if study.kept_models[name].kind == "past_mean" else samples.signals.get(name)
+    )
+    return inputs if signal is None else replace(inputs, series={**inputs.series, "signal": signal})

@@ -157,6 +157,7 @@ class Session:
         return self.folder / "events.jsonl"
 
     def log(self, event: Event) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
         log.append(self.events, event)
 
     def new_run(self) -> Run:

@@ -105,7 +105,9 @@ class LastMove(ModelBase):
 
 
 class PastMean(ModelBase):
-    implementation = "lobtui.models.baselines:PastMean"
+    """The part of a `smoothed_past` or `given` label that is already known, as a signal."""
+
+    implementation = "lobtui.models.signal:Signal"
     predicts, baseline = ("classes",), True
     kind: Literal["past_mean"] = "past_mean"
 

@@ -111,6 +111,10 @@ class Label(Section):
     """How many evenly spaced horizons `returns` fits together."""
 
     @property
+    def partly_known(self) -> bool:
+        return self.kind in ("smoothed_past", "given")
+
+    @property
     def predicts(self) -> str:
         return "returns" if self.kind == "returns" else "classes"
 
@@ -273,15 +277,15 @@ class Study(Section):
                 isinstance(model, kinds.Lstm) and model.batch_norm and self.train.mode == "stream"
             ),
             "give exactly one of sql and file": isinstance(model, kinds.Signal) and bool(model.sql) == bool(model.file),
-            "it needs a `smoothed_past` label": isinstance(model, kinds.PastMean)
-            and self.label.kind != "smoothed_past",
+            "it needs a `smoothed_past` or `given` label": isinstance(model, kinds.PastMean)
+            and not self.label.partly_known,
         }
         return [f"models.{name}: {problem}" for problem, failed in checks.items() if failed]
 
     @property
     def kept_models(self) -> dict[str, ModelSettings]:
         kept = {name: model for name, model in self.models.items() if not self.only or name in self.only}
-        if self.label.kind == "smoothed_past" and not any(model.kind == "past_mean" for model in kept.values()):
+        if self.label.partly_known and not any(model.kind == "past_mean" for model in kept.values()):
             kept["past_mean"] = kinds.PastMean()  # the verdict is measured against it
         return kept
 

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from lobtui import files
 from lobtui.workspace import Workspace
 
 
@@ -11,7 +12,7 @@ def in_background(workspace: Workspace) -> None:
     """Once for each workspace and installation. With numba's cache already full, it ends within a second."""
     marker = workspace.cache / f"compiled-{Path(__file__).stat().st_ctime_ns}"
     if not marker.exists():
-        marker.touch()
+        files.write_text(marker, "")
         quiet = subprocess.DEVNULL
         subprocess.Popen([sys.executable, "-P", "-m", __name__], stdin=quiet, stdout=quiet, stderr=quiet)
 

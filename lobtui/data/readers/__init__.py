@@ -9,12 +9,16 @@ import polars as pl
 
 from lobtui.data.options import ImportOptions
 from lobtui.data.sources import SourceFile
-from lobtui.data.store import Instrument
-from lobtui.data.table import Table, open_table
+from lobtui.data.store import Books, Instrument, Store
+from lobtui.data.table import NoRows, Table, open_table
 
 # Asked in this order. Each is `read(inbox) -> Iterator[Day]`.
 READERS = {
+    "fi2010": "lobtui.data.readers.fi2010:read",
+    "databento": "lobtui.data.readers.databento:read",
+    "tardis": "lobtui.data.readers.tardis:read",
     "lobster": "lobtui.data.readers.lobster:read",
+    "snapshots": "lobtui.data.readers.snapshots:read",
 }
 
 
@@ -30,6 +34,10 @@ class Day:
     batches: Iterator[pl.DataFrame]
 
 
+def is_dbn(file: SourceFile) -> bool:
+    return file.name.lower().endswith(".dbn")
+
+
 @dataclass
 class Inbox:
     """The files of one import that no reader has taken yet."""
@@ -37,14 +45,45 @@ class Inbox:
     files: list[SourceFile]
     options: ImportOptions
     scratch: Path
-    _tables: dict[str, Table] = field(default_factory=dict)
+    store: Store
+    _tables: dict[str, Table | NoRows] = field(default_factory=dict)
 
     def table(self, file: SourceFile) -> Table:
+        opened = self._opened(file)
+        if isinstance(opened, NoRows):
+            raise opened
+        return opened
+
+    def _opened(self, file: SourceFile) -> Table | NoRows:
         if str(file) not in self._tables:
-            self._tables[str(file)] = open_table(file)
+            try:
+                self._tables[str(file)] = open_table(file)
+            except NoRows as error:
+                self._tables[str(file)] = error
         return self._tables[str(file)]
 
     def take(self, wanted: Callable[[SourceFile], object]) -> list[SourceFile]:
         verdicts = [(file, bool(wanted(file))) for file in self.files]
         self.files = [file for file, taken in verdicts if not taken]
         return [file for file, taken in verdicts if taken]
+
+    def take_tables(self, wanted: Callable[[Table], object]) -> list[Table]:
+        files = self.take(
+            lambda file: not is_dbn(file) and isinstance(table := self._opened(file), Table) and wanted(table)
+        )
+        return [self.table(file) for file in files]
+
+    def why_left(self, file: SourceFile) -> str:
+        opened = self._opened(file)
+        if isinstance(opened, NoRows):
+            return str(opened)
+        return (
+            f"{file} is not LOBSTER, Databento, Tardis or FI-2010 data, and its columns do not name a time and book "
+            "levels. --column ts=NAME --column ask_px_1=NAME ... names them."
+        )
+
+    def stored(self, source: str, symbol: str, day: date, with_trades: bool) -> pl.LazyFrame | None:
+        """The newest stored copy of a day that has its trades, or its book."""
+        parts = [p for p in self.store.parts() if (p.source, p.symbol, p.date) == (source, symbol, str(day))]
+        parts = [part for part in parts if (part.quality.executions if with_trades else part.levels)]
+        return Books(self.store, parts).scan(parts[-1]) if parts else None

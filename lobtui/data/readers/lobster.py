@@ -13,7 +13,7 @@ from lobtui.data.columns import Event, find_levels, level_columns
 from lobtui.data.readers import Day, Inbox
 from lobtui.data.readers.naming import date_of, symbol_of
 from lobtui.data.sources import SourceFile, on_disk
-from lobtui.data.table import LINE, Table
+from lobtui.data.table import LINE, ParquetTable, Table
 from lobtui.errors import InputError
 
 TIMEZONE = "America/New_York"
@@ -31,21 +31,25 @@ _MESSAGE_NAMES = {
 
 
 def read(inbox: Inbox) -> Iterator[Day]:
-    for messages, book in _pair(inbox, inbox.take(lambda file: _role(inbox, file))):
+    if inbox.options.columns:
+        return
+    files = [table.file for table in inbox.take_tables(_role)]
+    for messages, book in _pair(inbox, files):
         day = date_of(messages, inbox.options)
         batches = _batches(inbox.table(messages), inbox.table(book), day)
         yield Day(symbol_of(messages, inbox.options), day, TIMEZONE, "shares", messages, batches)
 
 
-def _role(inbox: Inbox, file: SourceFile) -> str | None:
+def _role(table: Table) -> str | None:
     """People rename these files, so their shape decides."""
-    table = inbox.table(file)
     width = len(_columns(table))
     if find_levels(table.names):
         return "book" if len(find_levels(table.names)) == width else None
     if table.find(*_MESSAGE_NAMES["type"]) and table.find(*_MESSAGE_NAMES["side"]):
         return "message"
-    named = _ROLE.search(file.name)
+    named = _ROLE.search(table.file.name)
+    if isinstance(table, ParquetTable) and not (named and re.search("message|order", named[0].lower())):
+        return None
     if named and (named["message"] or not table.has_header or width % 4 == 0):
         return "message" if named["message"] else "book"
     if table.has_header and not _columns(table)[0].isdigit():
@@ -63,8 +67,8 @@ def _key(name: str) -> str:
 
 
 def _pair(inbox: Inbox, files: list[SourceFile]) -> list[tuple[SourceFile, SourceFile]]:
-    messages = [file for file in files if _role(inbox, file) == "message"]
-    books = [file for file in files if _role(inbox, file) == "book"]
+    messages = [file for file in files if _role(inbox.table(file)) == "message"]
+    books = [file for file in files if _role(inbox.table(file)) == "book"]
     pairs = []
     for file in list(messages):
         namesakes = [book for book in books if _key(book.name) == _key(file.name)]
@@ -76,11 +80,14 @@ def _pair(inbox: Inbox, files: list[SourceFile]) -> list[tuple[SourceFile, Sourc
     # Two files left over are a renamed pair, unless their names say that they are different days.
     if len(messages) == len(books) == 1 and not all(re.search(r"\d{4}", file.name) for file in messages + books):
         return [*pairs, (messages[0], books[0])]
-    pairs += [(file, _partner_on_disk(file, "order book")) for file in messages]
-    return pairs + [(_partner_on_disk(file, "message"), file) for file in books]
+    pairs += [(file, _partner(inbox, file, "order book")) for file in messages]
+    return pairs + [(_partner(inbox, file, "message"), file) for file in books]
 
 
-def _partner_on_disk(file: SourceFile, role: str) -> SourceFile:
+def _partner(inbox: Inbox, file: SourceFile, role: str) -> SourceFile:
+    for other in inbox.files:  # it is there, but is empty or has the wrong shape
+        if _key(other.name) == _key(file.name):
+            return other
     if file.named:
         for path in sorted(Path(file.folder).iterdir()):
             name = path.name.removesuffix(".gz")
@@ -88,7 +95,8 @@ def _partner_on_disk(file: SourceFile, role: str) -> SourceFile:
                 return on_disk(path)
     expected = _ROLE.sub(role.replace(" ", ""), file.name)
     hint = f", such as {expected}" if expected != file.name else ""
-    raise InputError(f"{file} has no partner: LOBSTER also needs the day's {role} file{hint}.")
+    shape = "" if hint else " It has no header, and the shape of LOBSTER's other file. If it is not that, use --column."
+    raise InputError(f"{file} has no partner: LOBSTER also needs the day's {role} file{hint}.{shape}")
 
 
 def _message_columns(table: Table) -> dict[str, str]:

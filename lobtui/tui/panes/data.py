@@ -108,7 +108,8 @@ class DataPane(Pane):
         options = ImportOptions(typed.get("symbol"), typed.get("date"), typed.get("timezone"), columns=columns)
 
         def done(found: dict[str, int]) -> None:
-            self._say(f"Imported {counted(found['days'], 'day')}, {found['new']} new")
+            others = f"; passed over {counted(found['passed_over'], 'other file')}" * bool(found["passed_over"])
+            self._say(f"Imported {counted(found['days'], 'day')}, {found['new']} new{others}")
 
         def failed(error: Exception) -> None:
             self._say("The import failed, and the store is as it was")

@@ -82,7 +82,7 @@ class TrainPane(Pane):
         facts += [f"{count:,} {split}" for split, count in (state.prepared.rows if state.prepared else {}).items()]
         lines.append(plain(", ".join(facts), self.look.muted))
         lines += [plain(state.message, self.look.bad)] * bool(state.message)
-        lines += [training.vitals(self.look, fit, state.status in LIVE)] if fit else []
+        lines += training.vitals(self.look, fit, state.status in LIVE, self.size.width - 3) if fit else []
         height = sum(
             len(line.wrap(self.app.console, max(self.size.width - 3, 1))) for line in lines if not line.no_wrap
         )

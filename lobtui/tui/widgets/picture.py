@@ -35,6 +35,10 @@ class Picture(ScrollView, can_focus=True):
         self._content, self._fills = content, fills
         return self._redraw()
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """What fills the widget cannot scroll, so the arrows go to the screen."""
+        return not self._fills
+
     def on_resize(self) -> None:
         self._redraw()
 

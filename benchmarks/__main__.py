@@ -1,0 +1,17 @@
+"""`python -m benchmarks [NAME...]`. Each comparison runs in a process of its own."""
+
+import importlib
+import subprocess
+import sys
+
+NAMES = ("step", "accuracy", "gpu", "importing", "backtest", "agreement", "controls", "studies", "terminal", "scale")
+
+if __name__ == "__main__":
+    asked = sys.argv[1:] or NAMES
+    if not set(asked) <= set(NAMES):
+        sys.exit(f"Choose from: {', '.join(NAMES)}")
+    if len(asked) > 1:
+        sys.exit(max(subprocess.call([sys.executable, "-m", "benchmarks", name]) for name in asked))
+    module = importlib.import_module(f"benchmarks.{asked[0]}")
+    print(f"\n## {asked[0]}: {module.__doc__.splitlines()[0]}", flush=True)
+    module.main()

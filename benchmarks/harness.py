@@ -1,0 +1,87 @@
+"""Timing, real data, and the peers' own environments."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import venv
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+HERE = Path(__file__).parent
+LOBTUI = [sys.executable, "-m", "lobtui"]
+
+
+def real_data() -> Path:
+    folder = Path(os.environ.get("LOBTUI_TEST_DATA") or HERE.parents[1] / "shared" / "data")
+    if not folder.is_dir():
+        print("skipped: it needs real data, in $LOBTUI_TEST_DATA")
+        sys.exit(0)
+    return folder
+
+
+def real_days() -> dict[str, Path]:
+    return {path.name.split("_")[2]: path for path in sorted((real_data() / "lobster").glob("*.zip"))}
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
+def median_seconds(work: Callable[[], object], repeats: int = 9, warm_up: int = 1) -> float:
+    seconds = []
+    for _ in range(warm_up + repeats):
+        started = time.perf_counter()
+        work()
+        seconds.append(time.perf_counter() - started)
+    return statistics.median(seconds[warm_up:])
+
+
+def ratio(name: str, peer_s: float, ours_s: float, goal: float | None = None) -> None:
+    met = "" if goal is None else f"  goal {goal:g}×: {'met' if peer_s / ours_s >= goal else 'MISSED'}"
+    print(
+        f"{name:<58} peer {peer_s * 1e3:9.2f} ms  lobtui {ours_s * 1e3:8.2f} ms {peer_s / ours_s:6.1f}×{met}",
+        flush=True,
+    )
+
+
+def measured(command: list[object]) -> tuple[float, float, str]:
+    """Seconds, the peak memory in GB of the largest process, and the output."""
+    started = time.perf_counter()
+    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+    output = process.stdout.read()
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{command} failed")
+    return time.perf_counter() - started, usage.ru_maxrss / 1e6, output
+
+
+def in_worker_with_peak(workspace: Path, *arguments: object) -> tuple[float, float, dict]:
+    """`lobtui run`: seconds, the peaks of the command and of its worker added together in GB, and the results."""
+    code = (
+        "import resource, sys, time; from lobtui.cli import app; app(sys.argv[1:], standalone_mode=False);"
+        "time.sleep(0.2); print(sum(resource.getrusage(w).ru_maxrss for w in (0, -1)))"
+    )
+    seconds, _, output = measured([sys.executable, "-c", code, "run", *arguments, "--json", "--workspace", workspace])
+    results, _, peak_kb = output.rstrip().rpartition("\n")
+    return seconds - 0.2, int(peak_kb) / 1e6, json.loads(results)
+
+
+def ask_peer(name: str, **arrays: object) -> dict[str, np.ndarray]:
+    """Run peers/<name>_peer.py in its own environment, made on first use, with arrays in and out."""
+    python = HERE / ".envs" / name / "bin" / "python"
+    if not python.exists():
+        venv.create(python.parents[1], with_pip=True)
+        subprocess.check_call([python, "-m", "pip", "install", "--quiet", name])
+    with scratch() as folder:
+        np.savez(folder / "in.npz", **arrays)
+        subprocess.check_call([python, HERE / "peers" / f"{name}_peer.py", folder / "in.npz", folder / "out.npz"])
+        return dict(np.load(folder / "out.npz"))

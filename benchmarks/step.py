@@ -1,0 +1,43 @@
+"""One whole training step on windows of 100, on the CPU, against nn.LSTM."""
+
+import itertools
+import os
+import subprocess
+import sys
+
+import torch
+
+from benchmarks.harness import median_seconds, ratio
+from benchmarks.peers import torch_peer
+from benchmarks.steppers import random_task, stepper
+from lobtui.study import models
+from lobtui.training import paths
+
+TUNED = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**31)}
+
+
+def peer_seconds(batch: int = 128, features: int = 2, hidden: int = 64, repeats: int = 21) -> float:
+    task = random_task(features)
+    return median_seconds(torch_peer.stepper(task.inputs.x, task.y, batch, hidden, "cpu"), repeats, 2)
+
+
+def our_seconds(batch: int = 128, features: int = 2, hidden: int = 64, repeats: int = 21, members: int = 1) -> float:
+    path = paths.choose("auto", torch.device("cpu"), models.Lstm(hidden=hidden), features)
+    with path.active("benchmark"):
+        return median_seconds(stepper(random_task(features), batch, hidden, path, members), repeats, 2)
+
+
+def main() -> None:
+    ours = our_seconds()
+    ratio("128 × 100 × 2, hidden 64", peer_seconds(), ours, 4)
+    code = "from benchmarks.step import peer_seconds; print(peer_seconds())"
+    ratio(
+        "  the peer with malloc tuned",
+        float(subprocess.check_output([sys.executable, "-c", code], env=os.environ | TUNED)),
+        ours,
+        2,
+    )
+    ratio("  16 models at batch 16, per model", peer_seconds(16), our_seconds(16, members=16) / 16)
+    for hidden, features, batch in itertools.product((10, 64, 128, 256), (2, 40), (16, 128, 1024)):
+        shape = (batch, features, hidden, {16: 41, 128: 7, 1024: 3}[batch])
+        ratio(f"{batch} × 100 × {features}, hidden {hidden}", peer_seconds(*shape), our_seconds(*shape), 1)

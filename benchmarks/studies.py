@@ -1,0 +1,24 @@
+"""Bundled studies through `lobtui run`, each in an empty workspace: time, memory, scores and verdict."""
+
+from benchmarks.harness import in_worker_with_peak, real_data, real_days, scratch
+from lobtui.study import toml
+
+
+def main() -> None:
+    amzn, goog = (["--data", path] for path in real_days().values())
+    fi2010 = ["--data", real_data() / "fi2010", "--set", "train.max_steps=1500", "--set", "train.validate_every=250"]
+    cases = [(name, []) for name in toml.named()]
+    cases += [(name, day) for name in ("quickstart", "imbalance-lstm", "order-flow", "markov") for day in (amzn, goog)]
+    for name, data in [*cases, ("deeplob", goog), ("deeplob", fi2010), ("universal", amzn + goog)]:
+        with scratch() as folder:
+            seconds, peak_gb, found = in_worker_with_peak(folder, name, *data)
+        verdict = found["verdict"]
+        print(
+            f"{name}, {found['data']}: {seconds:.1f} s, {peak_gb:.2f} GB, {verdict['grade']} ({verdict['model']})",
+            flush=True,
+        )
+        for model, fitted in found["models"].items():
+            scores = {key: fitted["test"].get(key) for key in ("direction_auc", "auc", "f1", "r2")}
+            scores |= {rung: priced["total_return"] for rung, priced in found["backtests"].get(model, {}).items()}
+            listed = ", ".join(f"{key} {value:.4f}" for key, value in scores.items() if value is not None)
+            print(f"  {model}, fitted in {fitted['train_seconds']:.1f} s: {listed}")

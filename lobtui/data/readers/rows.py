@@ -1,0 +1,51 @@
+"""Completing a reader's rows into those of a stored book."""
+
+import numpy as np
+import polars as pl
+
+from lobtui.data.columns import Event, level_columns, levels_in
+from lobtui.data.table import Table
+
+_DIGITS = 14  # what a double holds exactly, with a margin
+_EVENT_COLUMNS = {
+    "type": pl.lit(Event.SNAPSHOT.value, pl.Int8),
+    "order_id": pl.lit(None, pl.Int64),
+    "size": pl.lit(None, pl.Float64),
+    "price": pl.lit(None, pl.Float64),
+    "side": pl.lit(None, pl.Int8),
+    "halted": pl.lit(False),
+}
+
+
+def mid_and_spread(ask: np.ndarray, bid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """In whole units of the last decimal, so that equal mids compare equal."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        decimals = _DIGITS - 1 - np.floor(np.log10(np.maximum(np.abs(ask), np.abs(bid))))
+    scale = (10 ** np.arange(23, dtype=object)).astype(np.float64)[np.nan_to_num(decimals).clip(0, 22).astype(int)]
+    ask, bid = np.rint(ask * scale), np.rint(bid * scale)
+    return (ask + bid) / (2 * scale), (ask - bid) / scale
+
+
+def without_empty_levels(rows: pl.DataFrame) -> pl.DataFrame:
+    """A level with no price or no size is NULL in both."""
+    prices = [name for name in level_columns(levels_in(rows.columns)) if "_px_" in name]
+    return rows.with_columns(
+        pl.when(pl.col(price).is_not_null() & (pl.col(size) != 0)).then(name).alias(name)
+        for price in prices
+        for size in [price.replace("_px_", "_sz_")]
+        for name in (price, size)
+    )
+
+
+def check_sizes(table: Table, rows: pl.DataFrame) -> None:
+    table.require(rows, pl.min_horizontal("^((ask|bid)_sz_.*|size)$") >= 0, "a size is negative.")
+
+
+def complete(rows: pl.DataFrame) -> pl.DataFrame:
+    """From `ts`, the levels, and whichever event columns the source has."""
+    levels = level_columns(levels_in(rows.columns))
+    ask, bid = (rows[name].to_numpy() if levels else np.full(rows.height, np.nan) for name in ("ask_px_1", "bid_px_1"))
+    mid, spread = mid_and_spread(ask, bid)
+    given = {name: pl.col(name) if name in rows.columns else empty for name, empty in _EVENT_COLUMNS.items()}
+    quotes = [pl.Series(name, values, nan_to_null=True) for name, values in (("mid", mid), ("spread", spread))]
+    return rows.select("ts", *(column.alias(name) for name, column in given.items()), *quotes, *levels)

@@ -1,0 +1,94 @@
+"""A column of times, however it is spelled, as UTC nanoseconds."""
+
+import re
+from collections.abc import Callable
+from datetime import date
+
+import polars as pl
+
+from lobtui.data.table import LINE, Table
+from lobtui.errors import InputError
+
+_TEXT = pl.col("text")
+_YEAR_FIRST = r"^(\d{4})[-/.]?(\d\d)[-/.]?(\d\d)(?:[T _-]+|$)"
+_YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}),?\s*"
+_OFFSET = r":\d\d(\.\d+)?[-+]\d\d(:?\d\d)?$"
+
+
+class Clock:
+    """Learns the spelling from a file's first rows, and then holds the whole file to it."""
+
+    def __init__(
+        self, table: Table, timezone: str, day_first: bool | None, day: Callable[[], date] | None = None
+    ) -> None:
+        """`timezone` is that of times which do not state one, and `day` gives the date of those that have none."""
+        self._table, self._timezone, self._day_first, self._day = table, timezone, day_first, day
+        self._parser: pl.Expr | None = None
+
+    def parse(self, text: pl.Series, lines: pl.Series) -> pl.Series:
+        rows = pl.DataFrame({"text": text, LINE: lines})
+        if self._parser is None:
+            self._parser = self._learn(text)
+        try:
+            rows = rows.with_columns(ts=self._parser.cast(pl.Datetime("ns")))
+        except pl.exceptions.PolarsError as error:
+            raise InputError(f"{self._table.file}: {str(error).splitlines()[0]}") from None
+        cause = "{text!r} is not a time, is spelled unlike the first row's, or falls in a change of the clocks."
+        self._table.require(rows, pl.col("ts").dt.year().is_between(1980, 2200).fill_null(False), cause)
+        return rows["ts"]
+
+    def _learn(self, text: pl.Series) -> pl.Expr:
+        first = text[0]
+        if re.fullmatch(r"\d+([.,]\d*)?", first):
+            return self._from_number(float(first.replace(",", ".")))
+        if re.fullmatch(r"[\d.,]+[eE]\+?\d+", first):
+            raise InputError(
+                f"{self._table.file}: the time {first} has lost its digits, as in a spreadsheet. Use the original."
+            )
+        iso = (
+            _TEXT.str.replace(r"(\d),(\d+)$", "$1.$2")
+            .str.replace(r"\s*(Z|UTC)$", "+00:00")
+            .str.replace(r" ([-+]\d\d)", "$1")
+        )
+        if re.match(_YEAR_FIRST, first):
+            iso = iso.str.replace(_YEAR_FIRST, "$1-$2-$3 ")
+        elif re.match(_YEAR_LAST, first):
+            iso = iso.str.replace(_YEAR_LAST, "$3-$2-$1 " if self._is_day_first(text) else "$3-$1-$2 ")
+        elif re.match(r"\d\d?:\d\d", first):
+            iso = f"{self._date()} " + iso
+        spelled = pl.DataFrame({"text": [first]}).select(iso).item()
+        form = "%Y-%m-%d %I:%M:%S%.f %p" if re.search("[AP]M$", spelled, re.IGNORECASE) else "%Y-%m-%d %H:%M:%S%.f"
+        if re.search(_OFFSET, spelled):
+            return iso.str.to_datetime(form + "%#z", time_unit="ns", strict=False).dt.replace_time_zone(None)
+        return self._from_local(iso.str.to_datetime(form, time_unit="ns", strict=False))
+
+    def _from_number(self, first: float) -> pl.Expr:
+        """The size says the unit, since no market data is from before 1980 or after 2200."""
+        digits = 9 if first < 1e11 else 6 if first < 1e14 else 3 if first < 1e17 else 0
+        parts = _TEXT.str.replace(",", ".", literal=True).str.split_exact(".", 1).struct
+        fraction = parts.field("field_1").fill_null("").str.pad_end(9, "0").str.head(9).cast(pl.Int64, strict=False)
+        ns = parts.field("field_0").cast(pl.Int64, strict=False) * 10**digits + fraction // 10 ** (9 - digits)
+        if first >= 86_400:
+            return ns
+        midnight_ns = (self._date() - date(1970, 1, 1)).days * 86_400 * 10**9
+        return self._from_local((ns + midnight_ns).cast(pl.Datetime("ns")))
+
+    def _from_local(self, local: pl.Expr) -> pl.Expr:
+        zoned = local.dt.replace_time_zone(self._timezone, ambiguous="null", non_existent="null")
+        return zoned.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+
+    def _date(self) -> date:
+        if self._day is None:
+            raise InputError(f"The times in {self._table.file} have no date.")
+        return self._day()
+
+    def _is_day_first(self, text: pl.Series) -> bool:
+        if self._day_first is not None:
+            return self._day_first
+        first, second = (text.str.extract(_YEAR_LAST, group).cast(pl.Int64) for group in (1, 2))
+        if (first > 12).any() or (second > 12).any() or (first == second).all():
+            return bool((first > 12).any())
+        raise InputError(
+            f"In {self._table.file}, {text[0]!r} could have its day or its month first. Import it with --day-first or "
+            "--month-first."
+        )

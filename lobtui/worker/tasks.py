@@ -1,0 +1,70 @@
+"""What a worker can be asked to do. Each returns the headline of its last event."""
+
+import traceback
+from pathlib import Path
+from typing import Any
+
+from lobtui import files, plugins
+from lobtui.errors import LeakError, LobtuiError, Stopped, explain
+from lobtui.events.types import Ended, Stage
+from lobtui.sessions.folders import Run
+from lobtui.worker import queue
+from lobtui.workspace import Workspace
+
+
+def research(workspace: Workspace, run: Run, plugin_files: list[Path]) -> dict[str, Any]:
+    with queue.turn(workspace, run):
+        run.log(Stage("starting"))
+        from lobtui.pipeline.context import Context
+        from lobtui.pipeline.run import execute, headline
+        from lobtui.study import toml
+
+        plugins.load(plugin_files)
+        study = toml.parse(files.read_text(run.study_file))
+        return headline(execute(Context(workspace, run, study, run.request().dev, plugin_files)))
+
+
+def import_data(workspace: Workspace, job: Run, paths: list[Path]) -> dict[str, Any]:
+    from lobtui.data import catalog
+    from lobtui.data.importer import import_paths
+    from lobtui.data.options import ImportOptions
+
+    def progress(what: str, rows: int) -> None:
+        job.log(Stage(what, rows))
+
+    if not paths:
+        return {"days": len(catalog.sample(workspace).parts), "new": 0}
+    options = ImportOptions(**files.read_json(job.folder / "options.json"))
+    parts, new, passed_over = import_paths(catalog.own_store(workspace), paths, options, progress)
+    return {"days": len(parts), "new": len(new), "passed_over": len(passed_over)}
+
+
+def count_parameters(workspace: Workspace, job: Run, plugin_files: list[Path]) -> dict[str, Any]:
+    from lobtui.models import networks
+    from lobtui.study import models, toml
+
+    plugins.load(plugin_files)
+    study, shape = toml.parse(files.read_text(job.study_file)), files.read_json(job.folder / "options.json")
+    return {
+        name: sum(size for _, size in networks.build(settings, networks.Shape(**shape), [0]).layers())
+        for name, settings in study.kept_models.items()
+        if isinstance(settings, models.Network)
+    }
+
+
+TASKS = {"run": research, "import": import_data, "parameters": count_parameters}
+
+
+def perform(task: str, workspace: Workspace, run: Run, paths: list[Path]) -> Ended:
+    """Do the task, and log how it ended."""
+    try:
+        ended = Ended("finished", headline=TASKS[task](workspace, run, paths))
+    except Exception as error:
+        if not isinstance(error, LobtuiError):
+            traceback.print_exc()  # into worker.log, for a bug report
+        blamed = next(filter(None, (plugins.blame(error, path) for path in paths)), error)
+        status = "stopped" if isinstance(error, Stopped) else "failed"
+        ended = Ended(status, *explain(blamed), {"grade": "leak"} if isinstance(error, LeakError) else {})
+    if run.events.exists():  # a run that was deleted stays deleted
+        run.log(ended)
+    return ended

@@ -1,0 +1,67 @@
+import os
+from datetime import date
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from lobtui import api, plugins
+from lobtui.data.simulate import Market, write_days
+from lobtui.jobs import process
+from lobtui.worker import tasks
+
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("LOBTUI_WORKSPACE", "LOBTUI_THEME", "LOBTUI_GLYPHS", "LOBTUI_SLOTS", "NO_COLOR"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(plugins, "NETWORKS", {})
+    monkeypatch.setattr(plugins, "FEATURES", {})
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("LOBTUI_TEST_DATA") or Path(__file__).parents[2] / "shared" / "data")
+    if not folder.is_dir():
+        pytest.skip("real market data is not here; set LOBTUI_TEST_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def day(tmp_path_factory):
+    """One simulated hour of one symbol, as LOBSTER files."""
+    folder = tmp_path_factory.mktemp("day")
+    write_days(folder, Market(minutes=60, levels=5, seed=1), ["SIM"], date(2024, 1, 2), 1)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def week(tmp_path_factory):
+    """Six short simulated days of two symbols."""
+    folder = tmp_path_factory.mktemp("week")
+    write_days(folder, Market("planted", minutes=8, levels=3, seed=2), ["AAA", "BBB"], date(2024, 1, 2), 6)
+    return folder
+
+
+@pytest.fixture
+def detached(tmp_path):
+    """A workspace whose runs go to real worker processes."""
+    return api.open(tmp_path / "work space [1]")
+
+
+@pytest.fixture
+def lab(detached, monkeypatch):
+    """A workspace whose runs do the worker's task in this process, which spares loading torch for each."""
+
+    def inline(task, workspace, run, queued, paths=()):
+        run.stop_file.unlink(missing_ok=True)
+        run.log(queued)
+        with process.files.hold(run.lock):
+            tasks.perform(task, workspace, run, list(paths))
+
+    monkeypatch.setattr(process, "spawn", inline)
+    return detached

@@ -1,0 +1,202 @@
+import gzip
+from pathlib import Path
+
+import databento_dbn as dbn
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from lobtui.data import table
+from lobtui.errors import InputError
+from tests.helpers import dataset
+
+MBP = """ts_recv,ts_event,publisher_id,instrument_id,action,side,price,size,flags,\
+bid_px_00,ask_px_00,bid_sz_00,ask_sz_00,symbol
+1729511669221230963,1,2,38,A,B,233670000000,2,130,233670000000,233740000000,139,200,AAPL
+1729511669221230964,1,2,39,A,A,10010000000,5,130,9223372036854775807,10010000000,0,5,F
+1729511670000000000,1,2,38,T,B,233740000000,200,0,233670000000,233740000000,139,200,AAPL
+1729511670000000000,1,2,38,C,A,233740000000,200,130,233670000000,233750000000,139,7,AAPL
+1729598070000000000,1,2,38,C,A,233750000000,1,130,233670000000,233750000000,139,6,AAPL
+"""
+TARDIS = "exchange,symbol,timestamp,local_timestamp,"
+T0 = 1598918403000000
+
+
+def write(name, text):
+    Path(name).write_text(text)
+    return name
+
+
+def test_databento_splits_instruments_and_days_and_reads_both_spellings(lab):
+    parts = lab.import_data(write("a.csv", MBP))
+    assert sorted((p.symbol, p.date, p.rows) for p in parts) == [
+        ("AAPL", "2024-10-21", 3),
+        ("AAPL", "2024-10-22", 1),
+        ("F", "2024-10-21", 1),
+    ]
+    assert lab.sql("SELECT side, price, mid FROM trades").rows() == [(1, 233.74, 233.705)]
+    assert lab.sql("SELECT bid_px_1, bid_sz_1, ask_px_1 FROM book WHERE symbol = 'F'").rows() == [(None, None, 10.01)]
+    prices = pl.col("price", "^.*_px_00$")
+    pretty = pl.read_csv("a.csv").with_columns(
+        pl.when(prices < 9e18).then((prices / 1e9).round(2)),
+        pl.col("ts_recv").cast(pl.Datetime("ns")).dt.to_string("%Y-%m-%dT%H:%M:%S%.9fZ"),
+    )
+    assert lab.import_data(write("b.csv", pretty.write_csv()))[0].id == parts[0].id
+
+
+def test_files_that_follow_on_within_a_day_are_joined(lab):
+    header, *lines = MBP.splitlines(keepends=True)
+    halves = [write("2.csv", header + "".join(lines[2:])), write("1.csv", header + "".join(lines[:2]))]
+    assert {part.id for part in lab.import_data(halves)} == {part.id for part in lab.import_data(write("a.csv", MBP))}
+
+
+@pytest.mark.parametrize("name", ["futures.mbp-1.dbn.zst", "test_data.mbp-10.dbn.zst"])
+def test_dbn_agrees_with_its_makers_decoder(lab, real_data, name):
+    raw = pa.input_stream(real_data / "databento" / name).read()
+    decoder = dbn.DBNDecoder()
+    decoder.write(raw)
+    records = decoder.decode()[1:]
+    part = lab.import_data(real_data / "databento" / name)[0]
+    last = f"ask_px_{part.levels}, bid_sz_{part.levels}"
+    assert lab.sql(f"SELECT epoch_ns(ts), price, size, {last} FROM book ORDER BY seq").rows() == [
+        (r.ts_recv, r.price / 1e9, r.size, r.levels[-1].ask_px / 1e9, r.levels[-1].bid_sz) for r in records
+    ]
+    assert part.instrument == "futures"
+    Path("cut.dbn").write_bytes(raw[:-9])
+    with pytest.raises(InputError, match="cut short"):
+        lab.import_data("cut.dbn")
+
+
+def test_the_real_databento_csv_has_a_damaged_number(lab, real_data):
+    source = real_data / "databento" / "aapl.mbp-10.csv.gz"
+    with pytest.raises(InputError, match=r"line 22: column 'bid_px_02' holds '2 33.53'"):
+        lab.import_data(source)
+    lab.import_data(write("mended.csv", gzip.decompress(source.read_bytes()).decode().replace(" ", "")))
+    raw = pl.read_csv("mended.csv").select("bid_px_09", "ask_sz_03")
+    assert lab.sql("SELECT bid_px_10, ask_sz_4 FROM book ORDER BY seq").rows() == raw.rows()
+
+
+def test_real_tardis_files(lab, real_data):
+    assert {p.symbol: (p.levels, p.rows) for p in lab.import_data(real_data / "tardis")} == {
+        "BTCUSDT": (5, 10),
+        "XBTUSD": (0, 10),
+        "BTC-PERPETUAL": (10, 1),
+    }
+    first = lab.sql("SELECT mid, spread, ask_sz_1, bid_px_5 FROM book WHERE symbol = 'BTCUSDT' AND seq = 0")
+    assert first.row(0) == (11657.075, 0.01, 1.714, 11655.68)
+    with pytest.raises(InputError, match="only trades"):
+        lab.run(settings={"data.symbols": "XBTUSD"})
+
+
+@pytest.mark.parametrize(
+    "order", [[["book.csv", "trades.csv"]], ["book.csv", "trades.csv"], ["trades.csv", "book.csv"]]
+)
+def test_tardis_trades_meet_the_book_that_was_known(lab, order):
+    header = TARDIS + "asks[0].price,asks[0].amount,bids[0].price,bids[0].amount\n"
+    write("book.csv", header + f"x,PEPE,1,{T0 + 10},0.00000121,5,0.00000119,0.5\nx,PEPE,1,{T0 + 30},3e-6,1,1e-6,1\n")
+    trades = "".join(f"x,PEPE,1,{T0 + at},a,buy,0.00000121,2\n" for at in (5, 30, 40))
+    write("trades.csv", TARDIS + "id,side,price,amount\n" + trades)
+    for paths in order:
+        lab.import_data(paths)
+    rows = lab.sql("SELECT type, mid FROM book ORDER BY seq").rows()
+    assert rows == [(4, None), (0, 1.2e-6), (4, 1.2e-6), (0, 2e-6), (4, 2e-6)]
+
+
+def test_incremental_l2_matches_a_book_kept_in_dicts(lab, monkeypatch):
+    monkeypatch.setattr(table, "BLOCK_BYTES", 3000)
+    random, lines, expected, book = np.random.default_rng(0), [], [], None
+    for message in range(300):
+        snapshot = message in (3, 150)
+        book = {"ask": {}, "bid": {}} if snapshot else book
+        for _ in range(random.integers(1, 6)):
+            side = random.choice(["ask", "bid"])
+            price, amount = 100 + random.integers(1, 9) * (0.5 if side == "ask" else -0.5), random.integers(0, 3)
+            lines.append(f"x,S,1,{T0 + message},{str(snapshot).lower()},{side},{price},{amount}\n")
+            if book:
+                book[side][price] = amount
+        sides = [
+            sorted((i for i in (book or {}).get(s, {}).items() if i[1]), reverse=s == "bid") for s in ("ask", "bid")
+        ]
+        expected.append(
+            tuple(v for k in range(3) for side in sides for v in (side[k] if k < len(side) else (None,) * 2))
+        )
+    lab.import_data(write("l2.csv", TARDIS + "is_snapshot,side,price,amount\n" + "".join(lines)), levels=3)
+    assert lab.sql("SELECT COLUMNS('_(px|sz)_') FROM book ORDER BY seq").rows() == expected
+
+
+def write_fi2010(name, labels_look_back, seed=0):
+    mid = np.random.default_rng(seed).choice([-1, 0, 1], 600).cumsum() / 100
+    matrix = np.random.default_rng(seed).standard_normal((149, 600))
+    matrix[0], matrix[2] = mid + 0.01, mid - 0.01
+    matrix[-5:] = 2 - np.sign(np.diff(mid, prepend=0) if labels_look_back else np.diff(mid, append=0)).round()
+    np.savetxt(name, matrix, "%16.7e", "")
+    return name
+
+
+@pytest.mark.parametrize("labels_look_back", [False, True])
+def test_fi2010_labels_always_describe_the_future(lab, labels_look_back):
+    names = [write_fi2010(f"{part}_Dst_NoAuction_ZScore_CF_7.txt", labels_look_back) for part in ("Train", "Test")]
+    data = dataset(lab, names, name="deeplob")
+    fold, samples = data.folds[0], data.samples
+    assert {samples.dates[day] for day in samples.day[fold.test]} == {"2010-06-10"}
+    moves = np.sign((samples.mid[fold.train + 1] - samples.mid[fold.train]).round(6))
+    assert np.array_equal(data.outcomes.targets(0)[fold.train] - 1, moves)
+
+
+def test_fi2010_says_what_it_lacks_and_gives_no_free_skill(lab):
+    data = write_fi2010("Train_CF_7.txt", labels_look_back=True)
+    with pytest.raises(InputError, match="no real prices or sizes"):
+        lab.run(data=data)
+    summary = lab.run("deeplob", {"only": "last_move", "label.kind": "given"}, data=data).summary
+    assert summary["models"]["last_move"]["test"]["accuracy"] == 1
+    assert (summary["verdict"]["grade"], summary["backtests"]) == ("no-skill", {})
+    with pytest.raises(InputError, match="label_10"):
+        lab.run(
+            "deeplob", {"only": "logistic", "features.sql": "SELECT symbol, date, seq, label_10 FROM book"}, data=data
+        )
+    with pytest.raises(InputError, match="repeats days"):
+        lab.import_data(write_fi2010("Train_CF_9.txt", False))
+
+
+@pytest.mark.parametrize(
+    ("header", "time", "options"),
+    [
+        ("timestamp", "2024-03-14T10:00:00.25Z", {}),
+        ("Time", "2024-03-14 11:00:00.250+01:00", {}),
+        ("time", "2024/03/14 06:00:00.25", {"timezone": "America/New_York"}),
+        ("date,time", "14.03.2024,10:00:00.25", {}),
+        ("datetime", "3/14/2024 10:00:00.25 AM", {}),
+        ("ts", "1710410400250", {}),
+        ("ts", "1710410400.25", {}),
+        ("time", "36000.25", {"date": "2024-03-14"}),
+        ("when", "10:00:00.25", {"date": "2024-03-14", "columns": {"ts": "When"}}),
+    ],
+)
+def test_snapshots_with_any_spelling_of_time(lab, header, time, options):
+    text = f"{header},Bid,Ask,Bid Size,Ask Size\n{time},0.1,0.2,3,4\n"
+    assert lab.import_data(write("abc.csv", text), **options)[0].symbol == "ABC"
+    rows = lab.sql("SELECT epoch_ns(ts), mid, spread, bid_sz_1, ask_sz_1 FROM book").rows()
+    assert rows == [(1710410400250_000_000, 0.15, 0.1, 3, 4)]
+
+
+def test_snapshots_say_what_they_need(lab):
+    write("abc.csv", "time,bid,offer px,bid qty,on offer\n03/04/2024 10:00:00,1,2,3,4\n")
+    with pytest.raises(InputError, match="--column ask_sz_1=NAME"):
+        lab.import_data("abc.csv")
+    with pytest.raises(InputError, match="--day-first"):
+        lab.import_data("abc.csv", columns={"ask_sz_1": "on offer"})
+    assert lab.import_data("abc.csv", columns={"ask_sz_1": "on offer"}, day_first=True)[0].date == "2024-04-03"
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_an_exported_dataset_imports_again(lab, day, suffix):
+    from lobtui.pipeline import exports
+
+    query = "SELECT * EXCLUDE (order_id) FROM book ORDER BY seq"
+    books = lab.books(day)
+    before = lab.sql(query)
+    exports.dataset(lab.workspace, books, Path(f"out.{suffix}"))
+    books.store.remove(books.parts)
+    lab.import_data(f"out.{suffix}", timezone="America/New_York")
+    assert lab.sql(query).equals(before)

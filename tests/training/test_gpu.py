@@ -1,0 +1,34 @@
+"""These need only torch, numpy, numba, pydantic and safetensors: `pytest --noconftest tests/training/test_gpu.py`."""
+
+import numpy as np
+import pytest
+import torch
+
+from lobtui.study import models
+from lobtui.study.schema import Train
+from lobtui.training.learner import Learner
+from tests.training.reference import worst_error
+from tests.training.toy import toy_task
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
+
+
+@pytest.mark.parametrize("every_step", [True, False])
+@pytest.mark.parametrize("shape", [(1, 128, 100, 2, 64), (3, 5, 7, 3, 10), (16, 33, 9, 40, 50), (2, 16, 5, 64, 64)])
+def test_the_triton_kernel_matches_float64(shape, every_step):
+    from lobtui.training.kernels.cuda import fused
+
+    assert worst_error(fused, shape, every_step, "cuda") < 5e-3  # its products are tf32
+
+
+@pytest.mark.parametrize("path", ["plain", "graphed", "triton"])
+@pytest.mark.parametrize("settings", [models.Lstm(hidden=16), models.Gru(hidden=16), models.Mlp()])
+def test_each_path_trains_as_the_cpu_does_and_its_weights_load_there(path, settings):
+    task = toy_task()
+    on_gpu, on_cpu = (
+        Learner(settings, Train(device=d, path=p, max_steps=20), 3) for d, p in (("cuda", path), ("cpu", "plain"))
+    )
+    weights = on_gpu.fit(task)
+    found = on_gpu.predict(weights, task.inputs, task.validation)
+    assert np.allclose(found, on_cpu.predict(weights, task.inputs, task.validation), atol=5e-3)
+    assert np.abs(found - on_cpu.predict(on_cpu.fit(task), task.inputs, task.validation)).mean() < 0.02

@@ -1,0 +1,56 @@
+import importlib.util
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from lobtui.models.networks.lstm import plain
+from lobtui.training.kernels.cpu import fused
+from tests.training.reference import worst_error
+
+# members, batch, time, features, hidden
+SHAPES = [(1, 16, 100, 2, 64), (3, 5, 7, 3, 10), (2, 33, 9, 40, 70), (1, 160, 11, 17, 100), (1, 1, 1, 1, 1)]
+
+
+@pytest.mark.parametrize("every_step", [True, False])
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("recurrence", [fused, plain])
+def test_outputs_and_gradients_match_float64(recurrence, shape, every_step):
+    assert worst_error(recurrence, shape, every_step) < 1e-5
+
+
+@pytest.mark.parametrize("recurrence", [fused, plain])
+def test_stopped_members_are_skipped(recurrence):
+    assert worst_error(recurrence, (4, 9, 5, 3, 20), True, members=[1, 3]) < 1e-5
+
+
+def test_carried_state_continues_a_sequence():
+    torch.manual_seed(0)
+    x, weights = torch.randn(1, 3, 12, 2), [torch.randn(1, 40, 2), torch.randn(1, 40, 10), torch.randn(1, 40)]
+    start = (torch.zeros(1, 3, 10),) * 2
+    with torch.no_grad():
+        first, state = fused(x[:, :, :5], *weights, start, True, [0])
+        pieces = torch.cat([first, fused(x[:, :, 5:], *weights, state, True, [0])[0]], dim=2)
+        assert torch.equal(pieces, fused(x, *weights, start, True, [0])[0])
+
+
+def error_in_a_process(module, shapes, **environment):
+    code = (
+        f"from lobtui.training.kernels.{module} import fused; from tests.training.reference import worst_error;"
+        f"print(max(worst_error(fused, shape, every) for shape in {shapes} for every in (True, False)))"
+    )
+    root = Path(__file__).parents[2]
+    return float(subprocess.check_output([sys.executable, "-c", code], cwd=root, env=os.environ | environment))
+
+
+def test_narrower_vectors_give_the_same_answers(tmp_path):
+    generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
+    assert error_in_a_process("cpu", SHAPES[1:3], **generic) < 1e-5
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="Triton is not installed")
+def test_the_triton_kernel_in_its_interpreter():
+    assert error_in_a_process("cuda", [(2, 5, 4, 3, 10), (1, 17, 3, 20, 33)], TRITON_INTERPRET="1") < 1e-5

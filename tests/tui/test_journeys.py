@@ -1,0 +1,236 @@
+import shutil
+import time
+from contextlib import asynccontextmanager
+
+import polars as pl
+import pytest
+
+from lobtui.events import log
+from lobtui.events.types import Queried
+from lobtui.sessions.folders import find_session
+from lobtui.tui import query
+from lobtui.tui.app import Workstation
+from lobtui.tui.sitting import LiveSitting, Replay
+from lobtui.tui.widgets.dialogs import Line
+from lobtui.tui.widgets.editor import Editor
+from tests.helpers import BASELINES, SMALL
+
+
+class User:
+    def __init__(self, pilot):
+        self.pilot, self.app = pilot, pilot.app
+
+    @property
+    def screen(self):
+        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
+
+    async def until(self, condition):
+        deadline = time.monotonic() + 45
+        while not condition():
+            assert time.monotonic() < deadline, self.screen
+            await self.pilot.pause(0.02)
+
+    async def does(self, keys="", sees=""):
+        for key in keys.split():
+            await self.pilot.press(key)
+        await self.until(lambda: sees in self.screen)
+
+    async def answers(self, text, sees=""):
+        self.app.screen.query(Line).first().value = text
+        await self.pilot.pause()
+        await self.does("enter", sees)
+
+    async def asks(self, sql, sees):
+        self.app.pane.query_one(Editor).load_text(sql)
+        await self.does("ctrl+j", sees)
+
+    @property
+    def complaints(self):
+        return [note.message for note in self.app._notifications if note.severity == "error"]
+
+
+@asynccontextmanager
+async def sitting(source, size=(80, 24), complaints=False):
+    app = Workstation(source if isinstance(source, Replay) else LiveSitting(source.workspace))
+    async with app.run_test(size=size, notifications=True) as pilot:
+        user = User(pilot)
+        await user.until(lambda: app.selected or not app.live or not source.runs())
+        yield user
+        assert complaints or not user.complaints
+
+
+async def test_first_run_from_the_welcome_to_a_trade_in_the_book(detached):
+    async with sitting(detached) as user:
+        await user.does(sees="It is simulated")
+        await user.does("ctrl+r", "loss by step")
+        await user.does(sees="NOT-TRADABLE")
+        await user.does("v down right", "[")
+        await user.does("enter", "samples that were const, and predicted const")
+        await user.does("enter", "lstm said" if user.app.model == "lstm" else " said const")
+        await user.does("7 z left", "Drawdown")
+        await user.does("v", "Total return by rung")
+        await user.does("v", "Net by fee")
+        await user.does("v", "quantity")
+        first = detached.result().trades().filter(strategy=user.app.model).row(0, named=True)
+        await user.does("enter", f"seq {first['seq']:,} of")
+
+
+async def test_import_export_and_remove(lab, day):
+    async with sitting(lab) as user:
+        await user.does("1", "SIMA")
+        await user.does("i", "Import market data")
+        await user.answers("nowhere", "nowhere does not exist")
+        await user.does("escape i", "Import market data")
+        await user.answers(str(day), "Imported 1 day, 1 new")
+        assert "rows tied in time" in user.screen and "SIMA" not in user.screen
+        await user.does("e enter", "Wrote")
+        assert pl.read_parquet(lab.workspace.exports / "SIM_2024-01-02.parquet", glob=False).height > 50_000
+        await user.does("x n x", "Remove SIM 2024-01-02")
+        await user.does("y", "SIMA")
+
+
+async def test_sql(lab, day, monkeypatch):
+    lab.import_data(day)
+    async with sitting(lab) as user:
+        await user.does("2", "Type a query")
+        editor = user.app.pane.query_one(Editor)
+        await user.until(lambda: editor.words)
+        await user.does("f r o m space t r a tab", "from trades")
+        await user.asks("SELECT 1,\n nonsense", 'nonsense" not found'[:8])
+        await user.until(lambda: editor.cursor_location == (1, 1))
+        await user.asks("SELECT '[b]' || chr(27) AS \"[i]\", 11657.075 AS p, min(ts) FROM book", r"[b]\x1b")
+        assert "11657.075" in user.screen and "[i]" in user.screen
+        await user.asks("SELECT sum(hash(range)) FROM range(1000000000000)", "running")
+        await user.does("escape", "cancelled")
+        await user.does("ctrl+o", "Saved and bundled")
+        await user.answers("microprice")
+        await user.does("ctrl+j", "rows in")
+        await user.does("p", "micro_edge by seq")
+        await user.does("p p", "Histogram")
+        await user.does("p i", "rank IC")
+        await user.does("escape f", "now has the features micro_edge")
+        assert "micro_edge" in user.app.draft.study().features.sql
+        await user.does("ctrl+s", "Save the query")
+        await user.answers("../mine")
+        assert lab.sql("mine").columns[-1] == "micro_edge"
+        await user.does("f3", "nonsense")
+        await user.does("escape")
+        monkeypatch.setattr(query, "PAGE_ROWS", 50_000)
+        await user.asks("FROM range(120000)", "rows 1 to 50,000")
+        await user.does("greater_than_sign", "rows 50,001 to 100,000")
+        await user.does("greater_than_sign", "rows 100,001 to 120,000")
+        await user.does("less_than_sign", "rows 50,001")
+        recorded = [entry.event for entry in log.read(user.app.sitting.session.events)]
+    assert max(len(event.rows) for event in recorded if isinstance(event, Queried)) == query.RECORDED_ROWS
+
+
+async def test_book_steps_plays_and_jumps(lab, day):
+    lab.import_data(day)
+    async with sitting(lab) as user:
+        await user.does("3", "Depth")
+        await user.does("g", "Go to a time")
+        await user.answers("noon", "Give the venue's time")
+        await user.answers("9:45", "09:44:59")
+        row = lab.sql("SELECT max(seq) FROM book WHERE local_time <= '09:45'").item()
+        await user.does("right right left", f"seq {row + 1:,} of")
+        await user.does("p", "09:45:02")
+
+
+async def test_the_form_and_the_toml_stay_in_step(lab, day):
+    lab.import_data(day)
+    async with sitting(lab, (160, 48)) as user:
+        await user.does("4", "Moves that exceed costs")
+        await user.does("down down enter", "--set features.groups=imbalance,last_move,spreads")
+        assert '"spreads"' in user.app.pane.query_one(Editor).text
+        await user.does("a", "Add a model")
+        await user.answers("gru", "gru parameters")
+        user.app.pane.query_one(Editor).insert("seed = 7\n", (0, 0))
+        await user.does("d", "--set seed=7")
+        assert user.app.draft.command().endswith("--dev")
+        await user.does("s enter", "$ lobtui run my-quickstart --dev")
+        user.app.pane.query_one(Editor).insert("sed = 1\n", (0, 0))
+        await user.does(sees="Did you mean seed?")
+
+
+async def test_dev_confirm_reprice_and_compare(lab, day):
+    lab.run(settings=BASELINES, data=day, dev=True)
+    async with sitting(lab, (160, 48)) as user:
+        await user.does("6 v v v", "Threshold 0.000, validation rows")
+        await user.does("right")
+        await user.until(lambda: "Threshold 0.000" not in user.screen)
+        await user.does("c", "This run trained no network")
+        await user.does("7 p", "Re-price")
+        await user.answers("fee_bp=1", "Did you mean fee_bps?")
+        await user.answers("fee_bps=1", "This run trained no network")
+        await user.does("8", "3 runs")
+        await user.does("a", "Note on run")
+        await user.answers("[b]dear", "[b]dear")
+        await user.does("m m c", "backtest.fee_bps")
+        await user.does("escape slash d e a r enter", "1 run ")
+        await user.does("x y", "0 runs")
+
+
+async def test_a_new_sitting_finds_a_live_run_and_stops_and_resumes_it(detached, day):
+    endless = SMALL | {"train.max_steps": 10**6, "train.max_epochs": 10**6, "train.patience": 10**6}
+    result = detached.run(settings=endless, data=day, wait=False)
+    try:
+        async with sitting(detached) as user:
+            await user.does(sees="left, at most")
+            await user.does("s", ": stopped")
+            await user.does("r", "left, at most")
+    finally:
+        result.run.stop_file.touch()
+
+
+async def test_damage_and_a_tiny_terminal_do_not_bring_it_down(lab, day):
+    broken, cut, doomed = (lab.run(settings=SMALL, data=day).run for _ in range(3))
+    broken.table("equity").write_text("not parquet")
+    (broken.folder / "results.json").write_text('{"format": 1, "verdict": 3}')
+    cut.events.write_bytes(cut.events.read_bytes()[:-40])
+    async with sitting(lab, complaints=True) as user:
+        await user.does("6", "lstm")
+        await user.pilot.resize_terminal(20, 5)
+        await user.does("0 1 2 3 4 v 5 6 v v v v 7 v v v 8 question_mark escape")
+        await user.pilot.resize_terminal(80, 24)
+        shutil.rmtree(doomed.folder)
+        await user.does("7 m 3 6", "No run is selected")
+        await user.does("8", "2 runs")
+        assert "crashed" in user.screen
+        await user.does("down enter", "cannot be shown")
+        assert not [message for message in user.complaints if "Internal" in message]
+
+
+@pytest.mark.parametrize(
+    "environment", [{"NO_COLOR": "1"}, {"LOBTUI_GLYPHS": "ascii"}, {"LOBTUI_THEME": "textual-ansi"}]
+)
+async def test_every_screen_draws_in_other_looks_and_has_help(lab, day, monkeypatch, environment):
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    lab.run("order-flow", {"only": "ridge,repeat"}, data=day)
+    async with sitting(lab) as user:
+        for keys, sees in [("3", "Tape"), ("6", "R²"), ("v v", "by horizon"), ("v", "Threshold 0"), ("7", "Drawdown")]:
+            await user.does(keys, sees)
+        await user.does("question_mark", "Help: Backtest")
+        commands = [command.title for command in user.app.get_system_commands(user.app.screen)]
+        assert "Re-price" in commands and "Import" not in commands
+
+
+async def test_the_mouse_switches_screens(lab):
+    async with sitting(lab) as user:
+        await user.pilot.click(offset=(user.screen.index("8 Runs"), 0))
+        await user.does(sees="No runs here")
+
+
+async def test_replay_pauses_steps_and_seeks_without_data(lab):
+    replay = Replay(lab.workspace, find_session(lab.workspace, "example"))
+    async with sitting(replay) as user:
+        await user.does("space", "paused")
+        while not replay.player.scene.queries:
+            await user.does("right_square_bracket")
+        await user.does(sees="share_up")
+        await user.does("left_square_bracket", "No query has been run yet")
+        await user.does("right_curly_bracket " * 10, "NOT-TRADABLE")
+        await user.does("5", "loss by step")
+        await user.does("plus plus plus plus space", "playing ×16")
+        await user.until(lambda: not replay.playing)
+    assert not lab.workspace.root.exists()
