@@ -11,6 +11,7 @@ import venv
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -53,26 +54,13 @@ def ratio(name: str, peer_s: float, ours_s: float, goal: float | None = None) ->
     )
 
 
-def measured(command: list[object]) -> tuple[float, float, str]:
-    """Seconds, the peak memory in GB of the largest process, and the output."""
+def measured(workspace: Path, *arguments: object) -> tuple[float, float, Any]:
+    """A lobtui command: its seconds, the peaks of its process and its worker added together in GB, and its JSON."""
+    command = [sys.executable, HERE / "with_peak.py", *arguments, "--json", "--workspace", workspace]
     started = time.perf_counter()
-    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
-    output = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{command} failed")
-    return time.perf_counter() - started, usage.ru_maxrss / 1e6, output
-
-
-def in_worker_with_peak(workspace: Path, *arguments: object) -> tuple[float, float, dict]:
-    """`lobtui run`: seconds, the peaks of the command and of its worker added together in GB, and the results."""
-    code = (
-        "import resource, sys, time; from lobtui.cli import app; app(sys.argv[1:], standalone_mode=False);"
-        "time.sleep(0.2); print(sum(resource.getrusage(w).ru_maxrss for w in (0, -1)))"
-    )
-    seconds, _, output = measured([sys.executable, "-c", code, "run", *arguments, "--json", "--workspace", workspace])
+    output = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=True).stdout
     results, _, peak_kb = output.rstrip().rpartition("\n")
-    return seconds - 0.2, int(peak_kb) / 1e6, json.loads(results)
+    return time.perf_counter() - started, int(peak_kb) / 1e6, json.loads(results)
 
 
 def ask_peer(name: str, **arrays: object) -> dict[str, np.ndarray]:

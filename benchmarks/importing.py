@@ -1,12 +1,15 @@
-"""LOBSTER files of 10 levels to Parquet, against pandas. The rows are simulated."""
+"""LOBSTER files of 10 levels to Parquet, against pandas."""
 
 import itertools
+import zipfile
 from datetime import date
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from benchmarks.harness import LOBTUI, measured, median_seconds, ratio, scratch
+from benchmarks.harness import measured, median_seconds, ratio, real_days, scratch
 from lobtui.data.columns import level_columns
 from lobtui.data.importer import import_paths
 from lobtui.data.simulate import Market, write_days
@@ -30,14 +33,35 @@ def with_pandas(folder: Path, target: Path, engine: str) -> None:
     pd.concat([messages, book], axis=1).to_parquet(target)
 
 
+def repeat_goog(folder: Path, times: int) -> None:
+    """The real day, played so many times over within its own hours."""
+    with zipfile.ZipFile(real_days()["GOOG"]) as archive:
+        messages, book = sorted(name for name in archive.namelist() if name.endswith(".csv"))
+        (folder / book).write_bytes(archive.read(book) * times)
+        rows = pd.concat([pd.read_csv(archive.open(messages), header=None)] * times)
+    rows[0] = (34_200 + (rows[0] - 34_200 + 23_400 * (np.arange(len(rows)) * times // len(rows))) / times).round(9)
+    rows.to_csv(folder / messages, header=False, index=False)
+
+
+def simulate(folder: Path, activity: float) -> None:
+    write_days(folder, Market(activity=activity), ["SIM"], date(2024, 1, 2), 1)
+
+
+def compare(name: str, folder: Path, engines: tuple[str, ...]) -> None:
+    seconds, peak_gb, parts = measured(folder / "workspace", "import", folder / "day")
+    stores = (Store(folder / f"store{k}") for k in itertools.count())
+    ours = median_seconds(lambda: import_paths(next(stores), [folder / "day"]), 5)
+    print(f"{name}, {parts[0]['rows']:,} rows: `lobtui import` takes {seconds:.2f} s and {peak_gb:.2f} GB")
+    for engine in engines:
+        peer = median_seconds(partial(with_pandas, folder / "day", folder / "out.parquet", engine), 3)
+        ratio(f"  in process, against pandas' {engine} engine", peer, ours, 2)
+
+
 def main() -> None:
-    for activity in (0.24, 2.4, 9.6):
+    both = ("c", "pyarrow")
+    cases = [("simulated", simulate, 2.4, both), ("GOOG", repeat_goog, 1, both), ("GOOG", repeat_goog, 10, both)]
+    for name, write, size, engines in [*cases, ("GOOG", repeat_goog, 40, ())]:
         with scratch() as folder:
-            rows = write_days(folder / "day", Market(activity=activity), ["SIM"], date(2024, 1, 2), 1)[0][1]
-            stores = (Store(folder / f"store{k}") for k in itertools.count())
-            ours = median_seconds(lambda: import_paths(next(stores), [folder / "day"]), 3)  # noqa: B023
-            for engine in ("c", "pyarrow") if activity < 5 else ():
-                peer = median_seconds(lambda: with_pandas(folder / "day", folder / "out.parquet", engine), 3)  # noqa: B023
-                ratio(f"{rows:,} rows, pandas with its {engine} engine", peer, ours, 2)
-            seconds, peak_gb, _ = measured([*LOBTUI, "import", folder / "day", "--workspace", folder / "workspace"])
-            print(f"  `lobtui import` of {rows:,} rows: {seconds:.2f} s, {peak_gb:.2f} GB")
+            (folder / "day").mkdir()
+            write(folder / "day", size)
+            compare(name, folder, engines)

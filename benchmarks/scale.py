@@ -2,7 +2,7 @@
 
 from datetime import date
 
-from benchmarks.harness import LOBTUI, in_worker_with_peak, measured, scratch
+from benchmarks.harness import measured, scratch
 from lobtui.data.simulate import Market, write_days
 
 
@@ -11,8 +11,8 @@ def main() -> None:
     for days in (8, 80):
         with scratch() as folder:
             rows = sum(count for _, count in write_days(folder / "days", Market(), ["SIM"], date(2024, 1, 2), days))
-            import_s, import_gb, _ = measured([*LOBTUI, "import", folder / "days", "--workspace", folder])
-            run_s, run_gb, _ = in_worker_with_peak(folder, "quickstart", "--set", "train.max_epochs=1")
+            import_s, import_gb, _ = measured(folder, "import", folder / "days")
+            run_s, run_gb, _ = measured(folder, "run", "quickstart", "--set", "train.max_epochs=1")
         totals.append(import_s + run_s)
         print(
             f"{rows:,} rows: import {import_s:.1f} s, {import_gb:.2f} GB; run {run_s:.1f} s, {run_gb:.2f} GB",

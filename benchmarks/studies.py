@@ -1,6 +1,6 @@
 """Bundled studies through `lobtui run`, each in an empty workspace: time, memory, scores and verdict."""
 
-from benchmarks.harness import in_worker_with_peak, real_data, real_days, scratch
+from benchmarks.harness import measured, real_data, real_days, scratch
 from lobtui.study import toml
 
 
@@ -11,7 +11,7 @@ def main() -> None:
     cases += [(name, day) for name in ("quickstart", "imbalance-lstm", "order-flow", "markov") for day in (amzn, goog)]
     for name, data in [*cases, ("deeplob", goog), ("deeplob", fi2010), ("universal", amzn + goog)]:
         with scratch() as folder:
-            seconds, peak_gb, found = in_worker_with_peak(folder, name, *data)
+            seconds, peak_gb, found = measured(folder, "run", name, *data)
         verdict = found["verdict"]
         print(
             f"{name}, {found['data']}: {seconds:.1f} s, {peak_gb:.2f} GB, {verdict['grade']} ({verdict['model']})",

@@ -20,6 +20,7 @@ from lobtui.data.options import ImportOptions
 from lobtui.data.quality import QualityCounter
 from lobtui.data.readers import READERS, Day, Inbox
 from lobtui.data.store import Part, Store
+from lobtui.data.table import read_ahead
 from lobtui.errors import InputError
 
 Progress = Callable[[str, int], None]  # what is being read, and the rows so far
@@ -77,7 +78,7 @@ class _DayWriter:
 
     def write(self, scratch: Path) -> tuple[Part, Path]:
         day, path = self._day, scratch / f"{secrets.token_hex(6)}.parquet"
-        batches = map(self._complete, day.batches)
+        batches = map(self._complete, read_ahead(day.batches))
         first = next(batches)
         levels, first_ts_ns = levels_in(first.columns), first["ts"].cast(pl.Int64)[0]
         if levels > MAX_LEVELS:
@@ -121,14 +122,14 @@ class _DayWriter:
                 values = values.astype(np.float64, copy=False)
             self._hashes.setdefault(column.name, xxhash.xxh3_128()).update(np.ascontiguousarray(values).data)
         local = pl.col("ts").dt.replace_time_zone("UTC").dt.convert_time_zone(self._day.timezone)
-        batch = batch.select(
-            pl.lit(self._day.symbol).alias("symbol"),
-            pl.lit(self._day.date).alias("date"),
-            pl.int_range(self._rows, self._rows + batch.height).alias("seq"),
-            "ts",
-            local.dt.time().alias("local_time"),
-            pl.exclude("ts"),
+        keys = batch[["ts"]].select(
+            symbol=pl.lit(self._day.symbol),
+            date=pl.lit(self._day.date),
+            seq=pl.int_range(self._rows, self._rows + batch.height),
+            ts="ts",
+            local_time=local.dt.time(),
         )
+        batch = keys.hstack(batch.get_columns()[1:])
         self._rows += batch.height
         self._last_ts_ns = batch["ts"].cast(pl.Int64)[-1]
         if self._progress:

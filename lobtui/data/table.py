@@ -5,11 +5,13 @@ import io
 import re
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
 
 import duckdb
+import numpy as np
 import polars as pl
 
 from lobtui.data.sources import SourceFile
@@ -125,8 +127,8 @@ class TextTable(Table):
             return None
         if not all(batch[name].is_finite().all() for name, kind in types.items() if kind == pl.Float64):
             return None
-        text = [pl.col(name).str.strip_chars() for name, kind in types.items() if kind == pl.String]
-        return batch.select(list(types)).with_columns(*text, pl.int_range(line, line + batch.height).alias(LINE))
+        columns = [batch[name].str.strip_chars() if kind == pl.String else batch[name] for name, kind in types.items()]
+        return pl.DataFrame([*columns, pl.Series(LINE, np.arange(line, line + batch.height))])
 
     def _parse_carefully(self, block: bytes, line: int, types: Types, optional: Collection[str]) -> pl.DataFrame:
         """Allow blank lines, padding and `1.0` for 1, and name the line of anything else."""
@@ -196,6 +198,15 @@ class ParquetTable(Table):
 
     def fault(self, line: int, cause: str) -> InputError:
         return InputError(f"{self.file}, row {line}: {cause}")
+
+
+def read_ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Make the next batch in a thread while this one is in use."""
+    with ThreadPoolExecutor(1) as reader:
+        upcoming = reader.submit(next, batches, None)
+        while (batch := upcoming.result()) is not None:
+            upcoming = reader.submit(next, batches, None)
+            yield batch
 
 
 def open_table(file: SourceFile) -> Table:

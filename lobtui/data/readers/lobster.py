@@ -13,7 +13,7 @@ from lobtui.data.columns import Event, find_levels, level_columns
 from lobtui.data.readers import Day, Inbox
 from lobtui.data.readers.naming import date_of, symbol_of
 from lobtui.data.sources import SourceFile, on_disk
-from lobtui.data.table import LINE, ParquetTable, Table
+from lobtui.data.table import LINE, ParquetTable, Table, read_ahead
 from lobtui.errors import InputError
 
 TIMEZONE = "America/New_York"
@@ -129,7 +129,7 @@ def _renamed(table: Table, columns: dict[str, str]) -> Iterator[pl.DataFrame]:
 
 
 def _aligned(messages: Table, book: Table) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-    events, levels = _renamed(messages, _message_columns(messages)), _renamed(book, _book_columns(book))
+    events, levels = _renamed(messages, _message_columns(messages)), read_ahead(_renamed(book, _book_columns(book)))
     waiting, paired = pl.DataFrame(), 0
     for batch in levels:
         while waiting.height < batch.height and (more := next(events, None)) is not None:
@@ -156,6 +156,7 @@ def _batches(messages: Table, book: Table, day: date) -> Iterator[pl.DataFrame]:
     is_halt = kind == Event.HALT.value
     last_seconds, halted = 0.0, False
     for events, levels in _aligned(messages, book):
+        events = events.rechunk()
         messages.require(events, seconds.is_between(0, 86_400, "left"), "{seconds} is not seconds after midnight.")
         ordered = seconds >= seconds.shift(fill_value=last_seconds)
         messages.require(events, ordered, "time runs backwards, to {seconds}.")
@@ -178,16 +179,17 @@ def _batches(messages: Table, book: Table, day: date) -> Iterator[pl.DataFrame]:
 
 def _in_currency(book: Table, levels: pl.DataFrame) -> list[pl.Series]:
     """numpy divides exactly, where polars multiplies by a reciprocal and misses the nearest double."""
-    names = levels.drop(LINE).columns
-    values = levels.drop(LINE).cast(pl.Float64).to_numpy(order="fortran", writable=True).T
-    prices, sizes = values[0::2], values[1::2]
-    if sizes.min() < 0:
-        raise book.fault(levels[LINE][int((sizes < 0).any(axis=0).argmax())], "a size is negative.")
-    has_empty = prices.max() >= EMPTY or prices.min() <= -EMPTY
-    if has_empty:
-        empty = np.abs(prices) >= EMPTY
-        prices[empty] = sizes[empty] = np.nan
-    columns = {"mid": (prices[0] + prices[1]) / (2 * UNITS), "spread": (prices[0] - prices[1]) / UNITS}
-    prices /= UNITS
-    columns |= dict(zip(names, values, strict=True))
-    return [pl.Series(name, column, nan_to_null=bool(has_empty)) for name, column in columns.items()]
+    columns = {}
+    for name in levels.columns[:-1:2]:
+        price, size = levels[name].to_numpy(), levels[name.replace("_px_", "_sz_")].to_numpy()
+        if size.min() < 0:
+            raise book.fault(levels[LINE][int(np.argmax(size < 0))], "a size is negative.")
+        pair = [price / UNITS, size.astype(np.float64)]
+        has_empty = bool(price.max() >= EMPTY or price.min() <= -EMPTY)
+        for ours, values in zip((name, name.replace("_px_", "_sz_")), pair, strict=True):
+            values = np.where(np.abs(price) < EMPTY, values, np.nan) if has_empty else values
+            columns[ours] = pl.Series(ours, values, nan_to_null=has_empty)
+    ask, bid = levels["ask_px_1"].to_numpy(), levels["bid_px_1"].to_numpy()
+    quoted = np.where(np.maximum(np.abs(ask), np.abs(bid)) < EMPTY, 1.0, np.nan)
+    quotes = {"mid": (ask + bid) / (2 * UNITS), "spread": (ask - bid) / UNITS}
+    return [*(pl.Series(name, values * quoted, nan_to_null=True) for name, values in quotes.items()), *columns.values()]
