@@ -54,12 +54,14 @@ def compare(book: Market, day: Day, calls: np.ndarray) -> None:
     for rung, fills in (("spread", spread), ("net", net)):
         worse = (fills[:, engine.PRICE] - theirs["prices"]) * fills[:, engine.QUANTITY]
         print(
-            f"  {rung}, one share, against hftbacktest: {np.sum(np.abs(worse) < 1e-6)} of {len(fills)} fills at the same price, {np.sum(worse > 1e-6)} worse, {np.sum(worse < -1e-6)} better"
+            f"  {rung}, one share, against hftbacktest: {np.sum(np.abs(worse) < 1e-6)} of {len(fills)} fills at the "
+            f"same price, {np.sum(worse > 1e-6)} worse, {np.sum(worse < -1e-6)} better"
         )
     ours_ns, theirs_ns = np.array(ours_ns), theirs["filled_ns"]
     generous = (ours_ns > 0) & ((theirs_ns == 0) | (ours_ns < theirs_ns))
     print(
-        f"  passive: of {len(ours_ns)} orders lobtui fills {np.sum(ours_ns > 0)} and hftbacktest {np.sum(theirs_ns > 0)}; {generous.sum()} fill sooner in lobtui"
+        f"  passive: of {len(ours_ns)} orders lobtui fills {np.sum(ours_ns > 0)} and hftbacktest {np.sum(theirs_ns > 0)}; "
+        f"{generous.sum()} fill sooner in lobtui"
     )
 
 

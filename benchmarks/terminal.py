@@ -17,11 +17,14 @@ from benchmarks.harness import LOBTUI, scratch
 from lobtui import api, resources
 from lobtui.jobs import process
 
-BARE = [
-    sys.executable,
-    "-c",
-    "from textual.app import App\nfrom textual.widgets import Label\nclass Bare(App):\n def compose(self): yield Label('ctrl+r')\nBare().run()",
-]
+BARE_APP = """
+from textual.app import App
+from textual.widgets import Label
+class Bare(App):
+    def compose(self): yield Label("ctrl+r")
+Bare().run()
+"""
+BARE = [sys.executable, "-c", BARE_APP]
 ENDLESS = {"train.patience": 10**6, "train.max_epochs": 10**6, "only": "lstm"}
 
 
@@ -72,7 +75,7 @@ class Terminal:
 
 def first_paint_s(command: list) -> float:
     terminals = []
-    for _ in range(7):
+    for _ in range(15):
         terminals.append(Terminal(command))
         terminals[-1].close()
     return float(np.median([terminal.first_paint_s for terminal in terminals]))
@@ -95,9 +98,7 @@ def main() -> None:
             command = [*LOBTUI, "--workspace", folder]
             bare_s, ours_s = first_paint_s(BARE), first_paint_s(command)
             print(f"{count} runs, {size[1]}×{size[0]}:")
-            print(
-                f"  first paint {ours_s:.2f} s, a bare Textual app {bare_s:.2f} s: {ours_s / bare_s:.2f}× (goal: at most 2)"
-            )
+            print(f"  first paint {ours_s:.2f} s, a bare app {bare_s:.2f} s: {ours_s / bare_s:.2f}× (goal: 2)")
             terminal = Terminal(command, size)
             terminal.press(b"5")
             idle_bytes, idle_ms = terminal.bytes_in(5), terminal.key_to_paint_p95_ms()
@@ -111,7 +112,7 @@ def main() -> None:
             process.stop(run)
             process.follow(run)
             print(
-                f"  key to paint, p95: {busy_ms:.0f} ms training, {idle_ms:.0f} ms idle: {busy_ms / idle_ms:.2f}× (goal: at most 1.5)"
+                f"  key to paint, p95: {busy_ms:.0f} ms busy, {idle_ms:.0f} idle: {busy_ms / idle_ms:.2f}× (goal: 1.5)"
             )
             print(
                 f"  {idle_bytes} bytes when idle (goal: 0); {busy_bytes / 1e3:.1f} kB/s training (goal: at most 20)",

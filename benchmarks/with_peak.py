@@ -6,9 +6,9 @@ import sys
 import threading
 from pathlib import Path
 
-from lobtui.cli import app
+from lobtui.cli import invoke
 
-app(sys.argv[1:], standalone_mode=False)
+invoke(sys.argv[1:])
 for thread in threading.enumerate():
     if "wait" in thread.name:  # a worker counts once it has been waited for
         thread.join()

@@ -11,10 +11,9 @@ import typer
 
 from lobtui import __version__
 from lobtui.cli import data, research, results, workstation
-from lobtui.errors import LobtuiError, explain, unknown
+from lobtui.errors import explain, unknown
 from lobtui.text import printable
 
-app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 COMMANDS: dict[str, Callable[..., None]] = {
     "open": workstation.open_workstation,
     "import": data.import_data,
@@ -35,8 +34,6 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "export": results.export,
     "replay": workstation.replay,
 }
-for _name, _command in COMMANDS.items():
-    app.command(_name)(_command)
 
 
 def _version(asked: bool) -> None:
@@ -45,7 +42,6 @@ def _version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback(context_settings={"help_option_names": ["-h", "--help"]})
 def _main(
     version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
 ) -> None:
@@ -65,16 +61,30 @@ def _with_command(arguments: list[str]) -> list[str]:
     return ["open", *arguments]
 
 
+def invoke(arguments: list[str], exits: bool = False) -> object:
+    """Only the command that is asked for is built, since the workstation's first paint waits on it."""
+    arguments = _with_command(arguments)
+    app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+    app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_main)
+    for name in arguments[:1] if arguments[0] in COMMANDS else COMMANDS:
+        app.command(name)(COMMANDS[name])
+    return app(arguments, prog_name="lobtui", standalone_mode=exits)
+
+
 def main(arguments: list[str] | None = None) -> None:
     """The one place where an error becomes a message and an exit status."""
     try:
-        app(_with_command(sys.argv[1:] if arguments is None else arguments), prog_name="lobtui")
+        invoke(sys.argv[1:] if arguments is None else arguments, exits=True)
     except KeyboardInterrupt:
         sys.exit(130)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or flushing at exit fails again
         sys.exit(1)
-    except (LobtuiError, OSError, MemoryError) as error:
+    except Exception as error:
+        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):  # as DuckDB reports it
+            sys.exit(130)
+        if os.environ.get("LOBTUI_DEBUG"):
+            raise
         message, exit_code = explain(error)
         print(f"lobtui: {printable(message)}", file=sys.stderr)
         sys.exit(exit_code)

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -25,7 +25,6 @@ class SourceFile:
     name: str  # without folders or a compression suffix
     folder: str  # the folder or archive that holds it
     stream: Callable[[], Any]
-    size: int  # bytes on disk, for progress
     named: bool = False  # the user named this very file, so it may not be passed over
     simulated: bool = False
     path: Path | None = None  # set when the bytes lie on disk as they are
@@ -78,10 +77,10 @@ def _files_in(path: Path, scratch: Path, *, named: bool) -> list[SourceFile]:
     suffix = path.suffix.lower()
     if suffix in (".zip", ".7z"):
         members = _zip_members(path) if suffix == ".zip" else _7z_members(path, scratch)
-        simulated = any(PurePosixPath(name).name == SIMULATED_MARK for name, _, _ in members)
+        simulated = any(PurePosixPath(name).name == SIMULATED_MARK for name, _ in members)
         files = [
-            _source(PurePosixPath(name).name, str(path / name.lstrip("/")).rpartition("/")[0], stream, size, simulated)
-            for name, stream, size in members
+            _source(PurePosixPath(name).name, str(path / name.lstrip("/")).rpartition("/")[0], stream, simulated)
+            for name, stream in members
             if not any(map(_is_hidden, PurePosixPath(name).parts))
         ]
         return [file for file in files if _is_data(file)]
@@ -91,25 +90,29 @@ def _files_in(path: Path, scratch: Path, *, named: bool) -> list[SourceFile]:
 
 def on_disk(path: Path, *, named: bool = False) -> SourceFile:
     mark = path.with_name(SIMULATED_MARK)
-    simulated = mark.exists() and path.name.removesuffix(".gz") in mark.read_text(errors="replace")
-    return _source(path.name, str(path.parent), partial(path.open, "rb"), path.stat().st_size, simulated, named, path)
+    simulated = mark.exists() and path.name.removesuffix(".gz") in _listed(mark, mark.stat().st_mtime_ns)
+    return _source(path.name, str(path.parent), partial(path.open, "rb"), simulated, named, path)
+
+
+@lru_cache(maxsize=8)
+def _listed(mark: Path, mtime_ns: int) -> set[str]:
+    return set(mark.read_text(errors="replace").splitlines())
 
 
 def _source(
     name: str,
     folder: str,
     stream: Callable[[], Any],
-    size: int,
     simulated: bool,
     named: bool = False,
     path: Path | None = None,
 ) -> SourceFile:
     stem, _, suffix = name.rpartition(".")
     if suffix.lower() == "gz":
-        return SourceFile(stem, folder, lambda: gzip.open(path or stream()), size, named, simulated)
+        return SourceFile(stem, folder, lambda: gzip.open(path or stream()), named, simulated)
     if suffix.lower() == "zst":
-        return SourceFile(stem, folder, lambda: _unzstd(stream()), size, named, simulated)
-    return SourceFile(name, folder, stream, size, named, simulated, path)
+        return SourceFile(stem, folder, lambda: _unzstd(stream()), named, simulated)
+    return SourceFile(name, folder, stream, named, simulated, path)
 
 
 def _unzstd(source: IO[bytes] | str) -> Any:
@@ -132,21 +135,17 @@ def _check_expansion(path: Path, unpacked: int) -> None:
         raise InputError(f"{path} would unpack to over {MAX_EXPANSION} times its size, which market data does not.")
 
 
-def _zip_members(path: Path) -> list[tuple[str, Callable[[], Any], int]]:
-    def open_member(name: str) -> IO[bytes]:
-        with zipfile.ZipFile(path) as archive:  # an open member keeps the file open
-            return archive.open(name)
-
+def _zip_members(path: Path) -> list[tuple[str, Callable[[], Any]]]:
     try:
-        with zipfile.ZipFile(path) as archive:
-            members = [info for info in archive.infolist() if not info.is_dir()]
+        archive = zipfile.ZipFile(path)  # open for as long as its members are in use
     except zipfile.BadZipFile:
         raise InputError(f"{path} is not a whole zip file. Was its download cut short?") from None
+    members = [info for info in archive.infolist() if not info.is_dir()]
     _check_expansion(path, sum(info.file_size for info in members))
-    return [(info.filename, partial(open_member, info.filename), info.compress_size) for info in members]
+    return [(info.filename, partial(archive.open, info)) for info in members]
 
 
-def _7z_members(path: Path, scratch: Path) -> list[tuple[str, Callable[[], Any], int]]:
+def _7z_members(path: Path, scratch: Path) -> list[tuple[str, Callable[[], Any]]]:
     """A solid 7z can only be read front to back, so stage its members, as zstd to spare the disk."""
     import py7zr
     import pyarrow as pa
@@ -180,4 +179,4 @@ def _7z_members(path: Path, scratch: Path) -> list[tuple[str, Callable[[], Any],
         raise InputError(f"{path} is not a whole 7z file ({error}). Was its download cut short?") from None
     for member in staged.values():
         member.close()
-    return [(name, partial(_unzstd, str(member.path)), member.path.stat().st_size) for name, member in staged.items()]
+    return [(name, partial(_unzstd, str(member.path))) for name, member in staged.items()]

@@ -1,6 +1,8 @@
 """DuckDB as a read-only window on the store: the views, and the guard on users' queries."""
 
+import glob
 import re
+import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import groupby
@@ -36,19 +38,19 @@ def blank(spill: Path | None = None, threads: int | None = None) -> duckdb.DuckD
 
 def seal(connection: duckdb.DuckDBPyConnection, readable: Sequence[Path] = ()) -> None:
     """Shut the connection off from every file but these, and from the network, for good."""
-    connection.execute(f"SET allowed_paths = [{', '.join(map(sql_string, readable))}]")
+    allowed = {*map(str, readable), *map(_as_pattern, readable)}
+    connection.execute(f"SET allowed_paths = [{', '.join(map(sql_string, allowed))}]")
     connection.execute("SET enable_external_access = false; SET lock_configuration = true")
 
 
+def _as_pattern(path: Path) -> str:
+    """DuckDB reads a path as a pattern, so a folder such as "study [2]" needs its brackets escaped."""
+    return glob.escape(str(path))
+
+
 def read_parquet(paths: Sequence[Path], options: str = "") -> str:
-    # DuckDB reads a path as a pattern, so a folder such as "study [2]" needs its brackets escaped.
-    patterns = (re.sub(r"[*?\[]", r"[\g<0>]", str(path)) for path in paths)
+    patterns = map(_as_pattern, paths)
     return f"read_parquet([{', '.join(map(sql_string, patterns))}], hive_partitioning = false{options})"
-
-
-def readable(paths: Sequence[Path]) -> list[Path]:
-    """The paths, and the patterns that `read_parquet` makes of them."""
-    return list({Path(form) for path in paths for form in (path, re.sub(r"[*?\[]", r"[\g<0>]", str(path)))})
 
 
 def create_book_views(connection: duckdb.DuckDBPyConnection) -> None:
@@ -64,7 +66,8 @@ def connect(
     threads: int | None = None,
 ) -> duckdb.DuckDBPyConnection:
     """A sealed connection with the book views, and a view for each of `results`: its SELECT and the files it reads."""
-    connection = blank(workspace.cache / "spill" if workspace.store.is_dir() else None, threads)
+    spill = workspace.store / f".spill-{secrets.token_hex(6)}"  # DuckDB makes it if memory runs out, and removes it
+    connection = blank(spill if workspace.store.is_dir() else None, threads)
     paths: list[Path] = []
     if books:
         # Files of one source and depth share a schema, which spares DuckDB from opening each of them to bind a query.
@@ -80,7 +83,7 @@ def connect(
     for name, (select, sources) in (results or {}).items():
         connection.execute(f"CREATE VIEW {sql_name(name)} AS {select}")
         paths += sources
-    seal(connection, readable(paths))
+    seal(connection, paths)
     return connection
 
 

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import zip_longest
 from typing import Any
 
 import duckdb
@@ -224,8 +225,10 @@ def open_table(file: SourceFile) -> Table:
     rows = list(csv.reader(sample, delimiter=delimiter, skipinitialspace=True))
     above = [row for row in csv.reader(lines[:start], delimiter=delimiter, skipinitialspace=True) if any(row)]
     header = [name.strip().lstrip("\ufeff") for name in above[-1]] if above else []
-    has_header = len(header) >= len(rows[0]) and sum(map(bool, header)) > 1
-    names = [name or f"_{i}" for i, name in enumerate(header)] if has_header else list(map(str, range(len(rows[0]))))
+    width = max((k + 1 for row in rows for k, cell in enumerate(row[: len(rows[0])]) if cell.strip()), default=0)
+    has_header = len(header) >= width and sum(map(bool, header)) > 1
+    given = header if has_header else map(str, range(width))
+    names = [name or f"_{k}" for k, (name, _) in enumerate(zip_longest(given, rows[0]))]
     if len(set(names)) < len(names):
         raise InputError(f"{file} has two columns named {max(names, key=names.count)!r}.")
     numbers = [cell for row in rows for cell in row if _NUMBER.fullmatch(cell.strip())]

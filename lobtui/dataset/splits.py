@@ -1,5 +1,6 @@
 """Hold-out and walk-forward splits in time order, purged by the label's horizon."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from itertools import pairwise
@@ -12,8 +13,6 @@ from lobtui.dataset.samples import Samples, too_few
 from lobtui.dataset.selection import match_symbols
 from lobtui.errors import InputError
 from lobtui.study.schema import Split
-
-MIN_DAYS = 3  # one each to train, validate and test
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,29 +41,26 @@ def periods(samples: Samples, split: Split) -> list[Fold]:
     """The folds before purging. Every symbol is cut at the same dates, or at the same instants."""
     rows = samples.with_window()
     rows = rows[~np.isin(rows, samples.offsets - 1)]  # nothing follows a day's last sample
-    start = _test_start(samples, split)
-    by_day = len(np.unique(samples.day[rows])) >= MIN_DAYS and (start is None or start.time() == time())
-    by_day &= not samples.recipe.normalised  # one of its files holds seven days, with no marks between them
-    if by_day:
-        place = samples.day[rows]
-        marks = np.unique(place)
-        before = len(marks) if start is None else np.searchsorted(np.array(samples.dates)[marks], str(start.date()))
+    if len(rows) < 3:
+        raise too_few(f"only {len(rows)} samples have a whole window")
+    days, start = np.unique(samples.day[rows]), _test_start(samples, split)
+    midnights = [_at_venue(samples, datetime.fromisoformat(samples.dates[day])) for day in days]
+    if start is None and len(days) > 1:
+        start = midnights[min(max(len(days) - _floor(split.test * len(days)), 2), len(days) - 1)]
+    # Validation is whole days too, where two come before the test. One FI-2010 file holds seven, with no marks between.
+    if start and start.time() == time() and len(days) > 2 and start > midnights[1] and not samples.recipe.normalised:
+        place, marks, first = samples.day[rows], days, bisect_left(midnights, start)
     else:
         # One symbol's samples can be cut between tied times; several symbols share only the clock.
         place = rows if len(samples.symbols) == 1 else samples.ts[rows]
-        marks = np.sort(place)
-        before = len(marks) if start is None else np.sum(samples.ts[rows] < round(start.timestamp() * 1e6) * 1000)
-    if start is not None and not 2 <= before < len(marks):
+        marks, first = np.sort(place), min(max(len(rows) - _floor(split.test * len(rows)), 2), len(rows) - 1)
+        first = int(np.sum(samples.ts[rows] < round(start.timestamp() * 1e6) * 1000)) if start else first
+    if not 2 <= first < len(marks):
         raise InputError(
-            f"split.test_start leaves nothing to {'test' if before == len(marks) else 'train and validate'} on. "
+            f"split.test_start leaves nothing to {'test' if first == len(marks) else 'train and validate'} on. "
             f"The data runs from {samples.dates[0]} to {samples.dates[-1]}."
         )
-    if len(marks) < MIN_DAYS:
-        raise too_few(f"only {len(rows)} samples have a whole window")
-    first = int(before) if start else min(max(len(marks) - _floor(split.test * len(marks)), 2), len(marks) - 1)
-    folds = 1 if split.kind == "holdout" else split.folds
-    if folds > len(marks) - first:
-        raise InputError(f"split.folds is {folds}, but the test period has only {len(marks) - first} days or samples.")
+    folds = 1 if split.kind == "holdout" else min(split.folds, len(marks) - first)
     validation = max(_floor(split.validation * first), 1)
     cuts = np.linspace(first, len(marks), folds + 1).astype(int)
     marks = np.append(marks, marks[-1] + 1)
@@ -94,10 +90,12 @@ def _test_start(samples: Samples, split: Split) -> datetime | None:
         if len(samples.dates) > 1:
             raise InputError("split.test_start needs a date, since the data has several days.")
         start = datetime.combine(date.fromisoformat(samples.dates[0]), start)
-    if start is None:
-        return None
+    return start and _at_venue(samples, start)
+
+
+def _at_venue(samples: Samples, moment: datetime) -> datetime:
     venue = ZoneInfo(samples.books.parts[0].timezone)
-    return start.astimezone(venue) if start.tzinfo else start.replace(tzinfo=venue)
+    return moment.astimezone(venue) if moment.tzinfo else moment.replace(tzinfo=venue)
 
 
 def purge(samples: Samples, fold: Fold, known_ns: np.ndarray, known_row: np.ndarray, unseen: list[str]) -> Fold:

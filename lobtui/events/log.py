@@ -18,9 +18,10 @@ class Entry(NamedTuple):
     event: Event
 
 
-def append(path: Path, event: Event) -> None:
+def append(path: Path, event: Event, create: bool = True) -> None:
     line = json.dumps({"v": FORMAT, "t": round(time.time(), 3), "kind": event.kind, **vars(event)})
-    with path.open("a+b", buffering=0) as file:
+    mask = -1 if create else ~os.O_CREAT
+    with open(path, "a+b", buffering=0, opener=lambda name, flags: os.open(name, flags & mask, 0o666)) as file:
         # A kill can leave half a line. Start a new one, or this event would be lost with it.
         cut = file.tell() > 0 and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n"
         file.write(b"\n" * cut + line.encode() + b"\n")

@@ -10,6 +10,7 @@ from lobtui.data import catalog
 from lobtui.data.store import Books
 from lobtui.dataset import selection
 from lobtui.errors import InputError
+from lobtui.events.fold import LIVE
 from lobtui.events.types import Launched, Queued
 from lobtui.jobs import process
 from lobtui.sessions.folders import Request, Run, Session
@@ -78,8 +79,7 @@ def _check_repeatable(workspace: Workspace, run: Run, plugins: Sequence[Path]) -
     request = run.request()
     if request.plugins and not plugins:
         raise InputError(f"Run {run.id} used {', '.join(request.plugins)}. Pass it again with --plugin.")
-    if link := next((path for path in run.folder.rglob("*") if path.is_symlink()), None):
-        raise InputError(f"{link} is a link, and a run may not reach outside its folder.")
+    run.check_links()
     catalog.versions(workspace, request.part_ids)
 
 
@@ -133,6 +133,6 @@ def resume(workspace: Workspace, run: Run, plugins: Sequence[Path] = ()) -> None
 
 
 def delete(run: Run) -> None:
-    if run.glance().status in ("queued", "running"):
+    if run.glance().status in LIVE:
         raise InputError(f"Run {run.id} is still going. Stop it first.")
     shutil.rmtree(run.folder)

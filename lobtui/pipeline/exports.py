@@ -77,6 +77,7 @@ def _feature_frames(workspace: Workspace, run: Run) -> Iterator[Iterator[pl.Data
 
 def model_folder(run: Run) -> Path:
     """The last fold's, which has seen the most recent data."""
+    run.check_links()
     folders = sorted(run.models.glob("fold*"), key=lambda folder: (len(folder.name), folder.name))
     if run.glance().status != "finished" or not folders:
         raise InputError(f"Run {run.id} is {run.glance().status}, so it has no models to use.")

@@ -14,7 +14,7 @@ from lobtui import files, resources
 from lobtui.errors import InputError, check_format, unknown
 from lobtui.events import log
 from lobtui.events.fold import LIVE, RunState, fold
-from lobtui.events.types import Event
+from lobtui.events.types import Event, Queued
 from lobtui.workspace import Workspace
 
 FORMAT = 1
@@ -53,43 +53,54 @@ class Run:
 
     @property
     def events(self) -> Path:
-        return self.folder / "events.jsonl"
+        return self._own("events.jsonl")
 
     @property
     def study_file(self) -> Path:
-        return self.folder / "study.toml"
+        return self._own("study.toml")
 
     @property
     def lock(self) -> Path:
         """Held for as long as the run's worker lives."""
-        return self.folder / "worker.lock"
+        return self._own("worker.lock")
 
     @property
     def stop_file(self) -> Path:
-        return self.folder / "stop"
+        return self._own("stop")
 
     @property
     def models(self) -> Path:
-        return self.folder / "models"
+        return self._own("models")
 
     @property
     def signals(self) -> Path:
-        return self.folder / "signals"
+        return self._own("signals")
+
+    def _own(self, name: str) -> Path:
+        """A colleague's session could hold a link to any file on this machine."""
+        path = self.folder / name
+        if path.is_symlink():
+            raise InputError(f"{path} is a link, and a run may not reach outside its folder.")
+        return path
+
+    def check_links(self) -> None:
+        for path in self.folder.rglob("*"):
+            self._own(str(path.relative_to(self.folder)))
 
     def table(self, name: str) -> Path:
-        return self.folder / f"{name}.parquet"
+        return self._own(f"{name}.parquet")
 
     def log(self, event: Event) -> None:
-        log.append(self.events, event)
+        log.append(self.events, event, create=isinstance(event, Queued))  # a run that was deleted stays deleted
 
     def request(self) -> Request:
         return Request(**self._stored("request.json"))
 
     def save_request(self, request: Request) -> None:
-        files.write_json(self.folder / "request.json", asdict(request))
+        files.write_json(self._own("request.json"), asdict(request))
 
     def has_results(self) -> bool:
-        return (self.folder / "results.json").exists()
+        return self._own("results.json").exists()
 
     def results(self) -> dict[str, Any]:
         """What `run --json` prints, with the tables and curves that screens draw under `details`."""
@@ -98,16 +109,16 @@ class Run:
         return self._stored("results.json")
 
     def save_results(self, results: dict[str, Any]) -> None:
-        files.write_json(self.folder / "results.json", {"format": FORMAT} | results)
+        files.write_json(self._own("results.json"), {"format": FORMAT} | results)
 
     def _stored(self, name: str) -> dict[str, Any]:
-        stored: dict[str, Any] = files.read_json(self.folder / name)
+        stored: dict[str, Any] = files.read_json(self._own(name))
         check_format(stored.get("format"), FORMAT, f"Run {self.id}")
         return stored
 
     def note(self) -> str:
         path = self.folder / "note.txt"
-        return files.read_text(path) if path.exists() else ""
+        return files.read_text(path) if path.is_file() and not path.is_symlink() else ""
 
     def save_note(self, text: str) -> None:
         files.write_text(self.folder / "note.txt", text)
@@ -193,10 +204,10 @@ def glances(runs: list[Run]) -> list[tuple[Run, RunState]]:
     for run in runs:
         try:
             listed.append((run, run.glance()))
-        except InputError as error:
-            listed.append((run, RunState(status="failed", message=str(error))))
         except OSError:
             continue
+        except (InputError, TypeError) as error:
+            listed.append((run, RunState(status="failed", message=str(error))))
     return sorted(listed, key=lambda pair: pair[1].created_t)
 
 

@@ -1,10 +1,13 @@
 """Results as SQL views: `runs`, `predictions` and `fills`."""
 
 import json
+from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import product
 from pathlib import Path
 from typing import Any
 
+from lobtui.errors import InputError
 from lobtui.events.fold import RunState
 from lobtui.sessions.folders import Run, all_runs, glances
 from lobtui.text import sql_string
@@ -55,10 +58,8 @@ def sources(workspace: Workspace) -> tuple[list[dict[str, Any]], dict[str, list[
     """The rows of `runs`, and the files of the other views."""
     listed = {run.id: (run, state) for run, state in glances(all_runs(workspace))}  # a copied session counts once
     finished = [run for run, state in listed.values() if state.status == "finished"]
-    tables = {name: [run.table(name) for run in finished if _is_own(run.table(name))] for name in RESULT_VIEWS[1:]}
+    tables: dict[str, list[Path]] = {name: [] for name in RESULT_VIEWS[1:]}
+    for run, (name, paths) in product(finished, tables.items()):
+        with suppress(InputError):
+            paths += filter(Path.is_file, [run.table(name)])
     return [listing(run, state) for run, state in listed.values()], tables
-
-
-def _is_own(path: Path) -> bool:
-    """A colleague's session could link to any file on this machine."""
-    return path.is_file() and not path.is_symlink()

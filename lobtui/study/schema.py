@@ -123,13 +123,13 @@ class Split(Section):
     kind: Literal["holdout", "rolling", "expanding"] = "holdout"
     """One test period, or a walk forward with a training period that rolls or expands."""
     test: float = Field(0.5, gt=0, lt=1)
-    """The share for testing: of days where there are three or more, else of samples."""
+    """The share for testing: of days where there are several, else of samples."""
     validation: float = Field(0.15, gt=0, lt=1)
     """The share of the rest for validation."""
     test_start: Annotated[datetime | time, BeforeValidator(_iso_date)] | None = None
     """The venue's date, or date and time, at which the test period starts, in place of `test`."""
     folds: int = Field(4, ge=1, le=200)
-    """The steps of a walk forward."""
+    """The steps of a walk forward, or one for each test day if those are fewer."""
     held_out: Names = Field(default_factory=list)
     """Symbols that are tested but never trained or validated on. "last" means the last in the alphabet."""
     per_symbol: bool = False

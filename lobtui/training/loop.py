@@ -1,5 +1,6 @@
 """The training loop, with early stopping for each member, and checkpoints."""
 
+import math
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -101,7 +102,7 @@ class Trainer:
     def _progress(self, step: int, epoch: int, rate: float, seconds: float, validate: bool) -> Step:
         loss, hits, rows = self._totals[:, self._going()].sum(dim=1).tolist()
         self._totals.zero_()
-        self._check(loss / rows, step)
+        self._check(loss / rows, step, _BLOWN_UP)
         validation_loss, validation_accuracy = self._validate(step) if validate else (None, None)
         on_cuda = self._path.device.type == "cuda"
         return Step(
@@ -123,7 +124,7 @@ class Trainer:
             rows.mean(dim=1).cpu() for rows in self._objective(self._scorer(self._network), self._targets)
         )
         self._network.train()
-        self._check(float(loss[going].mean()), step)
+        self._check(float(loss[going].mean()), step, math.inf)  # one outlier can make it huge
         for member in going:
             self._waited[member] += 1
             if loss[member] < self._best_loss[member]:
@@ -137,8 +138,8 @@ class Trainer:
         if not self._path.graphed:
             self._network.training_members = self._going()
 
-    def _check(self, loss: float, step: int) -> None:
-        if not loss < _BLOWN_UP:
+    def _check(self, loss: float, step: int, limit: float) -> None:
+        if not loss < limit:
             raise LobtuiError(
                 f"The loss of {self._watch.name} diverged at step {step}: it reached {loss:.3g}. Lower train.rate "
                 f"(now {self._rate:g}), or tame outliers with features.clip."

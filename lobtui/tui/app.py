@@ -73,26 +73,25 @@ class Workstation(App[None]):
         self._scanned = self._ticked = 0.0
         self._followed: tuple[str | None, str | None] = (None, None)
         self._can_record = True
+        self.register_theme(themes.DARK)
+        self.register_theme(themes.LIGHT)
+        theme, self._glyphs = preferences.load(sitting.workspace)
+        self.theme = theme if theme in self.available_themes else themes.DARK.name
 
     def compose(self) -> ComposeResult:
         yield bars.Tabs()
         yield Container(id="panes")
         yield bars.Status()
-        yield Footer(show_command_palette=False, compact=True)
 
     async def on_mount(self) -> None:
         self._main = self.screen
-        self.register_theme(themes.DARK)
-        self.register_theme(themes.LIGHT)
-        theme, glyphs = preferences.load(self.sitting.workspace)
-        self.theme = theme if theme in self.available_themes else themes.DARK.name
-        self._restyle(glyphs or self.look.glyphs)
+        self._restyle(self._glyphs)
         self.theme_changed_signal.subscribe(self, lambda _: self._restyle(self.look.glyphs))
         await self._show(self._first or "home")
         self.call_after_refresh(self._begin)
 
     def _begin(self) -> None:
-        """After the first paint, so that a large workspace does not delay it."""
+        """What can wait until after the first paint."""
 
         async def arrive() -> None:
             runs = self.sitting.runs()
@@ -102,6 +101,7 @@ class Workstation(App[None]):
                 if going and self.pane and self.pane.id == "home":
                     await self.action_go("train")
 
+        self._main.mount(Footer(show_command_palette=False, compact=True))
         self._ticked = time.monotonic()
         self._scan(arrive)
         self.set_interval(TICK_S, self.tick)
@@ -131,10 +131,10 @@ class Workstation(App[None]):
     def _poll(self) -> None:
         try:
             self.state = self.sitting.state(self.selected) if self.selected else None
-        except (InputError, OSError) as error:
+        except Exception as error:
             self.state = RunState(status="failed", message=explain(error)[0])
         for status in self._main.query(bars.Status):
-            status.sync()
+            self.guarded(status.sync)()
             if self.pane:
                 self.pane.sync()
 

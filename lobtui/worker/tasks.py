@@ -1,6 +1,7 @@
 """What a worker can be asked to do. Each returns the headline of its last event."""
 
 import traceback
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +66,6 @@ def perform(task: str, workspace: Workspace, run: Run, paths: list[Path]) -> End
         blamed = next(filter(None, (plugins.blame(error, path) for path in paths)), error)
         status = "stopped" if isinstance(error, Stopped) else "failed"
         ended = Ended(status, *explain(blamed), {"grade": "leak"} if isinstance(error, LeakError) else {})
-    if run.events.exists():  # a run that was deleted stays deleted
+    with suppress(FileNotFoundError):  # the run was deleted
         run.log(ended)
     return ended

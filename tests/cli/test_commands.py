@@ -113,3 +113,14 @@ def test_verify_needs_the_same_data(cli, day, lab):
     assert cli("replay", "last", "--verify").endswith(": the same\n")
     cli("data", "SIM", "--remove")
     assert "not in this workspace" in cli("replay", "last", "--verify", status=2)
+
+
+def test_a_session_cannot_link_to_other_files(cli, day, lab):
+    cli("run", "--data", day, *QUICK)
+    Path("secret").write_text("classified")
+    for name in ("note.txt", "study.toml", "fills.parquet"):
+        (lab.result().run.folder / name).unlink(missing_ok=True)
+        (lab.result().run.folder / name).symlink_to(Path("secret").resolve())
+    assert "classified" not in cli("runs", "--json") and lab.sql("FROM fills").is_empty()
+    for command in ("report", "reprice"):
+        assert "is a link" in cli(command, status=2)

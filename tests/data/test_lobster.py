@@ -56,6 +56,7 @@ SAVED_AS = {
         .pipe(lambda frame: frame.rename(dict(zip(frame.columns, map(str, range(frame.width)), strict=True))))
         .write_csv()
     ),
+    "trailing delimiters": lambda text: text.replace("\n", ",\n"),
     "seventh column": lambda text: text.replace("\n", ",null\n") if text == MESSAGES else text,
 }
 

@@ -68,6 +68,8 @@ def test_many_days_split_on_whole_days_for_every_symbol(lab, week):
         return [[sorted(set(data.samples.day[rows])) for rows in vars(fold).values()] for fold in data.folds]
 
     assert days() == [[[0, 1], [2], [3, 4, 5]]]
+    assert days("data.end=2024-01-03") == [[[0], [0], [1]]]
+    assert days("split.test_start=2024-01-03") == [[[0], [0], [1, 2, 3, 4, 5]]]
     assert days("split.test_start=2024-01-09") == [[[0, 1, 2, 3], [4], [5]]]
     assert days("split.kind=rolling", "split.folds=3")[2] == [[2, 3], [4], [5]]
     assert days("split.kind=expanding", "split.folds=3")[2] == [[0, 1, 2, 3], [4], [5]]

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 
 import polars as pl
 
 from lobtui.data.options import ImportOptions
 from lobtui.data.sources import SourceFile
-from lobtui.data.store import Books, Instrument, Store
+from lobtui.data.store import Books, Instrument, Part, Store
 from lobtui.data.table import NoRows, Table, open_table
 
 # Asked in this order. Each is `read(inbox) -> Iterator[Day]`.
@@ -82,8 +83,12 @@ class Inbox:
             "levels. --column ts=NAME --column ask_px_1=NAME ... names them."
         )
 
+    @cached_property
+    def _parts(self) -> list[Part]:
+        return self.store.parts()
+
     def stored(self, source: str, symbol: str, day: date, with_trades: bool) -> pl.LazyFrame | None:
         """The newest stored copy of a day that has its trades, or its book."""
-        parts = [p for p in self.store.parts() if (p.source, p.symbol, p.date) == (source, symbol, str(day))]
+        parts = [p for p in self._parts if (p.symbol, p.date, p.source) == (symbol, str(day), source)]
         parts = [part for part in parts if (part.quality.executions if with_trades else part.levels)]
         return Books(self.store, parts).scan(parts[-1]) if parts else None

@@ -58,8 +58,8 @@ def _role(table: Table) -> str | None:
 
 
 def _columns(table: Table) -> list[str]:
-    """Without the nameless index column that pandas and R write."""
-    return [name for name in table.names if name != "_0"]
+    """Without nameless ones: the index that pandas writes, or what follows a delimiter at the end of each line."""
+    return [name for name in table.names if not re.fullmatch(r"_\d+", name)]
 
 
 def _key(name: str) -> str:
@@ -67,16 +67,19 @@ def _key(name: str) -> str:
 
 
 def _pair(inbox: Inbox, files: list[SourceFile]) -> list[tuple[SourceFile, SourceFile]]:
-    messages = [file for file in files if _role(inbox.table(file)) == "message"]
-    books = [file for file in files if _role(inbox.table(file)) == "book"]
-    pairs = []
-    for file in list(messages):
-        namesakes = [book for book in books if _key(book.name) == _key(file.name)]
-        partners = [book for book in namesakes if book.folder == file.folder] or namesakes
-        if len(partners) == 1:
-            pairs.append((file, partners[0]))
-            messages.remove(file)
-            books.remove(partners[0])
+    by_name: dict[str, tuple[list[SourceFile], list[SourceFile]]] = {}
+    for file in files:
+        by_name.setdefault(_key(file.name), ([], []))[_role(inbox.table(file)) == "book"].append(file)
+    pairs, messages, books = [], [], []
+    for own_messages, own_books in by_name.values():
+        for file in own_messages:
+            partners = [book for book in own_books if book.folder == file.folder] or own_books
+            if len(partners) == 1:
+                pairs.append((file, partners[0]))
+                own_books.remove(partners[0])
+            else:
+                messages.append(file)
+        books += own_books
     # Two files left over are a renamed pair, unless their names say that they are different days.
     if len(messages) == len(books) == 1 and not all(re.search(r"\d{4}", file.name) for file in messages + books):
         return [*pairs, (messages[0], books[0])]

@@ -58,9 +58,13 @@ class StudyPane(Pane):
         Binding("y", "copy", "Copy the command line", show=False),
         Binding("escape", "leave", "Back to the form"),
     ]
-    _entries: dict[str, Entry]
     _timer: Timer | None = None
     _previewed: object = None
+
+    def __init__(self, id: str) -> None:
+        super().__init__(id)
+        self._entries: dict[str, Entry] = {}
+        self._parameters: dict[str, dict[str, int]] = {}
 
     def compose(self) -> ComposeResult:
         yield Static(classes="views")
@@ -243,18 +247,17 @@ class StudyPane(Pane):
         def failed(error: Exception) -> None:
             picture.show(self.empty(explain(error)[0]))
 
-        def show(found: preview.Preview, parameters: dict[str, int] | None = None) -> None:
-            picture.show(preview_charts.study(self.look, found, parameters))
-            if parameters is None:
-                count = partial(
-                    errands.count_parameters,
-                    sitting.workspace,
-                    study,
-                    found.shape,
-                    sitting.plugins,
-                    self.app.while_wanted,
-                )
-                self.background("preview", count, partial(show, found), failed)
+        def show(found: preview.Preview) -> None:
+            networks = repr((study.kept_models, found.shape))
+            picture.show(preview_charts.study(self.look, found, self._parameters.get(networks)))
+
+            def count() -> preview.Preview:  # in a worker, since it takes torch
+                counting = (study, found.shape, sitting.plugins, self.app.while_wanted)
+                self._parameters[networks] = errands.count_parameters(sitting.workspace, *counting)
+                return found
+
+            if networks not in self._parameters:
+                self.background("preview", count, show, failed)
 
         if self.app.live:
             self.background("preview", read, show, failed)

@@ -1,0 +1,45 @@
+import re
+import runpy
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from lobtui.cli import COMMANDS, invoke
+from lobtui.study import toml
+
+ROOT = Path(__file__).parents[1]
+DOCS = ROOT / "docs"
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+
+
+def test_the_commands_and_code_in_the_docs_run(lab, day, monkeypatch):
+    lab.import_data(day)
+    monkeypatch.chdir(lab.workspace.root)
+    shutil.copy(DOCS / "my_plugin.py", ".")
+    for line in "".join(blocks("tutorial.md", "sh") + blocks("python.md", "sh")).splitlines():
+        assert not invoke(shlex.split(line)[1:]), line
+    names = {}
+    exec(blocks("python.md", "python")[0], names)
+    assert names["scores"].height > names["predictions"].height > 0
+    assert list(toml.parse(blocks("studies.md", "toml")[0]).models) == ["lstm", "trees", "logistic"]
+
+
+def test_the_references_are_up_to_date():
+    for path, page in runpy.run_path(ROOT / "scripts" / "make_reference.py")["PAGES"].items():
+        assert path.read_text() == page(), "run scripts/make_reference.py"
+    assert not [name for name in COMMANDS.keys() - {"open"} if f"`{name} " not in (DOCS / "commands.md").read_text()]
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    assert not [link for link in re.findall(r"\]\(([^)#]+)", page.read_text()) if not (page.parent / link).exists()]
+
+
+def test_ci_runs_the_readmes_test_command():
+    command = next(line for line in (ROOT / "README.md").read_text().splitlines() if "bin/pytest" in line)
+    assert command in (ROOT / ".ci" / "run").read_text().splitlines()
