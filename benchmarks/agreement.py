@@ -60,8 +60,8 @@ def compare(book: Market, day: Day, calls: np.ndarray) -> None:
     ours_ns, theirs_ns = np.array(ours_ns), theirs["filled_ns"]
     generous = (ours_ns > 0) & ((theirs_ns == 0) | (ours_ns < theirs_ns))
     print(
-        f"  passive: of {len(ours_ns)} orders lobtui fills {np.sum(ours_ns > 0)} and hftbacktest {np.sum(theirs_ns > 0)}; "
-        f"{generous.sum()} fill sooner in lobtui"
+        f"  passive: of {len(ours_ns)} orders lobtui fills {np.sum(ours_ns > 0)} and hftbacktest "
+        f"{np.sum(theirs_ns > 0)}; {generous.sum()} fill sooner in lobtui"
     )
 
 

@@ -42,6 +42,7 @@ class Plot:
     x_range: tuple[float, float] | None = None
     y_range: tuple[float, float] | None = None
     cursor: float | None = None
+    scaled_to: int | None = None  # only so many of the first series set the range; the others may leave it
     height: int = field(default=14, kw_only=True)  # unless the layout gives one
 
     def __rich_measure__(self, console: Console, options: ConsoleOptions) -> Measurement:
@@ -97,7 +98,10 @@ class Plot:
 
         x_range = _widened(self.x_range or _span([x for x, _ in points]))
         floor = [np.zeros(1)] if any(series.kind == "bars" for series in self.series) else []
-        y_range = _widened(self.y_range or _span([y for _, y in points] + floor))
+        y_range = _widened(
+            self.y_range
+            or _span(([y for _, y in points[: self.scaled_to] if len(y)] or [y for _, y in points]) + floor)
+        )
         plotext.clear_figure()
         plotext.limit_size(False, False)
         plotext.plot_size(width, height)

@@ -167,6 +167,9 @@ def test_fi2010_says_what_it_lacks_and_gives_no_free_skill(lab):
         ("time", "2024/03/14 06:00:00.25", {"timezone": "America/New_York"}),
         ("date,time", "14.03.2024,10:00:00.25", {}),
         ("datetime", "3/14/2024 10:00:00.25 AM", {}),
+        ("date,time", "3/14/24,10:00:00.25", {}),
+        ("time", "14-Mar-2024 10:00:00.25", {}),
+        ("time", '"March 14, 2024 10:00:00.25"', {}),
         ("ts", "1710410400250", {}),
         ("ts", "1710410400.25", {}),
         ("time", "36000.25", {"date": "2024-03-14"}),
@@ -178,6 +181,11 @@ def test_snapshots_with_any_spelling_of_time(lab, header, time, options):
     assert lab.import_data(write("abc.csv", text), **options)[0].symbol == "ABC"
     rows = lab.sql("SELECT epoch_ns(ts), mid, spread, bid_sz_1, ask_sz_1 FROM book").rows()
     assert rows == [(1710410400250_000_000, 0.15, 0.1, 3, 4)]
+
+
+def test_half_a_level_is_damage(lab):
+    with pytest.raises(InputError, match="line 3: a level has a price but no size"):
+        lab.import_data(write("abc.csv", "ts,bid,ask,bid size,ask size\n1710410400,,2,,4\n1710410401,,2,3,4\n"))
 
 
 def test_snapshots_say_what_they_need(lab):

@@ -26,19 +26,28 @@ def mid_and_spread(ask: np.ndarray, bid: np.ndarray) -> tuple[np.ndarray, np.nda
     return (ask + bid) / (2 * scale), (ask - bid) / scale
 
 
+def _pairs(rows: pl.DataFrame) -> list[tuple[str, str]]:
+    """The price and size columns of each side of each level."""
+    names = level_columns(levels_in(rows.columns))
+    return list(zip(names[::2], names[1::2], strict=True))
+
+
 def without_empty_levels(rows: pl.DataFrame) -> pl.DataFrame:
     """A level with no price or no size is NULL in both."""
-    prices = [name for name in level_columns(levels_in(rows.columns)) if "_px_" in name]
     return rows.with_columns(
         pl.when(pl.col(price).is_not_null() & (pl.col(size) != 0)).then(name).alias(name)
-        for price in prices
-        for size in [price.replace("_px_", "_sz_")]
+        for price, size in _pairs(rows)
         for name in (price, size)
     )
 
 
 def check_sizes(table: Table, rows: pl.DataFrame) -> None:
     table.require(rows, pl.min_horizontal("^((ask|bid)_sz_.*|size)$") >= 0, "a size is negative.")
+    halves = [
+        (pl.col(price).is_null() & (pl.col(size) > 0)) | (pl.col(size).is_null() & (pl.col(price) > 0))
+        for price, size in _pairs(rows)
+    ]
+    table.require(rows, ~pl.any_horizontal(False, *halves), "a level has a price but no size, or a size but no price.")
 
 
 def complete(rows: pl.DataFrame) -> pl.DataFrame:

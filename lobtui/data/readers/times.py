@@ -11,7 +11,11 @@ from lobtui.errors import InputError
 
 _TEXT = pl.col("text")
 _YEAR_FIRST = r"^(\d{4})[-/.]?(\d\d)[-/.]?(\d\d)(?:[T _-]+|$)"
-_YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}),?\s*"
+_YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](?:20)?(\d\d)\b,?\s*"
+_MONTH_NAMES = {  # a spelling, its parts in the order year, month, day
+    r"^(\d\d?)[- ]([A-Za-z]{3})[a-z]*[- ](?:20)?(\d\d)\b,?\s*": "20$3-$2-$1 ",
+    r"^([A-Za-z]{3})[a-z]* (\d\d?),? (?:20)?(\d\d)\b,?\s*": "20$3-$1-$2 ",
+}
 _OFFSET = r":\d\d(\.\d+)?[-+]\d\d(:?\d\d)?$"
 
 
@@ -53,11 +57,14 @@ class Clock:
         if re.match(_YEAR_FIRST, first):
             iso = iso.str.replace(_YEAR_FIRST, "$1-$2-$3 ")
         elif re.match(_YEAR_LAST, first):
-            iso = iso.str.replace(_YEAR_LAST, "$3-$2-$1 " if self._is_day_first(text) else "$3-$1-$2 ")
+            iso = iso.str.replace(_YEAR_LAST, "20$3-$2-$1 " if self._is_day_first(text) else "20$3-$1-$2 ")
+        elif named := next((pattern for pattern in _MONTH_NAMES if re.match(pattern, first)), None):
+            iso = iso.str.replace(named, _MONTH_NAMES[named])
         elif re.match(r"\d\d?:\d\d", first):
             iso = f"{self._date()} " + iso
         spelled = pl.DataFrame({"text": [first]}).select(iso).item()
         form = "%Y-%m-%d %I:%M:%S%.f %p" if re.search("[AP]M$", spelled, re.IGNORECASE) else "%Y-%m-%d %H:%M:%S%.f"
+        form = form.replace("%m", "%b") if spelled[5:6].isalpha() else form
         if re.search(_OFFSET, spelled):
             return iso.str.to_datetime(form + "%#z", time_unit="ns", strict=False).dt.replace_time_zone(None)
         return self._from_local(iso.str.to_datetime(form, time_unit="ns", strict=False))

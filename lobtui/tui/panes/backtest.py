@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -89,9 +90,7 @@ class BacktestPane(FinishedPane):
                 )
             )
         elif self.view == "Costs":
-            plots = backtest.sensitivity(
-                look, results, strategy, max(self.size.height - 12, 10) // (1 + (self.size.width > 100))
-            )
+            plots = backtest.sensitivity(look, results, strategy, max(self.size.height - 12, 10))
             none = self.empty("These curves are drawn for models that traded. Press m for another.")
             self.picture.show(spaced([backtest.break_even(look, results), Flow(plots, 36) if plots else none]))
         else:
@@ -118,8 +117,8 @@ class BacktestPane(FinishedPane):
         drawdowns = {name: backtest.drawdown(curve) for name, curve in curves.items()}
         layout = Layout()
         layout.split_column(
-            Layout(plot("Return", curves), ratio=5),
-            Layout(plot("Drawdown", drawdowns), ratio=3),
+            Layout(replace(plot("Return", curves), scaled_to=2), ratio=5),
+            Layout(replace(plot("Drawdown", drawdowns), scaled_to=2), ratio=3),
             Layout(readout, size=1),
         )
         return layout

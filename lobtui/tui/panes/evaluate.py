@@ -8,7 +8,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.events import Click
 
-from lobtui.charts import axes, evaluation
+from lobtui.charts import axes, backtest, evaluation
 from lobtui.charts.look import plain
 from lobtui.charts.plot import Plot, Series
 from lobtui.charts.report import Flow, spaced
@@ -84,6 +84,9 @@ class EvaluatePane(FinishedPane):
 
     def _verdict_view(self) -> RenderableType:
         look, results, model = self.look, self.results, self._model
+        tables = [evaluation.scores(look, results)]
+        if results["backtests"] and self.size.width > 148:
+            tables.append(backtest.ladder(look, results, model))
         if self._labels:
             charts = [evaluation.model_confusion(look, results, model), evaluation.roc(look, results, model)]
             charts += [evaluation.class_shares(look, results["labels"])]
@@ -95,7 +98,7 @@ class EvaluatePane(FinishedPane):
         return spaced(
             [
                 evaluation.verdict(look, results),
-                evaluation.scores(look, results),
+                Flow(tables, 72),
                 Flow(charts, max(self.size.width // 2 - 4, 38)),
             ]
         )

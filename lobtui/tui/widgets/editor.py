@@ -3,10 +3,14 @@
 import re
 from collections.abc import Sequence
 
+from rich.style import Style
 from textual.actions import SkipAction
 from textual.binding import Binding
 from textual.events import Key
 from textual.widgets import TextArea
+from textual.widgets.text_area import TextAreaTheme
+
+from lobtui.tui.themes import look_of
 
 
 class Editor(TextArea):
@@ -21,7 +25,16 @@ class Editor(TextArea):
         self.watch(self.app, "theme", self._follow_theme)
 
     def _follow_theme(self) -> None:
-        self.theme = "vscode_dark" if self.app.current_theme.dark else "github_light"
+        look = look_of(self.app.current_theme, "", True)
+        colours = dict.fromkeys(("keyword", "keyword.operator", "conditional", "toml.type"), look.series[0])
+        colours |= dict.fromkeys(("number", "float", "boolean"), look.series[1])
+        colours |= dict.fromkeys(("function.call", "type", "type.builtin"), look.series[2])
+        styles = {
+            name: Style(color=colour)
+            for name, colour in (colours | {"string": look.good, "comment": look.muted}).items()
+        }
+        self.register_theme(TextAreaTheme(self.app.theme, syntax_styles=styles))
+        self.theme = self.app.theme
 
     def check_consume_key(self, key: str, character: str | None = None) -> bool:
         """No text starts with a digit, so while it is empty, digits still switch screens."""
