@@ -138,8 +138,8 @@ class Lab:
         from lobtui.pipeline.query import connect
 
         text = queries.resolve(self.workspace, query)
-        with connect(self.workspace, text) as connection, sql.reporting(text):
-            table = sql.select(connection, text).to_arrow_table()
+        with connect(self.workspace, text) as connection:
+            table = sql.answer(connection, text, lambda rows: rows.to_arrow_table())
         return pl.DataFrame(table.rename_columns(export.unique_names(table.column_names)))
 
     def run(

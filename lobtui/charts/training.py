@@ -15,12 +15,8 @@ def curve(look: Look, fit: Fit, measure: str = "loss") -> Plot:
     for name, field in (("validation", f"validation_{measure}"), ("training", measure)):
         steps = [step for step in fit.steps if getattr(step, field) is not None]
         series.append(Series(name, [step.step for step in steps], [getattr(step, field) for step in steps]))
-    return Plot(
-        look,
-        f"{fit.about.model}: {measure} by step",
-        series,
-        y_axis=axes.percents if measure == "accuracy" else axes.numbers,
-    )
+    y_axis = axes.percents if measure == "accuracy" else axes.numbers
+    return Plot(look, f"{fit.about.model}: {measure} by step", series, y_axis=y_axis, x_range=(0, max(fit.step, 10)))
 
 
 def stage(state: RunState) -> str:

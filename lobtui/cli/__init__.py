@@ -81,8 +81,6 @@ def main(arguments: list[str] | None = None) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or flushing at exit fails again
         sys.exit(1)
     except Exception as error:
-        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):  # as DuckDB reports it
-            sys.exit(130)
         if os.environ.get("LOBTUI_DEBUG"):
             raise
         message, exit_code = explain(error)

@@ -93,7 +93,7 @@ def query(
 ) -> None:
     """Query the views: book, trades, runs, predictions and fills."""
     from lobtui.cli import output
-    from lobtui.data import catalog, export, queries, sql
+    from lobtui.data import catalog, queries, sql
     from lobtui.pipeline.query import connect
 
     place = Workspace.locate(workspace)
@@ -102,14 +102,10 @@ def query(
         output.show(output.look().table(["query", "shows"], rows, left=2), 160)
         return
     text = queries.resolve(place, query)
-    with connect(place, text) as connection, sql.reporting(text):
-        reader = sql.select(connection, text).to_arrow_reader(100_000)
+    with connect(place, text) as connection:
         if sql.mentions(text, sql.BOOK_VIEWS) and catalog.available(place).simulated:
             output.say("The book holds simulated data.")
-        if path:
-            output.say(f"Wrote {counted(export.to_file(reader, path), 'row')} to {path}.")
-        else:
-            output.show_rows(reader, form)
+        sql.answer(connection, text, lambda rows: output.deliver(rows.to_arrow_reader(100_000), form, path))
 
 
 def simulate(

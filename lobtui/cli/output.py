@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console, RenderableType
@@ -48,10 +49,13 @@ def say(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
-def show_rows(reader: "pa.RecordBatchReader", form: str) -> None:
+def deliver(reader: "pa.RecordBatchReader", form: str, path: Path | None) -> None:
     from lobtui.charts import listings
     from lobtui.data import export
 
+    if path:
+        say(f"Wrote {counted(export.to_file(reader, path), 'row')} to {path}.")
+        return
     if form == "parquet" and sys.stdout.isatty():
         raise InputError("Parquet is not text. Redirect it, or give --output FILE.")
     if form != "table":

@@ -76,14 +76,10 @@ def predict(
 ) -> None:
     """Score new data with a saved scaler and weights."""
     from lobtui.cli import output
-    from lobtui.data.export import to_file
     from lobtui.pipeline.exports import as_reader
 
     reader = as_reader(api.open(workspace, plugins or []).predictions_by_model(model, data or [], only or []))
-    if path:
-        output.say(f"Wrote {counted(to_file(reader, path), 'prediction')} to {path}.")
-    else:
-        output.show_rows(reader, form)
+    output.deliver(reader, form, path)
 
 
 def export(

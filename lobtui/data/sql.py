@@ -3,10 +3,12 @@
 import glob
 import re
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
+from typing import TypeVar
 
 import duckdb
 
@@ -16,6 +18,7 @@ from lobtui.errors import InputError
 from lobtui.text import sql_name, sql_string
 from lobtui.workspace import Workspace
 
+Value = TypeVar("Value")
 BOOK_VIEWS = ("book", "trades")
 _CONFIG = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 _SESSION = "SET TimeZone = 'UTC'; SET python_enable_replacements = false; SET enable_progress_bar = false"
@@ -107,6 +110,18 @@ def select(connection: duckdb.DuckDBPyConnection, query: str) -> duckdb.DuckDBPy
         except (duckdb.BinderException, duckdb.CatalogException):
             connection.execute(query)  # fails in the same way, and says where
             raise
+
+
+def answer(connection: duckdb.DuckDBPyConnection, query: str, use: Callable[[duckdb.DuckDBPyRelation], Value]) -> Value:
+    """Run a query and use its rows in another thread, since DuckDB would keep this one from seeing Ctrl+C."""
+    with reporting(query), ThreadPoolExecutor(1) as pool:
+        work = pool.submit(lambda: use(select(connection, query)))
+        try:
+            return work.result()
+        finally:
+            while not work.done():
+                connection.interrupt()
+                wait([work], 0.05)
 
 
 @contextmanager

@@ -1,5 +1,8 @@
 import io
 import json
+import os
+import signal
+import threading
 from pathlib import Path
 
 import pyarrow as pa
@@ -78,3 +81,9 @@ def test_json_keeps_nanoseconds_and_is_valid():
     table = pa.table([pa.array([1], pa.timestamp("ns")), [float("nan")], [2]], ["ts", "x", "x"])
     assert json.loads(written(table, "json")) == [{"ts": "1970-01-01 00:00:00.000000001", "x": None, "x_": 2}]
     assert json.loads(written(table.slice(0, 0), "json")) == []
+
+
+def test_ctrl_c_interrupts_a_long_query(lab):
+    threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        lab.sql("SELECT sum(hash(range)) FROM range(100000000000)")
