@@ -117,6 +117,8 @@ def answer(connection: duckdb.DuckDBPyConnection, query: str, use: Callable[[duc
     with reporting(query), ThreadPoolExecutor(1) as pool:
         work = pool.submit(lambda: use(select(connection, query)))
         try:
+            while not work.done():  # once polars is loaded, a signal does not end a wait that has no time limit
+                wait([work], 0.1)
             return work.result()
         finally:
             while not work.done():
