@@ -18,8 +18,9 @@ from typing import TYPE_CHECKING, Any
 from lobtui import plugins as registry
 from lobtui.data import catalog
 from lobtui.data.options import ImportOptions
-from lobtui.data.store import Books, shown
+from lobtui.data.store import Books
 from lobtui.errors import InputError
+from lobtui.events.fold import RunState
 from lobtui.jobs import process
 from lobtui.plugins import feature, network
 from lobtui.sessions import folders, views
@@ -126,9 +127,17 @@ class Lab:
 
     def books(self, data: Paths = (), progress: Progress | None = None) -> Books:
         """Exactly the days in these paths, imported; or with none, all that the workspace has."""
-        if not data:
-            return catalog.available(self.workspace)
-        return Books(catalog.own_store(self.workspace), shown(self.import_data(data, progress)))
+        from lobtui.jobs import errands
+
+        def show(state: RunState) -> None:
+            if progress and state.stage.done:
+                progress(state.stage.name, state.stage.done)
+
+        if not data and (ready := catalog.current(self.workspace)):
+            return ready
+        # In a worker, so that the memory of parsing is not held while the run goes on.
+        imported = errands.import_paths(self.workspace, _paths(data), ImportOptions(), show)
+        return catalog.versions(self.workspace, imported["ids"]) if data else catalog.available(self.workspace)
 
     def sql(self, query: str) -> pl.DataFrame:
         """SQL text, a file, or the name of a saved query."""

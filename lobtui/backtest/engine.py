@@ -14,7 +14,8 @@ CASH, POSITION, FLAT, DIRECTION, EXPOSURE, ORDERED, FILLED, ACCRUED_NS = range(8
 # A fill is a row. MARK is the mid then, and PNL the profit of the round trip that it ends, or NaN.
 STEP, ROW, QUANTITY, PRICE, FEE, HELD, PNL, MARK = range(8)
 _NEVER = 2**62
-_compiled = njit(cache=True, error_model="numpy", no_cfunc_wrapper=True)
+# Nothing here allocates. Counting references to the market's arrays at each call would cost more than the work.
+_compiled = njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
 
 
 def new_account(capital: float) -> np.ndarray:
@@ -48,7 +49,7 @@ def _settle(account: np.ndarray, fill: np.ndarray, quantity: float, price: float
         fill[PNL], account[FLAT] = value - account[FLAT], value
 
 
-@_compiled
+@njit(cache=True, inline="always")
 def _displayed(market: Market, row: int, side: int, price: float) -> float:
     """The size at a price: 0 in a hole or inside the spread, and infinite beyond the levels that are shown."""
     away = 1 - 2 * side

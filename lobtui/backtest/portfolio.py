@@ -1,11 +1,14 @@
 """Target positions under one set of terms, followed over many symbols and days with equal capital for each symbol."""
 
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
 
+from lobtui import resources
 from lobtui.backtest import engine, market
 from lobtui.backtest.market import Day
 from lobtui.backtest.summary import Summary
@@ -154,8 +157,8 @@ class Decisions:
                 rows, book = self.rows[positions], market.from_book(self.samples.books.scan(part))
                 closes = bool(self.closes[positions.stop - 1])
                 day = Day(book, self.samples.seq[rows], self.ts[positions], self.samples.before[rows], closes)
-                for portfolio in portfolios:
-                    portfolio.trade(part.symbol, day, positions)
+                with ThreadPoolExecutor(resources.cores()) as pool:
+                    list(pool.map(methodcaller("trade", part.symbol, day, positions), portfolios))
                 yield
             for portfolio in portfolios:
                 portfolio.end_date()

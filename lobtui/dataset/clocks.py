@@ -10,7 +10,7 @@ from lobtui.data.columns import EXECUTIONS
 from lobtui.data.quality import GAP_NS
 from lobtui.study.schema import Study
 
-TRADABLE = (~pl.col("halted") & (pl.col("spread") > 0)).fill_null(False)
+TRADABLE = (~pl.col("halted") & (pl.col("spread") > 0) & (pl.col("mid") > 0)).fill_null(False)
 _TS = pl.col("ts").cast(pl.Int64)
 
 

@@ -1,4 +1,4 @@
-"""Short jobs for the screens, which must not block or load heavy libraries. They log as runs do."""
+"""Short jobs in a worker, for callers that must not block or load heavy libraries. They log as runs do."""
 
 import secrets
 import shutil
@@ -34,13 +34,17 @@ def _perform(
     if study:
         files.write_text(job.study_file, toml.dump(study))
     process.spawn(task, workspace, job, Queued(task), paths)
-    state = process.follow(job, show)
+    try:
+        state = process.follow(job, show)
+    except KeyboardInterrupt:
+        job.stop_file.touch()
+        raise
     shutil.rmtree(job.folder, ignore_errors=True)
     return process.require_success(state).headline
 
 
-def import_paths(workspace: Workspace, paths: Sequence[Path], options: ImportOptions, show: Show) -> dict[str, int]:
-    """Returns how many `days` the paths hold, and how many were `new`. With no paths, unpacks the sample."""
+def import_paths(workspace: Workspace, paths: Sequence[Path], options: ImportOptions, show: Show) -> dict[str, Any]:
+    """Returns the days' `ids`, and counts of `new` days and files `passed_over`. With no paths, unpacks the sample."""
     return _perform("import", workspace, paths, asdict(options), show)
 
 

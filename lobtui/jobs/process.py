@@ -29,7 +29,7 @@ def spawn(task: str, workspace: Workspace, run: Run, queued: Queued, paths: Iter
             time.sleep(0.02)
     else:
         raise InputError(f"Run {run.id} is already running.")
-    arguments = [task, workspace.root, run.folder, *(path.resolve() for path in paths)]
+    arguments = [task, workspace.root, run.folder, *(path.absolute() for path in paths)]
     with lock, (run.folder / "worker.log").open("ab") as output:
         run.stop_file.unlink(missing_ok=True)
         run.log(queued)

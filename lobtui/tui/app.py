@@ -203,7 +203,7 @@ class Workstation(App[None]):
             self.import_job([], ImportOptions(), lambda text: None)
         return catalog.available(self.sitting.workspace)
 
-    def import_job(self, paths: Sequence[Path], options: ImportOptions, say: Callable[[str], None]) -> dict[str, int]:
+    def import_job(self, paths: Sequence[Path], options: ImportOptions, say: Callable[[str], None]) -> dict[str, Any]:
         from lobtui.jobs import errands
 
         def show(state: RunState) -> None:

@@ -31,13 +31,16 @@ def import_data(workspace: Workspace, job: Run, paths: list[Path]) -> dict[str, 
     from lobtui.data.options import ImportOptions
 
     def progress(what: str, rows: int) -> None:
+        if job.stop_file.exists():
+            raise Stopped("The import was stopped.")
         job.log(Stage(what, rows))
 
     if not paths:
-        return {"days": len(catalog.sample(workspace).parts), "new": 0}
+        catalog.sample(workspace)
+        return {}
     options = ImportOptions(**files.read_json(job.folder / "options.json"))
     parts, new, passed_over = import_paths(catalog.own_store(workspace), paths, options, progress)
-    return {"days": len(parts), "new": len(new), "passed_over": len(passed_over)}
+    return {"ids": [part.id for part in parts], "new": len(new), "passed_over": len(passed_over)}
 
 
 def count_parameters(workspace: Workspace, job: Run, plugin_files: list[Path]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from rich.console import Group
 from rich.text import Text
@@ -107,9 +108,9 @@ class DataPane(Pane):
         columns = parse_columns(filter(None, typed.get("columns", "").split(",")))
         options = ImportOptions(typed.get("symbol"), typed.get("date"), typed.get("timezone"), columns=columns)
 
-        def done(found: dict[str, int]) -> None:
+        def done(found: dict[str, Any]) -> None:
             others = f"; passed over {counted(found['passed_over'], 'other file')}" * bool(found["passed_over"])
-            self._say(f"Imported {counted(found['days'], 'day')}, {found['new']} new{others}")
+            self._say(f"Imported {counted(len(found['ids']), 'day')}, {found['new']} new{others}")
 
         def failed(error: Exception) -> None:
             self._say("The import failed, and the store is as it was")
