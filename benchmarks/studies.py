@@ -1,6 +1,7 @@
 """Bundled studies through `lobtui run`, each in an empty workspace: time, memory, scores and verdict."""
 
 from benchmarks.harness import measured, real_data, real_days, scratch
+from lobtui import api
 from lobtui.study import toml
 
 
@@ -12,6 +13,7 @@ def main() -> None:
     for name, data in [*cases, ("deeplob", goog), ("deeplob", fi2010), ("universal", amzn + goog)]:
         with scratch() as folder:
             seconds, peak_gb, found = measured(folder, "run", name, *data)
+            details = api.open(folder).result().run.results()["details"]["models"]
         verdict = found["verdict"]
         print(
             f"{name}, {found['data']}: {seconds:.1f} s, {peak_gb:.2f} GB, {verdict['grade']} ({verdict['model']})",
@@ -22,3 +24,5 @@ def main() -> None:
             scores |= {rung: priced["total_return"] for rung, priced in found["backtests"].get(model, {}).items()}
             listed = ", ".join(f"{key} {value:.4f}" for key, value in scores.items() if value is not None)
             print(f"  {model}, fitted in {fitted['train_seconds']:.1f} s: {listed}")
+            for row in details[model]["by"]["symbol"] if name == "universal" else ():
+                print(f"    {row}")

@@ -116,6 +116,8 @@ class Plot:
             (x, y), kind = points[index], self.series[index].kind
             marker = self._mark(index) or ("hd" if self.look.glyphs == "block" or kind == "bars" else "braille")
             draw = plotext.scatter if kind == "points" else plotext.plot
+            reach = y_range[1] - y_range[0]
+            y = y.clip(y_range[0] - reach, y_range[1] + reach)  # plotext draws every cell, even far out of view
             if len(x):
                 draw(x.tolist(), y.tolist(), marker=marker, color=rgb(self._colour(index)), fillx=kind == "bars")
         plotext.xlim(*x_range)

@@ -34,6 +34,7 @@ def _entries(look: Look, session: Session) -> Iterator[RenderableType]:
                 yield plain(f"{clock} opened {screen}", look.muted)
             case events.Noted(text):
                 yield plain(f"{clock} note: {text}")
-            case events.Queried(sql, _, columns, rows, total, error):
+            case events.Queried(sql, _, columns, rows, total, error, simulated):
+                heading = f"{clock} query, {counted(total, 'row')}" + ", simulated data" * simulated
                 answer = plain(error, look.bad) if error else listings.result(look, columns, rows[:_ROWS], 110)[0]
-                yield Group(plain(f"{clock} query, {counted(total, 'row')}", "bold"), plain(sql.strip()), answer)
+                yield Group(plain(heading, "bold"), plain(sql.strip()), answer)

@@ -104,6 +104,7 @@ class Queried(Event):
     rows: list[list[Any]] = field(default_factory=list)  # only the first
     total: int = 0
     error: str = ""
+    simulated: bool = False
 
 
 @dataclass(frozen=True)

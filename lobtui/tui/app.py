@@ -70,6 +70,7 @@ class Workstation(App[None]):
         self.selected: Run | None = None
         self.state: RunState | None = None
         self.model: str | None = None  # the model or strategy in view
+        self.simulated = False  # whether the workspace's days were, when last read
         self._scanned = self._ticked = 0.0
         self._followed: tuple[str | None, str | None] = (None, None)
         self._can_record = True
@@ -201,7 +202,9 @@ class Workstation(App[None]):
 
         if catalog.current(self.sitting.workspace) is None:
             self.import_job([], ImportOptions(), lambda text: None)
-        return catalog.available(self.sitting.workspace)
+        books = catalog.available(self.sitting.workspace)
+        self.simulated = books.simulated
+        return books
 
     def import_job(self, paths: Sequence[Path], options: ImportOptions, say: Callable[[str], None]) -> dict[str, Any]:
         from lobtui.jobs import errands

@@ -51,10 +51,12 @@ class Status(Bar):
     def line(self) -> Text:
         app, look = self.app, self.app.look
         line = self._replay(app.sitting) if isinstance(app.sitting, Replay) else Text(" ")
+        shows_store = app.pane is not None and app.pane.id in ("sql", "study")
+        simulated = app.simulated if shows_store and app.live else app.state is not None and app.state.about.simulated
+        line.append("SIMULATED " * simulated, look.warn)
         if app.selected is None or app.state is None:
             return line.append("" if not app.live else "no run selected", look.muted)
         state, grade = app.state, app.state.headline.get("grade")
-        line.append("SIMULATED " * state.about.simulated, look.warn)
         if not app.live:
             return line
         line.append(plain(f"{app.selected.id[-4:]} {state.about.study} "))

@@ -78,9 +78,11 @@ class Query:
         with connect(self._workspace, self.text) as connection, sql.reporting(self.text):
             export.to_file(sql.select(connection, self.text).to_arrow_reader(_BATCH_ROWS), path)
 
-    def record(self, first_page: pa.Table) -> Queried:
+    def record(self, first_page: pa.Table, simulated: bool) -> Queried:
         """With a bounded part of the result."""
         rows = export.plain_rows(first_page.slice(0, RECORDED_ROWS))
         if any(len(str(value)) > RECORDED_CELL for row in rows for value in row):
             rows = []
-        return Queried(self.text, round(self.seconds, 3), first_page.column_names, rows, len(first_page))
+        return Queried(
+            self.text, round(self.seconds, 3), first_page.column_names, rows, len(first_page), simulated=simulated
+        )

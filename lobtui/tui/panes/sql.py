@@ -127,9 +127,8 @@ class SqlPane(Pane):
     def _replay(self, query: Queried) -> None:
         self.editor.read_only = True
         self.editor.load_text(printable(query.sql))
-        self._status(
-            f"{len(query.rows):,} recorded of {counted(query.total, 'row')}, {query.seconds:.2f} s" * (not query.error)
-        )
+        facts = f"{len(query.rows):,} recorded of {counted(query.total, 'row')}, {query.seconds:.2f} s"
+        self._status("" if query.error else facts + ", simulated data" * query.simulated)
         self._show(plain(query.error, self.look.bad) if query.error else sql_tools.recorded_table(query))
 
     def _status(self, text: str) -> None:
@@ -170,7 +169,7 @@ class SqlPane(Pane):
             )
             self._show(table, focus=True)
             if is_new:
-                self.app.record(query.record(table))
+                self.app.record(query.record(table, self.app.simulated))
 
         def failed(error: Exception) -> None:
             self._set_busy(False)
