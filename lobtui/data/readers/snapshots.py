@@ -60,7 +60,7 @@ def _columns(table: Table, given: dict[str, str]) -> dict[str, str]:
 
 def _batches(inbox: Inbox, table: Table) -> Iterator[tuple[pl.DataFrame, Venue]]:
     options, columns = inbox.options, _columns(table, inbox.options.columns)
-    texts = {name: columns[name] for name in ("ts", "date", "symbol", "halted") if name in columns}
+    texts: dict[str, str] = {name: columns[name] for name in ("ts", "date", "symbol", "halted") if name in columns}
     levels, events = level_columns(levels_in(columns)), [name for name in _EVENT if name in columns]
     in_utc = table.find("ts") and table.find("local_time")  # lobtui's own export
     day = partial(naming.date_of, table.file, options)
