@@ -40,7 +40,7 @@ class Pane(Vertical):
         return self.app.look
 
     def subject(self) -> object:
-        """Whatever the picture depends on, other than the view and the theme."""
+        """Whatever the picture depends on, other than the view, the theme and the size."""
         return None
 
     def draw(self) -> None:
@@ -62,10 +62,14 @@ class Pane(Vertical):
 
     def sync(self) -> None:
         with self.app.guard():
-            now = (self.subject(), self.view, self.look)
+            now = (self.subject(), self.view, self.look, self.size)
             if now != self._drawn:
                 self._drawn = now
                 self.draw()
+
+    def on_resize(self) -> None:
+        if self is self.app.pane:
+            self.sync()
 
     def redraw(self) -> None:
         self._drawn = object()

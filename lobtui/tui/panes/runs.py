@@ -63,13 +63,7 @@ class RunsPane(Pane):
         self.rows.focus()
 
     def subject(self) -> object:
-        return (
-            self.app.sitting.runs(),
-            self.query_one(Line).value,
-            self._order,
-            list(self._marked),
-            self.size.width >= _WIDE,
-        )
+        return (self.app.sitting.runs(), self.query_one(Line).value, self._order, list(self._marked))
 
     def _listing(self, run: Run, state: RunState) -> dict[str, Any]:
         if run not in self._listings or self._listings[run][0] is not state:

@@ -53,10 +53,10 @@ class StudyPane(Pane):
         Binding("enter,space", "edit", "Change"),
         Binding("o", "open", "Open"),
         Binding("a", "add", "Add model"),
-        Binding("d", "dev", "Dev mode"),
+        Binding("d", "dev", "Dev"),
         Binding("s", "save", "Save"),
         Binding("y", "copy", "Copy the command line", show=False),
-        Binding("escape", "leave", "Back to the form"),
+        Binding("escape", "leave", "Form"),
     ]
     _timer: Timer | None = None
     _previewed: object = None
@@ -94,7 +94,7 @@ class StudyPane(Pane):
         self.switch("Form")
 
     def subject(self) -> object:
-        return self.app.draft.text, self.app.draft.dev, self.app.draft.source, self.size.width >= _WIDE
+        return self.app.draft.text, self.app.draft.dev, self.app.draft.source
 
     def draw(self) -> None:
         draft, editor = self.app.draft, self.query_one(Editor)

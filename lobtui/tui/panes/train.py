@@ -40,9 +40,6 @@ class TrainPane(Pane):
     def compose(self) -> ComposeResult:
         yield Picture()
 
-    def on_resize(self) -> None:
-        self.redraw()
-
     def _listed(self) -> list[tuple[Run, RunState]]:
         """Every run that is going, the selected one, and the latest others."""
         runs = [
