@@ -84,6 +84,9 @@ def test_json_keeps_nanoseconds_and_is_valid():
 
 
 def test_ctrl_c_interrupts_a_long_query(lab):
+    if signal.getsignal(signal.SIGINT) != signal.default_int_handler:  # a shell's background jobs ignore it
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    lab.sql("SELECT 1")
     threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         lab.sql("SELECT sum(hash(range)) FROM range(100000000000)")

@@ -12,7 +12,7 @@ from lobtui.errors import InputError
 from lobtui.jobs import process, runs
 from lobtui.pipeline import stored
 
-LONG = {"only": "lstm", "train.patience": 10_000, "train.max_epochs": 10_000, "train.max_steps": 1200}
+LONG = {"only": "lstm", "train.patience": 10_000, "train.max_epochs": 10_000, "train.max_steps": 5000}
 LONG |= {"features.window": 20, "backtest.enabled": False}
 
 
@@ -31,13 +31,13 @@ def test_stop_crash_and_resume_end_with_the_same_weights(detached, day, monkeypa
     workers, popen = [], subprocess.Popen
     monkeypatch.setattr(subprocess, "Popen", lambda *a, **k: workers.append(popen(*a, **k)) or workers[-1])
     result = detached.run(settings=LONG, data=day, wait=False)
-    assert os.getsid(workers[0].pid) != os.getsid(0)
+    assert os.getsid(workers[-1].pid) != os.getsid(0)
     wait_for(lambda: training(result))
     with pytest.raises(InputError, match="nothing to resume"):
         runs.resume(detached.workspace, result.run)
     process.stop(result.run)
     stopped = process.follow(result.run)
-    assert stopped.status == "stopped" and stopped.fits["lstm"].step < 1200
+    assert stopped.status == "stopped" and stopped.fits["lstm"].step < 5000
 
     runs.resume(detached.workspace, result.run)
     wait_for(lambda: result.run.state().fits["lstm"].step > stopped.fits["lstm"].step)

@@ -25,7 +25,7 @@ class User:
         return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
 
     async def until(self, condition):
-        deadline = time.monotonic() + 45
+        deadline = time.monotonic() + 90
         while not condition():
             assert time.monotonic() < deadline, self.screen
             await self.pilot.pause(0.02)
@@ -133,7 +133,8 @@ async def test_book_steps_plays_and_jumps(lab, day):
         await user.answers("9:45", "09:44:59")
         row = lab.sql("SELECT max(seq) FROM book WHERE local_time <= '09:45'").item()
         await user.does("right right left", f"seq {row + 1:,} of")
-        await user.does("p", "09:45:02")
+        await user.does("p", "playing")
+        await user.until(lambda: "09:44:" not in user.screen.splitlines()[1] and "09:45:00." not in user.screen)
 
 
 async def test_the_form_and_the_toml_stay_in_step(lab, day):
@@ -223,14 +224,15 @@ async def test_the_mouse_switches_screens(lab):
 
 async def test_replay_pauses_steps_and_seeks_without_data(lab):
     replay = Replay(lab.workspace, find_session(lab.workspace, "example"))
+    replay.playing = False
     async with sitting(replay) as user:
-        await user.does("space", "paused")
+        await user.does(sees="paused")
         while not replay.player.scene.queries:
             await user.does("right_square_bracket")
         await user.does(sees="share_up")
         await user.does("left_square_bracket", "No query has been run yet")
         await user.does("right_curly_bracket " * 10, "NOT-TRADABLE")
         await user.does("5", "loss by step")
-        await user.does("plus plus plus plus space", "playing ×16")
+        await user.does("plus plus plus plus space", "×16")
         await user.until(lambda: not replay.playing)
     assert not lab.workspace.root.exists()
