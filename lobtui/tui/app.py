@@ -91,7 +91,7 @@ class Workstation(App[None]):
         await self._show(self._first or "home")
         self.call_after_refresh(self._begin)
 
-    def _begin(self) -> None:
+    async def _begin(self) -> None:
         """What can wait until after the first paint."""
 
         async def arrive() -> None:
@@ -102,7 +102,8 @@ class Workstation(App[None]):
                 if going and self.pane and self.pane.id == "home":
                     await self.action_go("train")
 
-        self._main.mount(Footer(show_command_palette=False, compact=True))
+        await self._main.mount(Footer(show_command_palette=False, compact=True))
+        self._main.refresh_bindings()
         self._ticked = time.monotonic()
         self._scan(arrive)
         self.set_interval(TICK_S, self.tick)

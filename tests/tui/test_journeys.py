@@ -62,6 +62,7 @@ async def sitting(source, size=(80, 24), complaints=False):
 async def test_first_run_from_the_welcome_to_a_trade_in_the_book(detached):
     async with sitting(detached) as user:
         await user.does(sees="It is simulated")
+        await user.does(sees="^r Launch")
         await user.does("ctrl+r", "loss by step")
         await user.does(sees="NOT-TRADABLE")
         await user.does("v down right", "[")
