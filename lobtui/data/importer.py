@@ -21,6 +21,7 @@ from lobtui.data.quality import QualityCounter
 from lobtui.data.readers import READERS, Day, Inbox
 from lobtui.data.store import Part, Store
 from lobtui.data.table import read_ahead
+from lobtui.data.venue import local_time
 from lobtui.errors import InputError
 
 Progress = Callable[[str, int], None]  # what is being read, and the rows so far
@@ -121,7 +122,7 @@ class _DayWriter:
             if column.name != "ts":  # whether a batch has nulls must not change the bytes
                 values = values.astype(np.float64, copy=False)
             self._hashes.setdefault(column.name, xxhash.xxh3_128()).update(np.ascontiguousarray(values).data)
-        local = pl.col("ts").dt.replace_time_zone("UTC").dt.convert_time_zone(self._day.timezone)
+        local = local_time(self._day.timezone)
         keys = batch[["ts"]].select(
             symbol=pl.lit(self._day.symbol),
             date=pl.lit(self._day.date),

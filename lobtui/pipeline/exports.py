@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 
@@ -42,12 +41,6 @@ def results(run: Run, name: str, path: Path) -> int:
 
 
 def features(workspace: Workspace, run: Run, path: Path) -> int:
-    with _feature_frames(workspace, run) as frames:
-        return export.to_file(as_reader(frames), path)
-
-
-@contextmanager
-def _feature_frames(workspace: Workspace, run: Run) -> Iterator[Iterator[pl.DataFrame]]:
     """Unscaled features with their label and first-fold split. A dev run's test rows are left out."""
     study, request = toml.parse(files.read_text(run.study_file)), run.request()
     with samples.load(workspace, catalog.versions(workspace, request.part_ids), study) as found:
@@ -72,15 +65,16 @@ def _feature_frames(workspace: Workspace, run: Run) -> Iterator[Iterator[pl.Data
                 frame = keyed.hstack(pl.DataFrame(found.x[start : start + len(rows)], names, orient="row"))
                 yield frame.fill_nan(None).filter(np.maximum(found.ts[rows], outcomes.known_ns[rows]) < hidden_from)
 
-        yield frames()
+        return export.to_file(as_reader(frames()), path)
 
 
 def model_folder(run: Run) -> Path:
     """The last fold's, which has seen the most recent data."""
     run.check_links()
     folders = sorted(run.models.glob("fold*"), key=lambda folder: (len(folder.name), folder.name))
-    if run.glance().status != "finished" or not folders:
-        raise InputError(f"Run {run.id} is {run.glance().status}, so it has no models to use.")
+    status = run.glance().status
+    if status != "finished" or not folders:
+        raise InputError(f"Run {run.id} is {status}, so it has no models to use.")
     return folders[-1]
 
 

@@ -13,6 +13,7 @@ from lobtui.data.readers.rows import complete
 from lobtui.data.sources import SourceFile
 from lobtui.data.store import Instrument
 from lobtui.data.table import LINE, Table
+from lobtui.data.venue import local_time
 
 Venue = tuple[str, Instrument]  # the time zone, and what is traded
 
@@ -47,7 +48,7 @@ class Spool:
     def add(self, table: Table, rows: pl.DataFrame, venue: Venue) -> None:
         """`rows` have `symbol`, `ts` and `LINE`."""
         ns, file = pl.col("ts").cast(pl.Int64), str(table.file)
-        local_date = pl.col("ts").dt.replace_time_zone("UTC").dt.convert_time_zone(venue[0]).dt.date()
+        local_date = local_time(venue[0]).dt.date()
         for (symbol,), own in rows.partition_by("symbol", as_dict=True, include_key=False).items():
             latest_ns = self._latest_ns.get((file, symbol), 0)
             table.require(own, ns >= ns.shift(fill_value=latest_ns), "time runs backwards, to {ts} UTC.")

@@ -12,7 +12,9 @@ from textual.binding import Binding
 from lobtui.charts import axes, backtest
 from lobtui.charts.look import plain
 from lobtui.charts.report import Flow, spaced
+from lobtui.data.venue import local_time
 from lobtui.errors import InputError
+from lobtui.tui.panes.base import cycled
 from lobtui.tui.panes.finished import FinishedPane
 from lobtui.tui.widgets.dialogs import Ask
 from lobtui.tui.widgets.results import Grid, Results
@@ -94,7 +96,7 @@ class BacktestPane(FinishedPane):
             none = self.empty("These curves are drawn for models that traded. Press m for another.")
             self.picture.show(spaced([backtest.break_even(look, results), Flow(plots, 36) if plots else none]))
         else:
-            local = pl.col("ts").dt.replace_time_zone("UTC").dt.convert_time_zone(self._timezone).dt.time()
+            local = local_time(self._timezone).dt.time()
             shown = self._fills.filter(strategy=strategy).select(
                 "symbol",
                 "date",
@@ -123,17 +125,14 @@ class BacktestPane(FinishedPane):
         )
         return layout
 
-    def _cycle(self, names: list[str], current: str) -> str:
-        return names[(names.index(current) + 1) % len(names)]
-
     def action_strategy(self) -> None:
         if self.results:
-            self.app.model = self._cycle(list(self.results["backtests"]), self._strategy)
+            self.app.model = cycled(list(self.results["backtests"]), self._strategy)
             self.redraw()
 
     def action_rung(self) -> None:
         if self.results:
-            self._rung = self._cycle(backtest.rungs(self.results), self._rung)
+            self._rung = cycled(backtest.rungs(self.results), self._rung)
             self.redraw()
 
     def action_move(self, steps: int) -> None:

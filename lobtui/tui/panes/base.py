@@ -1,6 +1,6 @@
 """What every screen has: a line of views, a way to work off the main thread, and a way to fail without falling."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from lobtui.tui.app import Workstation
 
 Value = TypeVar("Value")
+
+
+def cycled(items: Sequence[Value], current: Value, step: int = 1) -> Value:
+    return items[(items.index(current) + step) % len(items)]
 
 
 class Pane(Vertical):
@@ -96,7 +100,7 @@ class Pane(Vertical):
             self.switch(view)
 
     def action_view(self, step: int) -> None:
-        self.switch(self.VIEWS[(self.VIEWS.index(self.view) + step) % len(self.VIEWS)])
+        self.switch(cycled(self.VIEWS, self.view, step))
 
     def switch(self, view: str) -> None:
         self.view = view

@@ -13,6 +13,7 @@ from lobtui.charts.look import plain
 from lobtui.charts.plot import Plot, Series
 from lobtui.charts.report import Flow, spaced
 from lobtui.errors import InputError
+from lobtui.tui.panes.base import cycled
 from lobtui.tui.panes.finished import FinishedPane
 from lobtui.tui.widgets.dialogs import Dialog
 from lobtui.tui.widgets.results import Grid, Results
@@ -158,7 +159,7 @@ class EvaluatePane(FinishedPane):
 
     def action_model(self) -> None:
         if names := list(self.results.get("models", ())):
-            self.app.model = names[(names.index(self._model) + 1) % len(names)]
+            self.app.model = cycled(names, self._model)
             self.redraw()
 
     def action_move(self, down: int, right: int) -> None:
@@ -176,12 +177,14 @@ class EvaluatePane(FinishedPane):
     def action_samples(self) -> None:
         import polars as pl
 
+        from lobtui.data.venue import local_time
+
         if self.run is None or not self._labels:
             return
         label, predicted = (self._labels[k] for k in self._cell)
         cell = {"model": self._model, "split": self.results["details"]["split"], "label": label, "predicted": predicted}
         scan = pl.scan_parquet(self.run.table("predictions"), glob=False).filter(**cell)
-        local = pl.col("ts").dt.replace_time_zone("UTC").dt.convert_time_zone(self.results["details"]["timezone"])
+        local = local_time(self.results["details"]["timezone"])
         rows = scan.select(
             "symbol",
             "date",

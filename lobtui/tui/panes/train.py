@@ -12,7 +12,7 @@ from lobtui.charts import training
 from lobtui.charts.look import plain
 from lobtui.events.fold import LIVE, Fit, RunState
 from lobtui.sessions.folders import Run
-from lobtui.tui.panes.base import Pane
+from lobtui.tui.panes.base import Pane, cycled
 from lobtui.tui.widgets.picture import Picture
 
 BYTES_PER_S = 12_000  # the most that live redraws may send
@@ -46,13 +46,10 @@ class TrainPane(Pane):
             (run, self.app.state or state) if run == self.app.selected else (run, state)
             for run, state in self.app.sitting.runs()
         ]
-        needed = [pair for pair in runs if pair[1].status in LIVE or pair[0] == self.app.selected]
-        kept = {
-            run
-            for run, _ in (needed + [pair for pair in runs[::-1][:_LISTED] if pair not in needed])[
-                : max(_LISTED, len(needed))
-            ]
-        }
+        kept = {run for run, state in runs if state.status in LIVE or run == self.app.selected}
+        for run, _ in reversed(runs[-_LISTED:]):
+            if len(kept) < _LISTED:
+                kept.add(run)
         return [pair for pair in runs if pair[0] in kept]
 
     def subject(self) -> object:
@@ -121,13 +118,12 @@ class TrainPane(Pane):
     def action_pick(self, step: int) -> None:
         runs = [run for run, _ in self.app.sitting.runs()]
         if self.app.selected in runs:
-            self.app.select(runs[(runs.index(self.app.selected) + step) % len(runs)])
+            self.app.select(cycled(runs, self.app.selected, step))
             self.redraw()
 
     def action_model(self) -> None:
         if self.app.state and (fit := self._fit(self.app.state)):
-            names = list(self.app.state.fits)
-            self._model = names[(names.index(fit.about.model) + 1) % len(names)]
+            self._model = cycled(list(self.app.state.fits), fit.about.model)
             self.redraw()
 
     def action_stop(self) -> None:
