@@ -28,7 +28,7 @@ def main() -> None:
     for symbol, path in real_days().items():
         with (
             scratch() as folder,
-            samples.load((lab := api.open(folder)).workspace, lab.books(path), toml.load("imbalance-lstm")) as found,
+            samples.load((lab := api.open(folder)).workspace, lab.pool(path), toml.load("imbalance-lstm")) as found,
         ):
             data = prepared.prepare(found)
             fold, y = data.folds[0], data.outcomes.targets(0)

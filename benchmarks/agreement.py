@@ -5,7 +5,7 @@ import numpy as np
 from benchmarks.backtest import against_vectorbt
 from benchmarks.harness import ask_peer, real_days, scratch
 from lobtui import api
-from lobtui.backtest import engine, market, strategies, terms
+from lobtui.backtest import engine, quotes, strategies, terms
 from lobtui.backtest.market import ASK, BID, Day, Market
 from lobtui.backtest.portfolio import trade
 from lobtui.dataset import samples
@@ -69,9 +69,9 @@ def main() -> None:
     for symbol, path in real_days().items():
         with (
             scratch() as folder,
-            samples.load((lab := api.open(folder)).workspace, lab.books(path), toml.load("quickstart")) as found,
+            samples.load((lab := api.open(folder)).workspace, lab.pool(path), toml.load("quickstart")) as found,
         ):
-            book = market.from_book(found.books.scan(found.books.parts[0]))
+            book = quotes.from_book(found.pool.scan(found.pool.parts[0]))
         print(f"{symbol}, following the last move:")
         own = slice(0, -50)  # hftbacktest stops where its data does
         compare(

@@ -10,7 +10,7 @@ import torch
 from benchmarks.harness import median_seconds, ratio
 from benchmarks.peers import torch_peer
 from benchmarks.steppers import random_task, stepper
-from lobtui.study import models
+from lobtui.study import networks as kinds
 from lobtui.training import paths
 
 TUNED = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**31)}
@@ -22,7 +22,7 @@ def peer_seconds(batch: int = 128, features: int = 2, hidden: int = 64, repeats:
 
 
 def our_seconds(batch: int = 128, features: int = 2, hidden: int = 64, repeats: int = 21, members: int = 1) -> float:
-    path = paths.choose("auto", torch.device("cpu"), models.Lstm(hidden=hidden), features)
+    path = paths.choose("auto", torch.device("cpu"), kinds.Lstm(hidden=hidden), features)
     with path.active("benchmark"):
         return median_seconds(stepper(random_task(features), batch, hidden, path, members), repeats, 2)
 

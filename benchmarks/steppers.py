@@ -8,8 +8,8 @@ import torch
 from lobtui import resources
 from lobtui.models import networks
 from lobtui.models.base import Inputs, Task
-from lobtui.study import models
-from lobtui.study.schema import Train
+from lobtui.study import networks as kinds
+from lobtui.study.training import Train
 from lobtui.training.feed import Feed
 from lobtui.training.paths import Path
 from lobtui.training.step import Objective, Optimiser, Stepper, captured
@@ -22,7 +22,7 @@ def random_task(features: int, rows: int = 6000) -> Task:
 
 
 def stepper(task: Task, batch: int, hidden: int, path: Path, members: int = 1) -> Callable[[], None]:
-    settings, train = models.Lstm(hidden=hidden), Train(optimiser="sgd")
+    settings, train = kinds.Lstm(hidden=hidden), Train(optimiser="sgd")
     shape = networks.Shape(task.inputs.x.shape[1], 100, 3)
     network = networks.build(settings, shape, range(members)).to(path.device)
     network.recurrence = resources.load(path.recurrence)

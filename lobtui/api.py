@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 from lobtui import plugins as registry
 from lobtui.data import catalog
 from lobtui.data.options import ImportOptions
-from lobtui.data.store import Books
+from lobtui.data.store import Pool
 from lobtui.errors import InputError
 from lobtui.events.fold import RunState
 from lobtui.jobs import process
@@ -125,7 +125,7 @@ class Lab:
 
         return import_paths(catalog.own_store(self.workspace), _paths(paths), ImportOptions(**options), progress).parts
 
-    def books(self, data: Paths = (), progress: Progress | None = None) -> Books:
+    def pool(self, data: Paths = (), progress: Progress | None = None) -> Pool:
         """Exactly the days in these paths, imported; or with none, all that the workspace has."""
         from lobtui.jobs import errands
 
@@ -166,7 +166,7 @@ class Lab:
 
         typed = _settings(settings)
         loaded = toml.load(str(study), typed, self.workspace)
-        books = self.books(data, progress)
+        books = self.pool(data, progress)
         return _result(runs.launch(self.workspace, self.session, loaded, books, dev, self.plugins, typed), wait)
 
     def confirm(self, run: Result | str, *, wait: bool = True) -> Result:
@@ -202,7 +202,7 @@ class Lab:
         else:
             run = self.result(model if isinstance(model, Result) else str(model)).run
             study_file, folder = run.study_file, exports.model_folder(run)
-        books = self.books(data)
+        books = self.pool(data)
         registry.load(self.plugins)
         from lobtui.pipeline.predict import predict
 

@@ -33,7 +33,7 @@ def study_keys() -> str:
     columns, kinds, shared = ["Key", "Default", "Meaning"], [], {}
     for name, kind in models.KINDS.items():
         own = [key for key in fields.keys_of(kind.model_construct(network="")) if key.name != "kind"]
-        common = [key for key in own if key.name in models.Network.model_fields and issubclass(kind, models.Network)]
+        common = [key for key in own if key.name in kinds.Network.model_fields and issubclass(kind, kinds.Network)]
         shared |= {key.name: key for key in common}
         kinds += [[f"`{name}`", *row] for row in key_rows(key for key in own if key not in common)]
     groups = [[f"`{name}`", " ".join(features.group(name).__doc__.split())] for name in FEATURE_GROUPS]

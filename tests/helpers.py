@@ -25,7 +25,7 @@ def study(*settings, name="quickstart"):
 
 @contextmanager
 def sampled(lab, data, *settings, name="quickstart"):
-    with samples.load(lab.workspace, lab.books(data), study(*settings, name=name)) as found:
+    with samples.load(lab.workspace, lab.pool(data), study(*settings, name=name)) as found:
         yield found
 
 

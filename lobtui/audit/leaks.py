@@ -14,7 +14,7 @@ import polars as pl
 import polars.selectors as cs
 
 from lobtui.data import sql
-from lobtui.data.store import Books, Part
+from lobtui.data.store import Part, Pool
 from lobtui.dataset import extra
 from lobtui.dataset.day import PREFIX, Recipe
 from lobtui.dataset.extra import KEY
@@ -53,7 +53,7 @@ class Probe:
         return later | (own_day & (pl.col("seq") > self.seq)) if self.tied_rows else later
 
 
-def check(samples: Samples, pool: Books) -> None:
+def check(samples: Samples, pool: Pool) -> None:
     """Raises LeakError. `pool` is all that the study's SQL can read."""
     _check_groups(samples)
     queries = extra.queries(samples.recipe.study)
@@ -67,9 +67,9 @@ def check(samples: Samples, pool: Books) -> None:
 def _check_groups(samples: Samples) -> None:
     """Groups see one symbol's day at a time, so the day with the most samples stands for all."""
     index = int(np.argmax(np.diff(samples.offsets)))
-    part, seq = samples.books.parts[index], samples.seq[samples.offsets[index] : samples.offsets[index + 1]]
+    part, seq = samples.pool.parts[index], samples.seq[samples.offsets[index] : samples.offsets[index + 1]]
     length = max(GROUP_ROWS, seq[min(len(seq) - 1, 50)] - seq[0] + 1)
-    book = samples.books.scan(part).select(samples.recipe.columns()).slice(int(seq[0]), int(length)).collect()
+    book = samples.pool.scan(part).select(samples.recipe.columns()).slice(int(seq[0]), int(length)).collect()
     # A clock's last tick may need a later row to show that the day goes on, so a cut may take it away.
     _probe_all("features.groups", partial(_groups, samples.recipe, part), book, _probes(samples, book), rows="inner")
 
@@ -88,7 +88,7 @@ def _query(key: str, query: str, book: pl.DataFrame) -> pl.DataFrame:
         return extra.typed(extra.execute(connection, key, query).read_all())
 
 
-def _excerpt(books: Books) -> pl.DataFrame:
+def _excerpt(books: Pool) -> pl.DataFrame:
     """All rows if they are few. Otherwise the start of two days, and the end of every day so that each has a future."""
     whole = sum(part.rows for part in books.parts) <= SQL_ROWS
     dates = sorted({part.date for part in books.parts})
@@ -104,7 +104,7 @@ def _excerpt(books: Books) -> pl.DataFrame:
 def _probes(samples: Samples, book: pl.DataFrame) -> list[Probe]:
     """Samples spread through the excerpt, from each symbol in turn."""
     within = []
-    for index, part in enumerate(samples.books.parts):
+    for index, part in enumerate(samples.pool.parts):
         seq = book.filter(extra.on_day(part.symbol, part.date))["seq"]
         rows = np.arange(samples.offsets[index], samples.offsets[index + 1])
         within.append(rows[np.isin(samples.seq[rows], seq.to_numpy()[:-1])])

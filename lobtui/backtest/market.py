@@ -4,11 +4,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from lobtui.backtest.terms import IMMEDIATE
-from lobtui.data.columns import Event, levels_in
-from lobtui.dataset.clocks import TRADABLE
 
 ASK, BID = 0, 1
 
@@ -22,25 +19,6 @@ class Market(NamedTuple):
     traded_side: np.ndarray  # the resting side of a visible execution, and 0 on other rows
     traded_price: np.ndarray
     traded_size: np.ndarray
-
-
-def from_book(book: pl.LazyFrame) -> Market:
-    levels = range(1, levels_in(book.collect_schema().names()) + 1)
-    columns = book.select(
-        pl.col("ts").cast(pl.Int64),
-        pl.when(TRADABLE).then("mid").forward_fill(),
-        TRADABLE.alias("tradable"),
-        (pl.col("side") * (pl.col("type") == Event.EXECUTION.value)).fill_null(0).cast(pl.Int8),
-        "price",
-        "size",
-    ).collect()
-    ts, mid, tradable, *traded = (column.to_numpy(writable=True) for column in columns)
-
-    def depth(kind: str) -> np.ndarray:
-        frame = book.select(f"{side}_{kind}_{level}" for side in ("ask", "bid") for level in levels).collect()
-        return np.ascontiguousarray(frame.to_numpy(order="fortran", writable=True).T).reshape(2, len(levels), -1)
-
-    return Market(ts, mid, tradable, depth("px"), depth("sz"), *traded)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lobtui import resources
-from lobtui.backtest import engine, market
+from lobtui.backtest import engine, quotes
 from lobtui.backtest.market import Day
 from lobtui.backtest.summary import Summary
 from lobtui.backtest.terms import QUEUE, Terms
@@ -154,7 +154,7 @@ class Decisions:
         """Trade them all, reading each day once. Yields after each."""
         for _, parts in groupby(self.parts, lambda item: item[0].date):
             for part, positions in parts:
-                rows, book = self.rows[positions], market.from_book(self.samples.books.scan(part))
+                rows, book = self.rows[positions], quotes.from_book(self.samples.pool.scan(part))
                 closes = bool(self.closes[positions.stop - 1])
                 day = Day(book, self.samples.seq[rows], self.ts[positions], self.samples.before[rows], closes)
                 with ThreadPoolExecutor(resources.cores()) as pool:

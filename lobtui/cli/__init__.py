@@ -3,36 +3,20 @@
 import difflib
 import os
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from lobtui import __version__
-from lobtui.cli import data, research, results, workstation
+from lobtui.cli import data, feeds, research, results, sweeps, workstation
 from lobtui.errors import explain, unknown
 from lobtui.text import printable
 
-COMMANDS: dict[str, Callable[..., None]] = {
-    "open": workstation.open_workstation,
-    "import": data.import_data,
-    "data": data.list_days,
-    "sql": data.query,
-    "simulate": data.simulate,
-    "studies": research.studies,
-    "run": research.run,
-    "attach": research.attach,
-    "stop": research.stop,
-    "resume": research.resume,
-    "confirm": research.confirm,
-    "reprice": research.reprice,
-    "runs": results.runs,
-    "report": results.report,
-    "compare": results.compare,
-    "predict": results.predict,
-    "export": results.export,
-    "replay": workstation.replay,
+COMMANDS = {
+    name: command
+    for module in (workstation, data, feeds, research, sweeps, results)
+    for name, command in module.COMMANDS.items()
 }
 
 

@@ -1,5 +1,6 @@
 """Commands for data: import, data, sql and simulate."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
@@ -134,3 +135,11 @@ def simulate(
     written = write_days(folder, market, [name.strip() for name in symbols.split(",")], start.date(), days)
     rows = sum(count for _, count in written)
     output.say(f"Wrote {counted(len(written), 'simulated day')}, {rows:,} rows, to {folder}.")
+
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "import": import_data,
+    "data": list_days,
+    "sql": query,
+    "simulate": simulate,
+}

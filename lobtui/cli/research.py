@@ -1,5 +1,6 @@
 """Commands that start, follow and stop runs."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 from typer import Argument, Option
@@ -145,3 +146,14 @@ def _watch(result: api.Result, detach: bool, as_json: bool, interrupt_stops: boo
         raise Stopped(f"Run {run.id} stopped. `lobtui resume {run.id}` goes on from its checkpoint.")
     if state.status not in LIVE:
         process.require_success(state)
+
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "studies": studies,
+    "run": run,
+    "attach": attach,
+    "stop": stop,
+    "resume": resume,
+    "confirm": confirm,
+    "reprice": reprice,
+}

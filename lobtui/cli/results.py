@@ -1,5 +1,6 @@
 """Commands that read finished runs."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -99,7 +100,7 @@ def export(
 
     lab = api.open(workspace, plugins or [])
     if what == "dataset":
-        books = catalog.versions(lab.workspace, lab.result(run).run.request().part_ids) if run else lab.books()
+        books = catalog.versions(lab.workspace, lab.result(run).run.request().part_ids) if run else lab.pool()
         written = counted(exports.dataset(lab.workspace, books, path), "row")
     elif what == "model":
         written = counted(len(exports.models(lab.result(run or "last").run, path)), "file")
@@ -110,3 +111,12 @@ def export(
         table = "fills" if what == "trades" else what
         written = counted(exports.results(lab.result(run or "last").run, table, path), "row")
     output.say(f"Wrote {written} to {path}.")
+
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "runs": runs,
+    "report": report,
+    "compare": compare,
+    "predict": predict,
+    "export": export,
+}

@@ -1,6 +1,7 @@
 """Commands that open the workstation, live or in replay."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -78,3 +79,9 @@ def _verify(lab: api.Lab, session: folders.Session) -> None:
         raise LobtuiError(f"{differing} of {counted(checked, 'result')} came out differently.")
     if not checked:
         raise InputError("The session has no finished run and no query to verify.")
+
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "open": open_workstation,
+    "replay": replay,
+}

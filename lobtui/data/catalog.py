@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from lobtui import resources
-from lobtui.data.store import Books, Store, shown
+from lobtui.data.store import Pool, Store, shown
 from lobtui.errors import InputError
 from lobtui.workspace import Workspace
 
@@ -17,30 +17,30 @@ def sample_store(workspace: Workspace) -> Store:
     return Store(workspace.cache / "sample")
 
 
-def current(workspace: Workspace) -> Books | None:
+def current(workspace: Workspace) -> Pool | None:
     """What is ready to read, or None while the sample has yet to be unpacked."""
     for store in (own_store(workspace), sample_store(workspace)):
         if parts := shown(store.parts()):
-            return Books(store, parts)
+            return Pool(store, parts)
     return None
 
 
-def sample(workspace: Workspace) -> Books:
+def sample(workspace: Workspace) -> Pool:
     from lobtui.data.importer import import_paths
 
     store = sample_store(workspace)
-    return Books(store, shown(import_paths(store, [resources.bundled("sample_data") / "book.7z"]).parts))
+    return Pool(store, shown(import_paths(store, [resources.bundled("sample_data") / "book.7z"]).parts))
 
 
-def available(workspace: Workspace) -> Books:
+def available(workspace: Workspace) -> Pool:
     return current(workspace) or sample(workspace)
 
 
-def versions(workspace: Workspace, ids: Iterable[str]) -> Books:
+def versions(workspace: Workspace, ids: Iterable[str]) -> Pool:
     """Exactly the versions that a run read."""
     wanted = set(ids)
     store = own_store(workspace)
-    books = Books(store, store.parts())
+    books = Pool(store, store.parts())
     if wanted.isdisjoint(part.id for part in books.parts):
         books = sample(workspace)
     parts = [part for part in books.parts if part.id in wanted]
@@ -49,4 +49,4 @@ def versions(workspace: Workspace, ids: Iterable[str]) -> Books:
             f"{len(wanted) - len(parts)} of the {len(wanted)} days that the run read are not in this workspace, "
             "or their contents differ. Import the same files."
         )
-    return Books(books.store, shown(parts))
+    return Pool(books.store, shown(parts))

@@ -13,7 +13,7 @@ from typing import TypeVar
 import duckdb
 
 from lobtui import files, resources
-from lobtui.data.store import Books
+from lobtui.data.store import Pool
 from lobtui.errors import InputError
 from lobtui.text import sql_name, sql_string
 from lobtui.workspace import Workspace
@@ -64,7 +64,7 @@ def create_book_views(connection: duckdb.DuckDBPyConnection) -> None:
 
 def connect(
     workspace: Workspace,
-    books: Books | None,
+    books: Pool | None,
     results: Mapping[str, tuple[str, Sequence[Path]]] | None = None,
     threads: int | None = None,
 ) -> duckdb.DuckDBPyConnection:

@@ -126,7 +126,7 @@ class Store:
 
 
 @dataclass(frozen=True)
-class Books:
+class Pool:
     """Days of order book to work on, by date and then symbol, and the store that holds them."""
 
     store: Store

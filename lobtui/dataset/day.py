@@ -12,7 +12,7 @@ import polars as pl
 
 from lobtui import files
 from lobtui.data.columns import level_columns
-from lobtui.data.store import Books, Part
+from lobtui.data.store import Part, Pool
 from lobtui.dataset import clocks, features
 from lobtui.dataset.features.depth import IMBALANCE_LEVELS, imbalance
 from lobtui.errors import InputError
@@ -94,7 +94,7 @@ class Recipe:
             digest.update(path.read_bytes())
         return digest.hexdigest()[:16]
 
-    def cached(self, books: Books, part: Part, cache: Path) -> Path:
+    def cached(self, books: Pool, part: Part, cache: Path) -> Path:
         """The Arrow file of the day's samples, made if it is not there."""
         path = cache / "features" / self.key / f"{part.id}.arrow"
         if not path.exists():
@@ -115,7 +115,7 @@ class Recipe:
         return [remark for remark, applies in remarks.items() if applies]
 
 
-def recipe(study: Study, books: Books, levels: int | None = None) -> Recipe:
+def recipe(study: Study, books: Pool, levels: int | None = None) -> Recipe:
     """Checks that the data holds what the study needs. `levels` is the depth that a saved model was trained on."""
     shallowest = min(books.parts, key=lambda part: part.levels)
     if shallowest.levels < (levels or 1):

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lobtui.data import export, sql
-from lobtui.data.store import Books, Part
+from lobtui.data.store import Part, Pool
 from lobtui.errors import InputError
 from lobtui.study.models import Signal
 from lobtui.study.schema import Study
@@ -87,7 +87,7 @@ def on_day(symbol: str, date: str) -> pl.Expr:
     return (pl.col("symbol") == symbol) & (pl.col("date") == datetime.date.fromisoformat(date))
 
 
-def gather(workspace: Workspace, books: Books, study: Study, signals: Path | None, scratch: Path) -> dict[str, Extra]:
+def gather(workspace: Workspace, books: Pool, study: Study, signals: Path | None, scratch: Path) -> dict[str, Extra]:
     """Run the study's SQL, and read its signal files from `signals`, if that is given."""
     extras: dict[str, Extra] = {}
     for key, query in queries(study).items():

@@ -119,7 +119,7 @@ def outcomes(samples: Samples, label: Label, training_period: np.ndarray, latenc
 
 
 def _mids(samples: Samples, part: Part) -> tuple[np.ndarray, np.ndarray]:
-    book = samples.books.scan(part).filter(TRADABLE).select(pl.col("ts").cast(pl.Int64), "mid").collect()
+    book = samples.pool.scan(part).filter(TRADABLE).select(pl.col("ts").cast(pl.Int64), "mid").collect()
     return book["ts"].to_numpy(), book["mid"].to_numpy()
 
 
@@ -171,7 +171,7 @@ def _given(samples: Samples, label: Label) -> Outcomes:
     column, span = f"label_{label.horizon}", label.horizon // 10
     signs, known_row = np.empty(len(samples), np.float32), np.arange(len(samples)) + label.horizon
     for part, rows in samples.stretches():
-        signs[rows] = samples.books.read(part, [column])[column].to_numpy()[samples.seq[rows]]
+        signs[rows] = samples.pool.read(part, [column])[column].to_numpy()[samples.seq[rows]]
         known_row[rows] = np.where(known_row[rows] < rows.stop, known_row[rows], -1)
     past = np.sign(known_part(samples, label))
     looks_back, remarks = signs[span:] @ past[span:] > signs[:-span] @ past[span:], []

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from lobtui.data.store import Books
+from lobtui.data.store import Pool
 from lobtui.dataset import prepared, samples
 from lobtui.dataset.extra import KEY, last_known
 from lobtui.dataset.prepared import Dataset
@@ -39,7 +39,7 @@ class ColumnCheck:
     spread_bps: float
 
 
-def _dataset(workspace: Workspace, books: Books, study: Study) -> Dataset:
+def _dataset(workspace: Workspace, books: Pool, study: Study) -> Dataset:
     """Samples, labels and splits do not depend on the features, so the costly ones are left out."""
     plain = study.features.model_copy(update={"groups": ["raw_book"], "sql": "", "levels": 1})
     baseline = {"baseline": Repeat() if study.label.kind == "returns" else Majority()}
@@ -60,12 +60,12 @@ def _thinned(rows: np.ndarray) -> np.ndarray:
     return rows[:: -(-len(rows) // _MAX_ROWS)]
 
 
-def preview(workspace: Workspace, books: Books, study: Study, features: int) -> Preview:
+def preview(workspace: Workspace, books: Pool, study: Study, features: int) -> Preview:
     data = _dataset(workspace, books, study)
     found, outcomes, train = data.samples, data.outcomes, data.folds[0].train
     rows, beyond = _thinned(train), {}
     if not found.recipe.normalised:
-        fee_bps, per_unit = study.backtest.taker_fees(found.books.parts[0].instrument)
+        fee_bps, per_unit = study.backtest.taker_fees(found.pool.parts[0].instrument)
         cost_bps = (found.spread[rows] + 2 * per_unit / (study.backtest.multiplier or 1)) / found.mid[
             rows
         ] * 1e4 + 2 * fee_bps
@@ -78,7 +78,7 @@ def preview(workspace: Workspace, books: Books, study: Study, features: int) -> 
         labels={name: int(np.sum(labels == k)) for k, name in enumerate(outcomes.classes)},
         beyond_costs=beyond,
         folds=[{name: (found.ts[r].min(), found.ts[r].max()) for name, r in vars(fold).items()} for fold in data.folds],
-        timezone=found.books.parts[0].timezone,
+        timezone=found.pool.parts[0].timezone,
         independent_samples=round(len(train) / data.horizon_samples),
         shape={
             "features": features,
@@ -88,7 +88,7 @@ def preview(workspace: Workspace, books: Books, study: Study, features: int) -> 
     )
 
 
-def check_column(workspace: Workspace, books: Books, study: Study, values: pl.DataFrame) -> ColumnCheck:
+def check_column(workspace: Workspace, books: Pool, study: Study, values: pl.DataFrame) -> ColumnCheck:
     """`values` has the key and one column. Horizons count the study's samples."""
     data, name = _dataset(workspace, books, study), values.columns[len(KEY)]
     found, train = data.samples, data.folds[0].train

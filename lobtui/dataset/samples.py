@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from lobtui import files
-from lobtui.data.store import Books, Part
+from lobtui.data.store import Part, Pool
 from lobtui.dataset import day, extra, selection
 from lobtui.dataset.day import PREFIX, Recipe
 from lobtui.dataset.extra import Extra
@@ -42,7 +42,7 @@ class Matrix:
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    books: Books
+    pool: Pool
     recipe: Recipe
     offsets: np.ndarray  # where each of books.parts starts, and the last one ends
     starts: np.ndarray  # the first sample of each unbroken stretch
@@ -65,33 +65,33 @@ class Samples:
 
     @cached_property
     def symbols(self) -> list[str]:
-        return sorted({part.symbol for part in self.books.parts})
+        return sorted({part.symbol for part in self.pool.parts})
 
     @cached_property
     def dates(self) -> list[str]:
-        return sorted({part.date for part in self.books.parts})
+        return sorted({part.date for part in self.pool.parts})
 
     @cached_property
     def symbol(self) -> np.ndarray:
         """Each sample's index in `symbols`."""
-        return self._spread_out(np.searchsorted(self.symbols, [part.symbol for part in self.books.parts]))
+        return self._spread_out(np.searchsorted(self.symbols, [part.symbol for part in self.pool.parts]))
 
     @cached_property
     def day(self) -> np.ndarray:
         """Each sample's index in `dates`."""
-        return self._spread_out(np.searchsorted(self.dates, [part.date for part in self.books.parts]))
+        return self._spread_out(np.searchsorted(self.dates, [part.date for part in self.pool.parts]))
 
     def _spread_out(self, per_part: np.ndarray) -> np.ndarray:
         return np.repeat(per_part.astype(np.int32), np.diff(self.offsets))
 
     def stretches(self) -> Iterator[tuple[Part, slice]]:
         for start, stop in zip(self.starts, [*self.starts[1:], len(self)], strict=True):
-            yield self.books.parts[np.searchsorted(self.offsets, start, side="right") - 1], slice(start, stop)
+            yield self.pool.parts[np.searchsorted(self.offsets, start, side="right") - 1], slice(start, stop)
 
     def by_part(self, rows: np.ndarray) -> Iterator[tuple[Part, slice]]:
         """For sorted rows, each day that has some, and their positions in `rows`."""
         edges = np.searchsorted(rows, self.offsets)
-        for part, start, stop in zip(self.books.parts, edges, edges[1:], strict=False):
+        for part, start, stop in zip(self.pool.parts, edges, edges[1:], strict=False):
             if stop > start:
                 yield part, slice(start, stop)
 
@@ -122,7 +122,7 @@ def too_few(cause: str) -> InputError:
 @contextmanager
 def load(
     workspace: Workspace,
-    pool: Books,
+    pool: Pool,
     study: Study,
     signals: Path | None = None,
     progress: Progress = lambda done, total: None,
@@ -137,7 +137,7 @@ def load(
 
 
 def _build(
-    books: Books, recipe: Recipe, cache: Path, extras: Mapping[str, Extra], scratch: Path, progress: Progress
+    books: Pool, recipe: Recipe, cache: Path, extras: Mapping[str, Extra], scratch: Path, progress: Progress
 ) -> Samples:
     added = extras.get("features.sql")
     groups = recipe.groups | ({"sql": added.names} if added else {})
@@ -162,7 +162,7 @@ def _build(
     if not offsets[-1]:
         raise too_few("the clock gives no samples in these hours")
     return Samples(
-        books=books,
+        pool=books,
         recipe=recipe,
         offsets=offsets,
         starts=np.flatnonzero(columns.pop("first")),

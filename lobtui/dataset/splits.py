@@ -94,7 +94,7 @@ def _test_start(samples: Samples, split: Split) -> datetime | None:
 
 
 def _at_venue(samples: Samples, moment: datetime) -> datetime:
-    venue = ZoneInfo(samples.books.parts[0].timezone)
+    venue = ZoneInfo(samples.pool.parts[0].timezone)
     return moment.astimezone(venue) if moment.tzinfo else moment.replace(tzinfo=venue)
 
 

@@ -72,6 +72,7 @@ class Step(Event):
     gpu_bytes: int | None = None
     validation_loss: float | None = None
     validation_accuracy: float | None = None
+    measures: dict[str, float] = field(default_factory=dict)  # an agent's reward, entropy, KL and so on
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lobtui import files
 from lobtui.data import catalog
-from lobtui.data.store import Books
+from lobtui.data.store import Pool
 from lobtui.dataset import selection
 from lobtui.errors import InputError
 from lobtui.events.fold import LIVE
@@ -24,7 +24,7 @@ def launch(
     workspace: Workspace,
     session: Session,
     study: Study,
-    books: Books,
+    books: Pool,
     dev: bool = False,
     plugins: Sequence[Path] = (),
     settings: Sequence[str] = (),

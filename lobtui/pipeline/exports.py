@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from lobtui import files
 from lobtui.data import catalog, export, sql
-from lobtui.data.store import Books
+from lobtui.data.store import Pool
 from lobtui.dataset import prepared, samples
 from lobtui.errors import InputError
 from lobtui.sessions.folders import Run
@@ -27,7 +27,7 @@ def as_reader(frames: Iterator[pl.DataFrame]) -> pa.RecordBatchReader:
     return pa.RecordBatchReader.from_batches(first.schema, (b for t in chain([first], tables) for b in t.to_batches()))
 
 
-def dataset(workspace: Workspace, books: Books, path: Path) -> int:
+def dataset(workspace: Workspace, books: Pool, path: Path) -> int:
     query = "SELECT * FROM stored_book"
     with sql.connect(workspace, books) as connection, sql.reporting(query):
         return export.to_file(sql.select(connection, query).to_arrow_reader(_CHUNK_ROWS), path)

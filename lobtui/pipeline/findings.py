@@ -142,7 +142,7 @@ class Findings:
             days=len(self.breakdowns[name]["day"]),
             looks=self.looks,
             dev="test" not in self.splits,
-            simulated=self.dataset.samples.books.simulated,
+            simulated=self.dataset.samples.pool.simulated,
             trading=self._trading(name) if self.traded else None,
             matched_by=[other for other, lead in leads.items() if lead and lead.low <= 0],
             network=network,

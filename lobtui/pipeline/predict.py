@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from lobtui import files
-from lobtui.data.store import Books
+from lobtui.data.store import Pool
 from lobtui.dataset import samples
 from lobtui.errors import InputError, unknown
 from lobtui.pipeline import stored, tables
@@ -19,7 +19,7 @@ _FOR_NEW_DATA = ("data.symbols=", "data.start=", "data.end=", "train.device=auto
 
 
 def predict(
-    workspace: Workspace, study_file: Path, folder: Path, books: Books, only: list[str] | None = None
+    workspace: Workspace, study_file: Path, folder: Path, books: Pool, only: list[str] | None = None
 ) -> Iterator[pl.DataFrame]:
     """Each model's predictions for every sample that has a whole window. `folder` holds the scaler and weights."""
     study = toml.parse(files.read_text(study_file), _FOR_NEW_DATA)

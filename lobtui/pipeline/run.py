@@ -18,6 +18,7 @@ from lobtui.pipeline.findings import Findings
 from lobtui.pipeline.fitting import FoldFitter, Predicted, joined
 from lobtui.pipeline.trading import Trader
 from lobtui.study import models
+from lobtui.study import networks as kinds
 from lobtui.training import paths
 
 
@@ -58,7 +59,7 @@ def _dataset(context: Context) -> Iterator[Dataset]:
 
 
 def _research(context: Context, dataset: Dataset) -> dict[str, Any]:
-    run, study, books = context.run, context.study, dataset.samples.books
+    run, study, books = context.run, context.study, dataset.samples.pool
     counts = Prepared(dataset.row_counts(), dataset.label_counts(context.dev))
     run.log(counts)
     for remark in dataset.outcomes.remarks:
@@ -69,7 +70,7 @@ def _research(context: Context, dataset: Dataset) -> dict[str, Any]:
         )
     trader = Trader(context, dataset) if study.backtest.enabled and not dataset.samples.recipe.normalised else None
     learners = [name for name, model in study.kept_models.items() if not model.baseline]
-    readers = [name for name, model in study.kept_models.items() if isinstance(model, models.Network | models.Tabular)]
+    readers = [name for name, model in study.kept_models.items() if isinstance(model, kinds.Network | models.Tabular)]
     alone: dict[str, list[np.ndarray]] = {name: [] for name in learners if study.split.per_symbol}
     splits: dict[str, Predicted] = {}
     scored, facts, importances = [], [], {}

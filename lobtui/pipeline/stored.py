@@ -15,7 +15,7 @@ from lobtui.dataset.samples import Samples
 from lobtui.dataset.scaling import Scaled, Scaler
 from lobtui.errors import InputError, check_format
 from lobtui.models.base import Inputs, Model, State
-from lobtui.study import models
+from lobtui.study import networks as kinds
 from lobtui.study.schema import Study
 from lobtui.training.learner import Learner
 from lobtui.training.loop import Watch
@@ -98,7 +98,7 @@ class Fitted:
 
 def create(study: Study, name: str, watch: Watch | None = None) -> Model[Any]:
     settings = study.kept_models[name]
-    if isinstance(settings, models.Network):
+    if isinstance(settings, kinds.Network):
         return Learner(settings, study.train, study.seeds, watch or Watch(name))
     return resources.load(settings.implementation)(settings)
 

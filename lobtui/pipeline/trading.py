@@ -37,7 +37,7 @@ class Traded:
 class Trader:
     def __init__(self, context: Context, dataset: Dataset) -> None:
         self._context, self._dataset, self._settings = context, dataset, context.study.backtest
-        instruments = {part.instrument for part in dataset.samples.books.parts}
+        instruments = {part.instrument for part in dataset.samples.pool.parts}
         if len(instruments) > 1:
             raise InputError(
                 f"One backtest cannot mix {' and '.join(sorted(instruments))}. Choose data.symbols, or set "

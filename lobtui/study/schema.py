@@ -8,7 +8,9 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from lobtui.study import models as kinds
 from lobtui.study.models import ModelSettings
-from lobtui.study.section import Names, Section
+from lobtui.study.section import ModelBase, Names, Section
+from lobtui.study.sweep import Sweep
+from lobtui.study.training import Train
 
 FORMAT = 1
 REFERENCE_STRATEGIES = ("oracle", "buy_and_hold", "ceiling", "horizon_ceiling")
@@ -136,37 +138,6 @@ class Split(Section):
     """Also fit each model on each symbol alone, and table that against the pooled model."""
 
 
-class Train(Section):
-    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
-    """auto, cpu, mps, cuda or cuda:N."""
-    path: Literal["auto", "plain", "fused", "graphed", "triton"] = "auto"
-    """The code that computes a step. `auto` picks the fastest that has been proven on the device."""
-    mode: Literal["stream", "window"] = "stream"
-    """Whether a recurrent model takes its loss at every step of a stretch, or only at a window's last."""
-    warmup: float = Field(0.2, ge=0, lt=1)
-    """The share of a stretch that only builds up state."""
-    optimiser: Literal["adam", "sgd"] = "adam"
-    """SGD has momentum 0.9."""
-    rate: float = Field(0.01, gt=0)
-    """The learning rate."""
-    rate_decay: float = Field(1, gt=0, le=1)
-    """The factor on the rate every `decay_epochs`."""
-    decay_epochs: int = Field(10, ge=1)
-    """Epochs between cuts of the rate."""
-    l2: float = Field(0, ge=0)
-    """The L2 penalty on weights."""
-    batch: int = Field(16, ge=1, le=65_536)
-    """Stretches or windows in a step."""
-    max_epochs: int = Field(100, ge=1)
-    """The most passes over the training rows."""
-    max_steps: int | None = Field(None, ge=1)
-    """The most steps."""
-    validate_every: int | None = Field(None, ge=1)
-    """Steps between validations. Unset, 10, or more where validating would take longer than training."""
-    patience: int = Field(5, ge=1)
-    """Stop after this many validations without a new best loss."""
-
-
 class Backtest(Section):
     enabled: bool = True
     """Whether to trade on the predictions."""
@@ -238,6 +209,8 @@ class Study(Section):
     train: Train = Field(default_factory=Train)
     models: dict[str, ModelSettings] = Field(min_length=1)
     backtest: Backtest = Field(default_factory=Backtest)
+    sweep: Sweep = Field(default_factory=dict)
+    """What `lobtui sweep` tries: quoted study keys, each with its values or its range."""
 
     @field_validator("models", mode="before")
     @classmethod
@@ -266,20 +239,18 @@ class Study(Section):
             raise ValueError("\n  ".join(problems))
         return self
 
-    def _problems(self, name: str, model: kinds.ModelBase) -> list[str]:
+    def _problems(self, name: str, model: ModelBase) -> list[str]:
         checks = {
             "a name is letters, digits, _ and -": not re.fullmatch(r"[\w-]{1,40}", name),
             "that name belongs to a reference strategy": name in REFERENCE_STRATEGIES,
             f"this kind cannot predict {self.label.predicts}": self.label.predicts not in model.predicts,
             "it reads more rows than features.window": self.features.window
             < max(getattr(model, "lags", 0), getattr(model, "smoothing", -1) + 1),
-            'batch_norm would look ahead on a stream, so set train.mode = "window"': (
-                isinstance(model, kinds.Lstm) and model.batch_norm and self.train.mode == "stream"
-            ),
             "give exactly one of sql and file": isinstance(model, kinds.Signal) and bool(model.sql) == bool(model.file),
             "it needs a `smoothed_past` or `given` label": isinstance(model, kinds.PastMean)
             and not self.label.partly_known,
         }
+        checks |= self.train.conflicts(model)
         return [f"models.{name}: {problem}" for problem, failed in checks.items() if failed]
 
     @property

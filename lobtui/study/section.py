@@ -1,8 +1,8 @@
-"""What every table of a study has in common."""
+"""What the tables of a study have in common."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 
 class Section(BaseModel):
@@ -18,3 +18,19 @@ def _split_commas(value: Any) -> Any:
 
 
 Names = Annotated[list[str], BeforeValidator(_split_commas)]  # so that `--set only=lstm,gru` works
+
+
+class ModelBase(Section):
+    implementation: ClassVar[str]
+    predicts: ClassVar[tuple[str, ...]] = ("classes", "returns")
+    baseline: ClassVar[bool] = False
+
+
+class Reader(ModelBase):
+    groups: Names = Field(default_factory=list)
+    """The feature groups that this model reads, of those in `features.groups`, and `sql`. Empty means all."""
+
+
+class Weighted(ModelBase):
+    class_weights: bool = True
+    """Weigh each class by the inverse of its share of the training rows."""

@@ -8,15 +8,15 @@ from lobtui.errors import InputError
 from lobtui.models import networks
 from lobtui.models.base import Inputs, Model, State, Task
 from lobtui.models.networks.lstm import Lstm
-from lobtui.study import models
-from lobtui.study.schema import Train
+from lobtui.study import networks as kinds
+from lobtui.study.training import Train
 from lobtui.training import paths
 from lobtui.training.loop import Trainer, Watch
 from lobtui.training.scoring import Scorer
 
 
-class Learner(Model[models.Network]):
-    def __init__(self, settings: models.Network, train: Train, members: int = 1, watch: Watch | None = None) -> None:
+class Learner(Model[kinds.Network]):
+    def __init__(self, settings: kinds.Network, train: Train, members: int = 1, watch: Watch | None = None) -> None:
         super().__init__(settings)
         self._train, self._members, self._watch = train, members, watch or Watch()
         self._device = paths.device(train.device)

@@ -16,8 +16,8 @@ from lobtui.errors import LobtuiError, Stopped
 from lobtui.events.types import Event, Fitted, Fitting, Step
 from lobtui.models.base import State, Task
 from lobtui.models.networks import Population
-from lobtui.study import models
-from lobtui.study.schema import Train
+from lobtui.study import networks as kinds
+from lobtui.study.training import Train
 from lobtui.training.feed import Feed
 from lobtui.training.paths import Path
 from lobtui.training.scoring import Scorer
@@ -41,7 +41,7 @@ class Trainer:
     def __init__(
         self,
         network: Population,
-        settings: models.Network,
+        settings: kinds.Network,
         train: Train,
         task: Task,
         scored: int,

@@ -9,7 +9,7 @@ import torch
 
 from lobtui import resources
 from lobtui.errors import InputError, LobtuiError
-from lobtui.study import models
+from lobtui.study import networks as kinds
 
 # The GPU paths, of "graphed" and "triton", that have passed tests/training/test_gpu.py on a real GPU. `auto` takes
 # no other.
@@ -69,12 +69,12 @@ class Path:
             torch.set_num_threads(threads)
 
 
-def choose(asked: str, on: torch.device, settings: models.Network, features: int) -> Path:
+def choose(asked: str, on: torch.device, settings: kinds.Network, features: int) -> Path:
     """A path that does not cover the model gives way to the next plainer one."""
     needs = {"fused": "cpu", "graphed": "cuda", "triton": "cuda"}.get(asked, on.type)
     if needs != on.type:
         raise InputError(f"train.path {asked} runs on {needs}, and the device is {on}. Set train.path to auto.")
-    hidden = settings.hidden if isinstance(settings, models.Lstm) else None
+    hidden = settings.hidden if isinstance(settings, kinds.Lstm) else None
     if on.type == "cpu":
         fused = hidden is not None and (asked == "fused" or (asked == "auto" and hidden <= FUSED_MAX_HIDDEN))
         return Path("fused" if fused else "plain", on)

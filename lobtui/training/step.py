@@ -10,8 +10,8 @@ from torch.optim.sgd import sgd
 
 from lobtui.models.base import Task
 from lobtui.models.networks import Population
-from lobtui.study import models
-from lobtui.study.schema import Train
+from lobtui.study import networks as kinds
+from lobtui.study.training import Train
 from lobtui.training.feed import Feed
 from lobtui.training.scoring import scored_outputs
 
@@ -19,7 +19,7 @@ MOMENTUM = 0.9
 
 
 class Objective:
-    def __init__(self, task: Task, settings: models.Network, device: torch.device) -> None:
+    def __init__(self, task: Task, settings: kinds.Network, device: torch.device) -> None:
         self._classify = task.inputs.classify
         weighted = self._classify and settings.class_weights
         self._weights = torch.tensor(task.class_weights(), dtype=torch.float32, device=device) if weighted else None
@@ -86,7 +86,7 @@ class Stepper:
         feed: Feed,
         objective: Objective,
         optimiser: Optimiser,
-        settings: models.Network,
+        settings: kinds.Network,
         totals: Tensor,
     ) -> None:
         """`totals` gathers each member's summed loss, hits and rows."""

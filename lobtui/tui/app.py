@@ -31,7 +31,7 @@ from lobtui.tui.widgets.dialogs import Ask, Viewer
 
 if TYPE_CHECKING:
     from lobtui.data.options import ImportOptions
-    from lobtui.data.store import Books
+    from lobtui.data.store import Pool
     from lobtui.tui.draft import Draft
 
 TICK_S, SCAN_S = 0.25, 2.0
@@ -195,9 +195,9 @@ class Workstation(App[None]):
     def open_study(self, source: str) -> None:
         self.draft = self.draft.open(source, self.sitting.workspace, self.draft.dev)
 
-    # Jobs. `books`, `import_job` and `while_wanted` are for worker threads.
+    # Jobs. `pool`, `import_job` and `while_wanted` are for worker threads.
 
-    def books(self) -> Books:
+    def pool(self) -> Pool:
         from lobtui.data import catalog
         from lobtui.data.options import ImportOptions
 
@@ -243,7 +243,7 @@ class Workstation(App[None]):
         sitting, study, dev = self.sitting, self.draft.study(), self.draft.dev
         if catalog.current(sitting.workspace) is None:
             self.tell("Unpacking the simulated sample...", 2)
-        self.start(lambda: runs.launch(sitting.workspace, sitting.session, study, self.books(), dev, sitting.plugins))
+        self.start(lambda: runs.launch(sitting.workspace, sitting.session, study, self.pool(), dev, sitting.plugins))
 
     def require_live(self) -> None:
         if not self.live:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from lobtui import files, plugins
+from lobtui import files, plugins, resources
 from lobtui.errors import LeakError, LobtuiError, Stopped, explain
 from lobtui.events.types import Ended, Stage
 from lobtui.sessions.folders import Run
@@ -45,24 +45,32 @@ def import_data(workspace: Workspace, job: Run, paths: list[Path]) -> dict[str, 
 
 def count_parameters(workspace: Workspace, job: Run, plugin_files: list[Path]) -> dict[str, Any]:
     from lobtui.models import networks
-    from lobtui.study import models, toml
+    from lobtui.study import networks as kinds
+    from lobtui.study import toml
 
     plugins.load(plugin_files)
     study, shape = toml.parse(files.read_text(job.study_file)), files.read_json(job.folder / "options.json")
     return {
         name: sum(size for _, size in networks.build(settings, networks.Shape(**shape), [0]).layers())
         for name, settings in study.kept_models.items()
-        if isinstance(settings, models.Network)
+        if isinstance(settings, kinds.Network)
     }
 
 
-TASKS = {"run": research, "import": import_data, "parameters": count_parameters}
+TASKS = {
+    "run": f"{__name__}:research",
+    "import": f"{__name__}:import_data",
+    "parameters": f"{__name__}:count_parameters",
+    "fetch": "lobtui.worker.feeds:fetch",
+    "record": "lobtui.worker.feeds:record",
+    "sweep": "lobtui.worker.sweeps:sweep",
+}
 
 
 def perform(task: str, workspace: Workspace, run: Run, paths: list[Path]) -> Ended:
     """Do the task, and log how it ended."""
     try:
-        ended = Ended("finished", headline=TASKS[task](workspace, run, paths))
+        ended = Ended("finished", headline=resources.load(TASKS[task])(workspace, run, paths))
     except Exception as error:
         if not isinstance(error, LobtuiError):
             traceback.print_exc()  # into worker.log, for a bug report

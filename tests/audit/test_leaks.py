@@ -49,7 +49,7 @@ def pair(tmp_path_factory):
 
 def check(lab, data, *settings):
     with sampled(lab, data, *settings) as samples:
-        leaks.check(samples, lab.books(data))
+        leaks.check(samples, lab.pool(data))
         return samples.names
 
 

@@ -202,7 +202,7 @@ def test_an_exported_dataset_imports_again(lab, day, suffix):
     from lobtui.pipeline import exports
 
     query = "SELECT * EXCLUDE (order_id) FROM book ORDER BY seq"
-    books = lab.books(day)
+    books = lab.pool(day)
     before = lab.sql(query)
     exports.dataset(lab.workspace, books, Path(f"out.{suffix}"))
     books.store.remove(books.parts)

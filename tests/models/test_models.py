@@ -9,6 +9,7 @@ from lobtui.models import networks
 from lobtui.models.trees import Boosting, Forest
 from lobtui.pipeline import stored
 from lobtui.study import models, toml
+from lobtui.study import networks as kinds
 from tests.training.toy import toy_task
 
 OWN = {"deeplob": "channels = 4", "lstm": "hidden = 8", "signal": "sql = '1'", "markov": "smoothing = 1"}
@@ -55,8 +56,8 @@ def test_published_parameter_counts():
     def count(settings, *shape):
         return sum(size for _, size in networks.build(settings, networks.Shape(*shape), [0]).layers())
 
-    assert count(models.DeepLob(), 40, 100, 3) == 143_907
-    assert count(models.Lstm(batch_norm=True), 2, 100, 3) == 4 + 4 * 64 * 67 + 650 + 33
+    assert count(kinds.DeepLob(), 40, 100, 3) == 143_907
+    assert count(kinds.Lstm(batch_norm=True), 2, 100, 3) == 4 + 4 * 64 * 67 + 650 + 33
 
 
 @pytest.mark.parametrize(

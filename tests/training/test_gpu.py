@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from lobtui.study import models
-from lobtui.study.schema import Train
+from lobtui.study import networks as kinds
+from lobtui.study.training import Train
 from lobtui.training.learner import Learner
 from tests.training.reference import worst_error
 from tests.training.toy import toy_task
@@ -22,7 +22,7 @@ def test_the_triton_kernel_matches_float64(shape, every_step):
 
 
 @pytest.mark.parametrize("path", ["plain", "graphed", "triton"])
-@pytest.mark.parametrize("settings", [models.Lstm(hidden=16), models.Gru(hidden=16), models.Mlp()])
+@pytest.mark.parametrize("settings", [kinds.Lstm(hidden=16), kinds.Gru(hidden=16), kinds.Mlp()])
 def test_each_path_trains_as_the_cpu_does_and_its_weights_load_there(path, settings):
     task = toy_task()
     on_gpu, on_cpu = (

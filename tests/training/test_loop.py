@@ -8,14 +8,14 @@ import torch
 from lobtui.errors import InputError, LobtuiError, Stopped
 from lobtui.events.types import Step
 from lobtui.models import networks
-from lobtui.study import models
-from lobtui.study.schema import Train
+from lobtui.study import networks as kinds
+from lobtui.study.training import Train
 from lobtui.training import feed, paths, step
 from lobtui.training.learner import Learner
 from lobtui.training.loop import Watch
 from tests.training.toy import toy_task
 
-LSTM = models.Lstm(hidden=12, layers=2)
+LSTM = kinds.Lstm(hidden=12, layers=2)
 
 
 def learner(settings=LSTM, members=1, watch=None, **train):
@@ -36,7 +36,7 @@ def test_both_paths_train_alike_and_read_each_others_weights(mode):
 
 @pytest.mark.parametrize("optimiser", ["adam", "sgd"])
 def test_the_optimiser_is_torchs(optimiser):
-    ours, theirs = (networks.build(models.Mlp(), networks.Shape(2, 10, 3), [0]) for _ in range(2))
+    ours, theirs = (networks.build(kinds.Mlp(), networks.Shape(2, 10, 3), [0]) for _ in range(2))
     groups = [{"params": [p], "weight_decay": 0.1 * ("bias" not in name)} for name, p in theirs.named_parameters()]
     reference = torch.optim.Adam(groups, 0.01) if optimiser == "adam" else torch.optim.SGD(groups, 0.01, momentum=0.9)
     own = step.Optimiser(ours, Train(optimiser=optimiser, l2=0.1), torch.device("cpu"))
@@ -49,7 +49,7 @@ def test_the_optimiser_is_torchs(optimiser):
     assert close(ours.state_dict(), theirs.state_dict(), 1e-6)
 
 
-@pytest.mark.parametrize("settings", [LSTM, models.Mlp()])
+@pytest.mark.parametrize("settings", [LSTM, kinds.Mlp()])
 def test_a_member_of_a_population_trains_as_it_would_alone(settings):
     task, train = toy_task(), {"patience": 1, "max_steps": 300, "optimiser": "sgd", "rate": 0.1, "validate_every": 5}
     together, steps = learner(settings, 3, **train).fit(task), set()
@@ -66,14 +66,14 @@ def test_a_member_of_a_population_trains_as_it_would_alone(settings):
 
 def test_the_best_weights_are_kept():
     task, reports = toy_task(rows=200), []
-    model = learner(models.Mlp(class_weights=False), watch=Watch(report=reports.append), max_steps=900, patience=3)
+    model = learner(kinds.Mlp(class_weights=False), watch=Watch(report=reports.append), max_steps=900, patience=3)
     outputs = model.predict(model.fit(task), task.inputs, task.validation)[0]
     losses = [report.validation_loss for report in reports if isinstance(report, Step) and report.validation_loss]
     assert np.argmin(losses) == len(losses) - 4
     assert -np.log(outputs[np.arange(len(outputs)), task.y[task.validation]]).mean() == pytest.approx(min(losses), 1e-4)
 
 
-@pytest.mark.parametrize("settings", [LSTM, models.Lstm(hidden=8, batch_norm=True), models.Gru(hidden=8)])
+@pytest.mark.parametrize("settings", [LSTM, kinds.Lstm(hidden=8, batch_norm=True), kinds.Gru(hidden=8)])
 @pytest.mark.parametrize("budget", [2**27, 12_000])
 def test_a_resumed_fit_ends_with_the_same_weights(settings, budget, tmp_path, monkeypatch):
     monkeypatch.setattr(feed, "CPU_BUDGET_BYTES", budget)
@@ -113,7 +113,7 @@ def test_only_training_rows_teach():
 
 def test_divergence_and_lack_of_memory_say_what_to_lower(monkeypatch):
     with pytest.raises(LobtuiError, match=r"diverged.*Lower train\.rate"):
-        learner(models.Mlp(), optimiser="sgd", rate=1e6).fit(toy_task())
+        learner(kinds.Mlp(), optimiser="sgd", rate=1e6).fit(toy_task())
 
     def exhausted(self):
         raise torch.OutOfMemoryError("CUDA out of memory")
@@ -129,5 +129,5 @@ def test_paths(monkeypatch):
     gpu = torch.device("cuda")
     monkeypatch.setattr(paths, "PROVEN_ON_GPU", frozenset())
     assert paths.choose("auto", gpu, LSTM, 2).name == "plain"
-    assert paths.choose("triton", gpu, models.Lstm(hidden=128), 2).name == "graphed"
-    assert paths.choose("auto", torch.device("cpu"), models.Gru(), 2).name == "plain"
+    assert paths.choose("triton", gpu, kinds.Lstm(hidden=128), 2).name == "graphed"
+    assert paths.choose("auto", torch.device("cpu"), kinds.Gru(), 2).name == "plain"

@@ -10,7 +10,7 @@ import polars as pl
 
 from lobtui.data.options import ImportOptions
 from lobtui.data.sources import SourceFile
-from lobtui.data.store import Books, Instrument, Part, Store
+from lobtui.data.store import Instrument, Part, Pool, Store
 from lobtui.data.table import NoRows, Table, open_table
 
 # Asked in this order. Each is `read(inbox) -> Iterator[Day]`.
@@ -91,4 +91,4 @@ class Inbox:
         """The newest stored copy of a day that has its trades, or its book."""
         parts = [p for p in self._parts if (p.symbol, p.date, p.source) == (symbol, str(day), source)]
         parts = [part for part in parts if (part.quality.executions if with_trades else part.levels)]
-        return Books(self.store, parts).scan(parts[-1]) if parts else None
+        return Pool(self.store, parts).scan(parts[-1]) if parts else None

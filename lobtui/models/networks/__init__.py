@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from lobtui import resources
-from lobtui.study.models import Network
+from lobtui.study.networks import Network
 
 
 @dataclass(frozen=True)

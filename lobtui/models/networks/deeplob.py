@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from lobtui.errors import InputError
 from lobtui.models.networks import Shape
-from lobtui.study import models
+from lobtui.study import networks as kinds
 
 _STEPS_LOST = 18  # six unpadded convolutions, four steps long
 
@@ -26,7 +26,7 @@ def _block(inputs: int, channels: int, width: int, stride: int, tanh: bool = Fal
 
 
 class DeepLob(nn.Module):
-    def __init__(self, settings: models.DeepLob, shape: Shape) -> None:
+    def __init__(self, settings: kinds.DeepLob, shape: Shape) -> None:
         super().__init__()
         if shape.features % 4 or shape.window <= _STEPS_LOST:
             raise InputError(

@@ -3,11 +3,11 @@
 from torch import Tensor, nn
 
 from lobtui.models.networks import Shape
-from lobtui.study import models
+from lobtui.study import networks as kinds
 
 
 class Gru(nn.Module):
-    def __init__(self, settings: models.Gru, shape: Shape) -> None:
+    def __init__(self, settings: kinds.Gru, shape: Shape) -> None:
         super().__init__()
         self.gru = nn.GRU(shape.features, settings.hidden, settings.layers, batch_first=True)
         self.head = nn.Sequential(

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lobtui.models.networks import Population, Shape, seeded
-from lobtui.study import models
+from lobtui.study import networks as kinds
 
 Carried = tuple[Tensor, Tensor]  # hidden and cell state, members × batch × hidden
 
@@ -57,7 +57,7 @@ def plain(
 
 
 class Lstm(Population):
-    def __init__(self, settings: models.Lstm, shape: Shape, seeds: Sequence[int]) -> None:
+    def __init__(self, settings: kinds.Lstm, shape: Shape, seeds: Sequence[int]) -> None:
         super().__init__()
         self.settings, self.training_members = settings, list(range(len(seeds)))
         self.recurrence: Recurrence = plain
@@ -106,7 +106,7 @@ class Lstm(Population):
         return list(sizes.items())
 
 
-def _first_weights(settings: models.Lstm, shape: Shape) -> dict[str, Tensor]:
+def _first_weights(settings: kinds.Lstm, shape: Shape) -> dict[str, Tensor]:
     def glorot(rows: int, columns: int) -> Tensor:
         return nn.init.xavier_uniform_(torch.empty(rows, columns))
 

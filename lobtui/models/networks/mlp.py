@@ -3,11 +3,11 @@
 from torch import Tensor, nn
 
 from lobtui.models.networks import Shape
-from lobtui.study import models
+from lobtui.study import networks as kinds
 
 
 class Mlp(nn.Module):
-    def __init__(self, settings: models.Mlp, shape: Shape) -> None:
+    def __init__(self, settings: kinds.Mlp, shape: Shape) -> None:
         super().__init__()
         self.lags = settings.lags
         widths = [shape.features * settings.lags] + [settings.hidden] * settings.layers

@@ -6,10 +6,10 @@ from torch import nn
 from lobtui import plugins
 from lobtui.errors import InputError
 from lobtui.models.networks import Shape
-from lobtui.study import models
+from lobtui.study import networks as kinds
 
 
-def build(settings: models.Plugin, shape: Shape) -> nn.Module:
+def build(settings: kinds.Plugin, shape: Shape) -> nn.Module:
     if settings.network not in plugins.NETWORKS:
         raise InputError(
             f"No plugin has registered the network {settings.network!r}. Pass its file with --plugin FILE."

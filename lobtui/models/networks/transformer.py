@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lobtui.models.networks import Shape
-from lobtui.study import models
+from lobtui.study import networks as kinds
 
 
 class Block(nn.Module):
@@ -28,7 +28,7 @@ class Block(nn.Module):
 class Transformer(nn.Module):
     mask: Tensor
 
-    def __init__(self, settings: models.Transformer, shape: Shape) -> None:
+    def __init__(self, settings: kinds.Transformer, shape: Shape) -> None:
         super().__init__()
         width = settings.heads * settings.head_size
         self.embed = nn.Linear(shape.features, width)

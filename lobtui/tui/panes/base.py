@@ -132,7 +132,7 @@ class Pane(Vertical):
     def ensure_data(self) -> None:
         """Unpack the sample if there is nothing else. A replay changes nothing, so it does without."""
         if self.app.live:
-            self.background("data", self.app.books, lambda _: self.redraw())
+            self.background("data", self.app.pool, lambda _: self.redraw())
 
     def ask_to_export(self, name: str, write: Callable[[Path], Any], help: str = ".csv, .json or .parquet") -> None:
         def start(path: Path) -> None:

@@ -15,7 +15,7 @@ from lobtui.charts import axes
 from lobtui.charts.book import BookDay, Instant, Overlay
 from lobtui.charts.look import plain
 from lobtui.data import catalog
-from lobtui.data.store import Books, Part
+from lobtui.data.store import Part, Pool
 from lobtui.dataset.extra import on_day
 from lobtui.errors import InputError, explain
 from lobtui.sessions.folders import Run
@@ -88,7 +88,7 @@ class BookPane(Pane):
         self, wanted: tuple[str, str, int] | None, run: Run | None, model: str | None
     ) -> tuple[Part, BookDay, int, Overlay | None]:
         workspace = self.app.sitting.workspace
-        books = self.app.books() if self.app.live else catalog.current(workspace)
+        books = self.app.pool() if self.app.live else catalog.current(workspace)
         ids = run.request().part_ids if run else []
         stores = [catalog.own_store(workspace), catalog.sample_store(workspace)]
         # The run's own version of a day comes first, since its rows are numbered in that one.
@@ -101,7 +101,7 @@ class BookPane(Pane):
         day = (
             self._day
             if self._day and part == self._part
-            else BookDay(Books(store, [part]).scan(part).collect(), part.timezone)
+            else BookDay(Pool(store, [part]).scan(part).collect(), part.timezone)
         )
         if run and part.id in ids:
             overlay = _overlay(run, model or run.results()["verdict"]["model"], part)

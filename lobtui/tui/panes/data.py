@@ -12,7 +12,7 @@ from lobtui.charts import axes, listings
 from lobtui.charts.look import plain
 from lobtui.data import catalog
 from lobtui.data.options import ImportOptions, parse_columns
-from lobtui.data.store import Books, Part, Store, shown
+from lobtui.data.store import Part, Pool, Store, shown
 from lobtui.errors import InputError, explain
 from lobtui.text import counted, slug
 from lobtui.tui.panes.base import Pane
@@ -136,7 +136,7 @@ class DataPane(Pane):
         from lobtui.pipeline import exports
 
         store, part = self._chosen()
-        write = partial(exports.dataset, self.app.sitting.workspace, Books(store, [part]))
+        write = partial(exports.dataset, self.app.sitting.workspace, Pool(store, [part]))
         self.ask_to_export(f"{slug(part.symbol)}_{part.date}.parquet", write)
 
     def action_remove(self) -> None:

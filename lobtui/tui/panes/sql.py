@@ -98,7 +98,7 @@ class SqlPane(Pane):
         super().entered()
         if self.app.live:
             self.background(
-                "catalog", lambda: sql_tools.catalog(self.app.sitting.workspace, self.app.books()), self._list_views
+                "catalog", lambda: sql_tools.catalog(self.app.sitting.workspace, self.app.pool()), self._list_views
             )
 
     def _list_views(self, views: dict[str, dict[str, str]]) -> None:
@@ -243,7 +243,7 @@ class SqlPane(Pane):
         name = chosen if chosen in numbers else numbers[0]
         self.background(
             "check",
-            lambda: sql_tools.check_column(workspace, self.app.books(), study, query.text, name),
+            lambda: sql_tools.check_column(workspace, self.app.pool(), study, query.text, name),
             lambda found: self.app.push_screen(Viewer("Rank IC and forward returns", preview.column(self.look, found))),
         )
 

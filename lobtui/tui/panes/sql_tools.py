@@ -8,7 +8,7 @@ from lobtui.charts import axes
 from lobtui.charts.look import Look
 from lobtui.charts.plot import Plot, Series, histogram
 from lobtui.data import export, sql
-from lobtui.data.store import Books
+from lobtui.data.store import Pool
 from lobtui.dataset import extra, preview
 from lobtui.errors import InputError
 from lobtui.events import log
@@ -24,7 +24,7 @@ KEYWORDS = ("SELECT", "FROM", "WHERE", "GROUP BY", "ORDER BY", "PARTITION BY", "
 _HISTORY_SESSIONS, _MAX_SERIES = 30, 6
 
 
-def catalog(workspace: Workspace, books: Books) -> dict[str, dict[str, str]]:
+def catalog(workspace: Workspace, books: Pool) -> dict[str, dict[str, str]]:
     """Each view's columns and their types."""
     with sql.connect(workspace, books) as connection:
         described = {view: connection.sql(f"DESCRIBE {view}").fetchall() for view in sql.BOOK_VIEWS}
@@ -93,7 +93,7 @@ def feature_columns(table: pa.Table) -> list[str]:
     return [name for name in table.column_names if name.lower() not in extra.KEY]
 
 
-def check_column(workspace: Workspace, books: Books, study: Study, query: str, name: str) -> preview.ColumnCheck:
+def check_column(workspace: Workspace, books: Pool, study: Study, query: str, name: str) -> preview.ColumnCheck:
     with connect(workspace, query) as connection, sql.reporting(query):
         rows = sql.select(connection, query).project(", ".join([*extra.KEY, sql_name(name)])).to_arrow_table()
     return preview.check_column(workspace, books, study, extra.typed(rows))

@@ -237,7 +237,7 @@ class StudyPane(Pane):
         picture, sitting = self.query_one(Picture), self.app.sitting
 
         def read() -> preview.Preview:
-            books = self.app.books()
+            books = self.app.pool()
             count = len(day.recipe(study, selection.sampled(books, study.data)).names)
             if study.features.sql:
                 with sql.connect(sitting.workspace, books) as connection, sql.reporting(study.features.sql):

@@ -1,0 +1,81 @@
+"""The settings of torch networks."""
+
+from typing import ClassVar, Literal
+
+from pydantic import Field
+
+from lobtui.study.section import Reader, Weighted
+
+
+class Network(Weighted, Reader):
+    """A torch model, trained by the `train` settings."""
+
+    recurrent: ClassVar[bool] = False  # has an output at every step, so it can train on streams
+
+    rate: float | None = Field(None, gt=0)
+    """This model's learning rate, in place of `train.rate`."""
+    reduction: Literal["mean", "sum"] = "mean"
+    """Whether the loss is averaged or summed over the batch."""
+    loss_scale: float = Field(1, gt=0)
+    """A factor on the loss."""
+
+
+class Recurrent(Network):
+    recurrent = True
+    hidden: int = Field(64, ge=1, le=2048)
+    """Units in each recurrent layer."""
+    layers: int = Field(1, ge=1, le=8)
+    """Recurrent layers, stacked."""
+    dense: int = Field(10, ge=1, le=4096)
+    """Units in the dense layer before the output."""
+
+
+class Lstm(Recurrent):
+    implementation = "lobtui.models.networks.lstm:Lstm"
+    kind: Literal["lstm"] = "lstm"
+    batch_norm: bool = False
+    """Normalise each feature by batch statistics. Needs window training, since on a stream they see later steps."""
+
+
+class Gru(Recurrent):
+    implementation = "lobtui.models.networks.gru:Gru"
+    kind: Literal["gru"] = "gru"
+
+
+class Mlp(Network):
+    implementation = "lobtui.models.networks.mlp:Mlp"
+    kind: Literal["mlp"] = "mlp"
+    hidden: int = Field(64, ge=1, le=8192)
+    """Units in each hidden layer."""
+    layers: int = Field(2, ge=1, le=16)
+    """Hidden layers."""
+    lags: int = Field(10, ge=1)
+    """How many of the window's last rows it reads."""
+
+
+class DeepLob(Network):
+    implementation = "lobtui.models.networks.deeplob:DeepLob"
+    kind: Literal["deeplob"] = "deeplob"
+    channels: int = Field(32, ge=1, le=256)
+    """Channels of the convolution blocks. The branches and the LSTM have twice as many."""
+
+
+class Transformer(Network):
+    implementation = "lobtui.models.networks.transformer:Transformer"
+    recurrent = True
+    kind: Literal["transformer"] = "transformer"
+    heads: int = Field(2, ge=1, le=32)
+    """Attention heads."""
+    head_size: int = Field(16, ge=1, le=256)
+    """Width of each head."""
+    layers: int = Field(1, ge=1, le=12)
+    """Attention blocks."""
+
+
+class Plugin(Network):
+    implementation = "lobtui.models.networks.plugin:build"
+    kind: Literal["plugin"] = "plugin"
+    network: str
+    """The name that a `--plugin` file registered."""
+    options: dict[str, bool | int | float | str] = Field(default_factory=dict)
+    """Keyword arguments for the module."""

@@ -1,0 +1,5 @@
+"""The `[sweep]` table."""
+
+from typing import Any
+
+Sweep = dict[str, Any]

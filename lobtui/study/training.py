@@ -1,0 +1,47 @@
+"""How networks are trained."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from lobtui.study.networks import Lstm
+from lobtui.study.section import ModelBase, Section
+
+
+class Train(Section):
+    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    """auto, cpu, mps, cuda or cuda:N."""
+    path: Literal["auto", "plain", "fused", "graphed", "triton"] = "auto"
+    """The code that computes a step. `auto` picks the fastest that has been proven on the device."""
+    mode: Literal["stream", "window"] = "stream"
+    """Whether a recurrent model takes its loss at every step of a stretch, or only at a window's last."""
+    warmup: float = Field(0.2, ge=0, lt=1)
+    """The share of a stretch that only builds up state."""
+    optimiser: Literal["adam", "sgd"] = "adam"
+    """SGD has momentum 0.9."""
+    rate: float = Field(0.01, gt=0)
+    """The learning rate."""
+    rate_decay: float = Field(1, gt=0, le=1)
+    """The factor on the rate every `decay_epochs`."""
+    decay_epochs: int = Field(10, ge=1)
+    """Epochs between cuts of the rate."""
+    l2: float = Field(0, ge=0)
+    """The L2 penalty on weights."""
+    batch: int = Field(16, ge=1, le=65_536)
+    """Stretches or windows in a step."""
+    max_epochs: int = Field(100, ge=1)
+    """The most passes over the training rows."""
+    max_steps: int | None = Field(None, ge=1)
+    """The most steps."""
+    validate_every: int | None = Field(None, ge=1)
+    """Steps between validations. Unset, 10, or more where validating would take longer than training."""
+    patience: int = Field(5, ge=1)
+    """Stop after this many validations without a new best loss."""
+
+    def conflicts(self, model: ModelBase) -> dict[str, bool]:
+        """What could be wrong between these settings and a model's, and whether it is."""
+        return {
+            'batch_norm would look ahead on a stream, so set train.mode = "window"': (
+                isinstance(model, Lstm) and model.batch_norm and self.mode == "stream"
+            ),
+        }
