@@ -28,6 +28,7 @@ class Day:
     ts: np.ndarray
     stale_mid: np.ndarray
     closes: bool  # whether positions are closed at the last decision
+    symbol: str = ""
     _arrivals: dict[int, np.ndarray] = field(default_factory=dict)
 
     def arrivals(self, latency_ns: int) -> np.ndarray:

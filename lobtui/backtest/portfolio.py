@@ -156,7 +156,9 @@ class Decisions:
             for part, positions in parts:
                 rows, book = self.rows[positions], quotes.from_book(self.samples.pool.scan(part))
                 closes = bool(self.closes[positions.stop - 1])
-                day = Day(book, self.samples.seq[rows], self.ts[positions], self.samples.before[rows], closes)
+                day = Day(
+                    book, self.samples.seq[rows], self.ts[positions], self.samples.before[rows], closes, part.symbol
+                )
                 with ThreadPoolExecutor(resources.cores()) as pool:
                     list(pool.map(methodcaller("trade", part.symbol, day, positions), portfolios))
                 yield

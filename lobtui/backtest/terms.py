@@ -3,7 +3,6 @@
 import math
 from typing import NamedTuple
 
-from lobtui.data.store import Instrument
 from lobtui.study.schema import Backtest
 
 STALE_MID, MID, QUOTE, DEPTH, QUEUE = range(5)  # where a trade gets its price
@@ -26,11 +25,11 @@ class Terms(NamedTuple):
     borrow_per_ns: float = 0.0
 
 
-def lacks_contract_terms(settings: Backtest, instrument: Instrument) -> bool:
+def lacks_contract_terms(settings: Backtest, instrument: str) -> bool:
     return instrument == "futures" and None in (settings.multiplier, settings.fee_per_contract)
 
 
-def ladder(settings: Backtest, instrument: Instrument) -> dict[str, Terms]:
+def ladder(settings: Backtest, instrument: str) -> dict[str, Terms]:
     multiplier = float(settings.multiplier or 1) if instrument == "futures" else 1.0
     size = (float(settings.fraction), float(settings.quantity or 0), float(settings.max_position or math.inf))
     mid = Terms(MID, IMMEDIATE, *size, multiplier)
