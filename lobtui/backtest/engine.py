@@ -198,6 +198,42 @@ def aggressive(
 
 
 @_compiled
+def episodes(
+    market: Market,
+    arrivals: np.ndarray,
+    ts: np.ndarray,
+    spans: np.ndarray,
+    targets: np.ndarray,
+    terms: Terms,
+    floor: float,
+    accounts: np.ndarray,
+    taken: np.ndarray,
+    worth: np.ndarray,
+    fill: np.ndarray,
+) -> None:
+    """`aggressive`, a decision at a time, for many accounts in a market of days laid end to end.
+
+    A span is (the next decision, the last one, the end of the day's rows, whether the last closes). `worth[e, t]` gets
+    the equity that decision t leaves for the next order to meet. The last decision only keeps the target, or closes.
+    """
+    for e in range(len(spans)):
+        first, last, account = spans[e, 0], spans[e, 1], accounts[e]
+        day = Market(market.ts[: spans[e, 2]], *market[1:])  # a close must not wait for the next day's rows
+        for t in range(min(targets.shape[1], last - first)):
+            i, target, value = first + t, targets[e, t : t + 1], worth[e, t : t + 1]
+            aggressive(day, arrivals[i:], ts[i:], day.mid, target, False, terms, account, taken[e], value, fill)
+            value[0] = account[CASH] + account[POSITION] * day.mid[arrivals[i + 1]] * terms.multiplier
+            if i + 1 == last:
+                closes = spans[e, 3] > 0
+                aggressive(
+                    day, arrivals[last:], ts[last:], day.mid, target, closes, terms, account, taken[e], value, fill
+                )
+            if value[0] <= floor:
+                worth[e, t:] = floor
+                break
+
+
+@_compiled
 def passive(
     market: Market,
     rows: np.ndarray,

@@ -1,0 +1,48 @@
+"""Choosing actions. Each depends on the last, so the actor runs compiled on the CPU, whatever device holds the core."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lobtui.backtest.environment import Tape
+from lobtui.training.kernels.cpu import _share
+from lobtui.training.ppo import loops, objective
+from lobtui.training.ppo.policy import Policy
+
+_BLOCK_VALUES = 2**22
+
+
+class Acted(NamedTuple):
+    """Each is members × episodes × steps."""
+
+    actions: np.ndarray
+    logs: np.ndarray  # of the actions' probabilities
+    positions: np.ndarray  # × the probabilities of being short, flat and long
+
+
+def act(
+    policy: Policy, read: Tensor, mid: np.ndarray, luck: np.ndarray, unit: float, shorts: bool, stances: np.ndarray
+) -> Acted:
+    """Advances `stances`. `luck` is uniform, or negative for the greedy choice."""
+    members, episodes, _ = shape = mid.shape
+    acted = Acted(np.empty(shape, np.int8), np.empty(shape, np.float32), np.zeros((*shape, 3), np.float32))
+    jobs = [(m, first, min(first + 32, episodes)) for m in range(members) for first in range(0, episodes, 32)]
+    market = (read.cpu().contiguous().numpy(), mid, luck, unit, shorts)
+    _share(loops.act, np.array(jobs), objective.towers(policy), policy.settings.hidden, *market, stances, *acted)
+    return acted
+
+
+@torch.no_grad()
+def greedy(policy: Policy, tape: Tape, day: int, unit: float, stances: np.ndarray) -> Acted:
+    """Every member through one day of a tape, as one episode."""
+    members, memory, parts = len(stances), policy.blank(1), []
+    block = max(_BLOCK_VALUES // (members * max(policy.lags * tape.x.shape[1], 8 * memory.shape[2])), 1)
+    for first in range(tape.edges[day], tape.edges[day + 1], block):
+        span = slice(first, min(first + block, tape.edges[day + 1]))
+        lag, mid = (np.tile(values[span], (members, 1, 1)) for values in (tape.first_lag, tape.mid))
+        x = torch.from_numpy(tape.x[lag.min() : lag.max() + policy.lags]).to(memory.device)
+        read, memory = policy.read(x, torch.from_numpy(lag - lag.min()).to(memory.device), memory)
+        parts.append(act(policy, read, mid, np.full(mid.shape, -1.0), unit, tape.venue.shorts, stances))
+    return Acted(*(np.concatenate(each, axis=2) for each in zip(*parts, strict=True)))
