@@ -1,7 +1,7 @@
 """Many trading episodes stepped at once, on the backtest's own fills.
 
-An episode of n steps spans n + 1 decisions: at the last it keeps its position, or closes it with the market. Its rewards
-sum to the log of the final equity ratio of a backtest over those decisions.
+An episode of n steps spans n + 1 decisions: at the last it keeps its position, or closes it with the market. Its
+rewards sum to the log of the final equity ratio of a backtest over those decisions.
 """
 
 from collections.abc import Callable, Iterable, Iterator

@@ -55,12 +55,12 @@ class Agent(Model[Ppo]):
                 weights.copy_(torch.tensor(state[name]))
             for places, day in self._venue.days(rows):
                 tape = Tape(self._venue, [(rows[places], day)], inputs.x, policy.lags)
-                stances = overnight.pop(getattr(day, "symbol", ""), np.zeros((self._members, 1, 3)))
+                stances = overnight.pop(day.symbol, np.zeros((self._members, 1, 3)))
                 found = acting.greedy(policy, tape, 0, float(state["unit"][0]), stances).positions[:, 0]
                 if day.closes:
                     found[:, -1] = 0, 1, 0
                 else:
-                    overnight[getattr(day, "symbol", "")] = stances
+                    overnight[day.symbol] = stances
                 positions[:, places] = found
         return positions
 

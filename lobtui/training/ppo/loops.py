@@ -150,7 +150,7 @@ def learn(
     d_inputs: np.ndarray,
     totals: np.ndarray,
 ) -> None:
-    """`objective.plain` and its gradient. A job is (member, first row, end, its own row of `d_weights` and `totals`)."""
+    """`objective.plain` and its gradient. A job is (member, first row, end, its row of `d_weights` and `totals`)."""
     clip, value_weight, entropy_weight = settings
     known, to_inputs = inputs.shape[2], d_inputs.shape[2] > 0
     slabs, width = _slabs((known, hidden, hidden, 3))
@@ -183,7 +183,7 @@ def learn(
                     (chance, log), action, advantage = _softmax(slabs, out), int(record[ACTION]), record[ADVANTAGE]
                     entropy = -(chance[0] * log[0] + chance[1] * log[1] + chance[2] * log[2])
                     change = log[action] - record[OLD_LOG]
-                    ratio = np.exp(change)
+                    ratio = np.float64(np.exp(change))  # as wide as the clip, so that unclipped gains are equal
                     free, held = ratio * advantage, min(max(ratio, 1 - clip), 1 + clip) * advantage
                     total[LOSS] -= share * (min(free, held) + entropy_weight * entropy)
                     total[ENTROPY] += share * entropy

@@ -64,7 +64,7 @@ class Trainer:
             randoms = [np.random.default_rng([self._task.seed + m, update]) for m in range(self._members)]
             played, measures = self._play(randoms)
             steps = min(self._steps, self.max_steps - update * self._steps)
-            lately.append(measures | self._improve(*played, randoms, steps))
+            lately.append(measures | self._improve(played, randoms, steps))
             done = update + 1
             due = done % self._validate_every == 0 or done == self._updates
             if due or time.monotonic() - reported > REPORT_SECONDS:
@@ -79,7 +79,7 @@ class Trainer:
         watch.report(Fitted(watch.name))
 
     @torch.no_grad()
-    def _play(self, randoms: list[np.random.Generator]) -> tuple[tuple[Tensor, ...], dict[str, float]]:
+    def _play(self, randoms: list[np.random.Generator]) -> tuple[list[Tensor], dict[str, float]]:
         """`horizon` steps of every episode. One that ends on the way waits, and its spare steps have no weight."""
         policy, settings, world = self._policy, self._settings, self._world
         shape, tape = (self._members, settings.environments, settings.horizon), world.tape
@@ -130,22 +130,14 @@ class Trainer:
         records = torch.stack([tensor(actions), tensor(logs), advantages, returns, share * settings.minibatches], -1)
         measures = {"reward": mean(rewards), "explained_variance": explained, "turnover": mean(seen[..., 1:, 2].abs())}
         numbers = {name: float(each.mean()) for name, each in measures.items()}
-        return (lags[..., :-1], memory, seen[:, :, :-1], records), numbers | {"decisions": float(steps.sum())}
+        return [lags[..., :-1], memory, seen[:, :, :-1], records], numbers | {"decisions": float(steps.sum())}
 
-    def _improve(
-        self,
-        lags: Tensor,
-        memory: Tensor,
-        seen: Tensor,
-        records: Tensor,
-        randoms: list[np.random.Generator],
-        steps: int,
-    ) -> dict[str, float]:
+    def _improve(self, played: list[Tensor], randoms: list[np.random.Generator], steps: int) -> dict[str, float]:
         """Minibatches are whole episodes, so that a core's memory can be trained through them."""
         policy, settings, count = self._policy, self._settings, self._settings.environments
         orders = [np.concatenate([r.permutation(count) for _ in range(settings.epochs)]) for r in randoms]
         order = torch.from_numpy(np.stack(orders) + count * np.arange(self._members)[:, None]).to(lags.device)
-        played = [each.flatten(0, 1) for each in (lags, memory, seen, records)]
+        played = [each.flatten(0, 1) for each in played]
         totals = torch.zeros(self._members, len(objective.MEASURES), device=lags.device)
         for batch in order.chunk(self._steps, 1)[:steps]:
             lags, memory, seen, records = (
