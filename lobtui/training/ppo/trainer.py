@@ -136,9 +136,9 @@ class Trainer:
         """Minibatches are whole episodes, so that a core's memory can be trained through them."""
         policy, settings, count = self._policy, self._settings, self._settings.environments
         orders = [np.concatenate([r.permutation(count) for _ in range(settings.epochs)]) for r in randoms]
-        order = torch.from_numpy(np.stack(orders) + count * np.arange(self._members)[:, None]).to(lags.device)
+        order = torch.from_numpy(np.stack(orders) + count * np.arange(self._members)[:, None]).to(self._path.device)
         played = [each.flatten(0, 1) for each in played]
-        totals = torch.zeros(self._members, len(objective.MEASURES), device=lags.device)
+        totals = torch.zeros(self._members, len(objective.MEASURES), device=self._path.device)
         for batch in order.chunk(self._steps, 1)[:steps]:
             lags, memory, seen, records = (
                 each.index_select(0, batch.flatten()).unflatten(0, batch.shape) for each in played
