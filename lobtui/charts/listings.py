@@ -1,13 +1,13 @@
 """Lists of things in a workspace: days, runs and query results."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
 from typing import Any
 
 from rich.table import Table
 from rich.text import Text
 
 from lobtui.charts.look import Look, number, plain
+from lobtui.data.holdings import Holding, holdings
 from lobtui.data.store import Part
 from lobtui.text import counted
 
@@ -20,6 +20,16 @@ QUALITY = {
     "gaps": "gaps over 5 minutes",
     "duplicates": "repeated rows",
 }
+PIECE_QUALITY = {
+    "gaps": "gaps",
+    "duplicates": "duplicates",
+    "missing": "missing values",
+    "short_bars": "short bars",
+    "tied_times": "merged off-grid bars",
+    "crossed": "highs below their lows",
+    "jumps": "suspect jumps",
+}
+_LISTED, _JUMPS_LISTED = 15, 10
 RUN_COLUMNS = ["run", "study", "status", "grade", "data", "dir. AUC", "net"]
 
 
@@ -30,14 +40,55 @@ def day_line(look: Look, part: Part, note: str = "") -> Text:
 
 
 def quality_line(look: Look, part: Part) -> Text:
-    return Text(
-        "  " + ", ".join(f"{QUALITY[key]} {count:,}" for key, count in asdict(part.quality).items()), look.muted
-    )
+    return Text("  " + ", ".join(f"{text} {getattr(part.quality, key):,}" for key, text in QUALITY.items()), look.muted)
 
 
 def quality(look: Look, part: Part) -> Table:
-    rows = [(QUALITY[key], f"{count:,}", f"{count / part.rows:.1%}") for key, count in asdict(part.quality).items()]
+    counts = {text: getattr(part.quality, key) for key, text in QUALITY.items()}
+    rows = [(text, f"{count:,}", f"{count / part.rows:.1%}") for text, count in counts.items()]
     return look.table(["quality", "count", "of rows"], rows)
+
+
+def piece_counts(held: Sequence[Holding]) -> str:
+    keys = {"bars": [*PIECE_QUALITY], "series": [*PIECE_QUALITY][:3]}.get(held[0].kind, ["duplicates"])
+    counts = {key: sum(holding.count(key) for holding in held) for key in keys}
+    rare = ("tied_times", "crossed", "missing")
+    return ", ".join(f"{PIECE_QUALITY[key]} {count:,}" for key, count in counts.items() if count or key not in rare)
+
+
+def jumps(held: Sequence[Holding], most: int = _JUMPS_LISTED) -> str:
+    """The largest, up or down."""
+    found = {(part.symbol, *jump) for holding in held for part in holding.parts for jump in part.jumps}
+    largest = sorted(found, key=lambda jump: (min(1 + jump[2], 1 / (1 + jump[2] or 1)), jump))[:most]
+    return ", ".join(f"{symbol} {day} {change:+.0%}" for symbol, day, change in largest)
+
+
+def pieces(look: Look, parts: Iterable[Part], new: set[str] | None = None) -> list[Text]:
+    """Two lines for each symbol, or for all of a kind and interval together where there are many."""
+    alike: dict[tuple[str, str, bool], list[Holding]] = {}
+    for holding in holdings(part for part in parts if part.kind != "book"):
+        alike.setdefault((holding.kind, holding.interval, holding.simulated), []).append(holding)
+    lines = []
+    for (kind, interval, simulated), group in alike.items():
+        for held in [group] if len(group) > _LISTED else [[holding] for holding in group]:
+            own = [part for holding in held for part in holding.parts]
+            name = held[0].symbol if len(held) == 1 else f"{len(held):,} {'series' if kind == 'series' else 'symbols'}"
+            span = f"{min(part.date for part in own)} to {max(part.last_date for part in own)}" * bool(interval)
+            sources = " and ".join(sorted({part.source for part in own}))
+            size = counted(sum(part.rows for part in own), "row")
+            size += f" in {len(own):,} pieces" * (len(own) > len(held))
+            known = new is not None and new.isdisjoint(part.id for part in own)
+            lines += [
+                Text.assemble(
+                    plain(f"{name} {span}".strip(), "bold"),
+                    plain(f"  {sources}, {f'{interval} {kind}'.strip()}, {size}"),
+                    (" SIMULATED" * simulated + " (already imported)" * known, look.warn),
+                ),
+                Text(f"  {piece_counts(held)}", look.muted),
+            ]
+            if largest := jumps(held):
+                lines.append(plain(f"  largest jumps: {largest}", look.warn))
+    return lines
 
 
 def run_cells(look: Look, row: dict[str, Any]) -> list[Text]:

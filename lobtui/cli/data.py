@@ -24,6 +24,8 @@ def import_data(
     day_first: Annotated[bool | None, Option("--day-first/--month-first", help="How to read 01/02/2024.")] = None,
     column: Annotated[list[str] | None, Option(metavar="OURS=THEIRS", help="Name a column, as ask_px_1=Offer.")] = None,
     levels: Annotated[int | None, Option(min=1, max=200, help="Levels to rebuild from incremental L2.")] = None,
+    kind: Annotated[Literal["bars", "series"] | None, Option("--as", help="What a table of values holds.")] = None,
+    interval: Annotated[str | None, Option(help="The length of a bar, where its times do not show it.")] = None,
     as_json: Json = False,
     workspace: WorkspaceDir = None,
 ) -> None:
@@ -33,7 +35,8 @@ def import_data(
     from lobtui.data.importer import import_paths
     from lobtui.data.options import ImportOptions, parse_columns
 
-    options = ImportOptions(symbol, date, timezone, instrument, day_first, parse_columns(column or []), levels)
+    columns = parse_columns(column or [])
+    options = ImportOptions(symbol, date, timezone, instrument, day_first, columns, levels, kind, interval)
     store = catalog.own_store(Workspace.locate(workspace))
     with output.import_progress() as progress:
         parts, new, passed_over = import_paths(store, paths, options, progress)
@@ -77,11 +80,11 @@ def _show_days(parts: list[Part], stored: list[Part], as_json: bool, new: set[st
         flags = [{"shown": part.id in visible} | ({} if new is None else {"new": part.id in new}) for part in parts]
         output.show_json([asdict(part) | flag for part, flag in zip(parts, flags, strict=True)])
         return
-    for part in parts:
+    for part in (part for part in parts if part.kind == "book"):
         notes = ["(already imported)"] * (new is not None and part.id not in new)
         notes += ["(kept, but a longer, deeper or newer copy is shown)"] * (part.id not in visible)
         lines += [listings.day_line(look, part, " ".join(notes)), listings.quality_line(look, part)]
-    output.show(Group(*lines), 200)
+    output.show(Group(*lines, *listings.pieces(look, parts, new)), 200)
 
 
 def query(
@@ -92,7 +95,7 @@ def query(
     path: Output = None,
     workspace: WorkspaceDir = None,
 ) -> None:
-    """Query the views: book, trades, runs, predictions and fills."""
+    """Query the views: book, trades, bars, series, members, sectors, runs, predictions and fills."""
     from lobtui.cli import output
     from lobtui.data import catalog, queries, sql
     from lobtui.pipeline.query import connect
@@ -104,8 +107,9 @@ def query(
         return
     text = queries.resolve(place, query)
     with connect(place, text) as connection:
-        if sql.mentions(text, sql.BOOK_VIEWS) and catalog.available(place).simulated:
-            output.say("The book holds simulated data.")
+        if sql.mentions(text, sql.DATA_VIEWS):
+            for kind in sorted({p.kind for p in sql.needed(catalog.available(place), text).parts if p.simulated}):
+                output.say(f"The {kind} {'holds' if kind == 'book' else 'hold'} simulated data.")
         sql.answer(connection, text, lambda rows: output.deliver(rows.to_arrow_reader(100_000), form, path))
 
 

@@ -37,16 +37,17 @@ def available(workspace: Workspace) -> Pool:
 
 
 def versions(workspace: Workspace, ids: Iterable[str]) -> Pool:
-    """Exactly the versions that a run read."""
-    wanted = set(ids)
+    """Exactly the versions that a run read. Their order settles ties between pieces, as it did then."""
+    wanted = list(dict.fromkeys(ids))
     store = own_store(workspace)
-    books = Pool(store, store.parts())
-    if wanted.isdisjoint(part.id for part in books.parts):
-        books = sample(workspace)
-    parts = [part for part in books.parts if part.id in wanted]
+    held = {part.id: part for part in store.parts()}
+    if held.keys().isdisjoint(wanted):
+        pool = sample(workspace)
+        store, held = pool.store, {part.id: part for part in pool.parts}
+    parts = [held[part_id] for part_id in wanted if part_id in held]
     if len(parts) < len(wanted):
         raise InputError(
-            f"{len(wanted) - len(parts)} of the {len(wanted)} days that the run read are not in this workspace, "
-            "or their contents differ. Import the same files."
+            f"{len(wanted) - len(parts)} of the {len(wanted)} days or pieces that the run read are not in this "
+            "workspace, or their contents differ. Import the same files."
         )
-    return Pool(books.store, shown(parts))
+    return Pool(store, shown(parts))

@@ -1,4 +1,4 @@
-"""The columns of a stored book, which every reader produces."""
+"""The stored columns, which every reader produces."""
 
 import re
 from collections.abc import Iterable
@@ -10,6 +10,14 @@ MAX_LEVELS = 200
 FI2010_HORIZONS = (10, 20, 30, 50, 100)
 FI2010_DAYS = [date(2010, 6, day) for day in (1, 2, 3, 4, 7, 8, 9, 10, 11, 14)]
 LEVEL_FIELDS = ("ask_px", "ask_sz", "bid_px", "bid_sz")
+BAR_VALUES = ("open", "high", "low", "close", "volume", "adj_close", "quote_volume", "bid", "ask", "market_cap")
+# What tells one row from another, in the kinds that are stored in pieces.
+KEYS = {
+    "bars": ["symbol", "interval", "seq"],
+    "series": ["name", "interval", "seq"],
+    "members": ["symbol", "start"],
+    "sectors": ["symbol"],
+}
 
 
 class Event(IntEnum):

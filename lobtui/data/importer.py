@@ -18,7 +18,7 @@ from lobtui.data import sources
 from lobtui.data.columns import MAX_LEVELS, levels_in
 from lobtui.data.options import ImportOptions
 from lobtui.data.quality import QualityCounter
-from lobtui.data.readers import READERS, Day, Inbox
+from lobtui.data.readers import READERS, Day, Inbox, Piece
 from lobtui.data.store import Part, Store
 from lobtui.data.table import read_ahead
 from lobtui.data.venue import local_time
@@ -28,7 +28,7 @@ Progress = Callable[[str, int], None]  # what is being read, and the rows so far
 
 
 class Imported(NamedTuple):
-    parts: list[Part]  # the days that the paths hold
+    parts: list[Part]  # those that the paths hold
     new: set[str]  # the ids of those that the store did not have
     passed_over: list[str]  # files in a folder or archive that are not market data
 
@@ -46,9 +46,11 @@ def import_paths(
     with files.scratch(store.root / "staging") as scratch:
         inbox = Inbox(sources.expand(paths, scratch), options, scratch, store)
         staged = [
-            _DayWriter(source, day, progress).write(scratch)
+            _DayWriter(source, found, progress).write(scratch)
+            if isinstance(found, Day)
+            else stage(source, found, scratch, progress)
             for source, reader in READERS.items()
-            for day in resources.load(reader)(inbox)
+            for found in resources.load(reader)(inbox)
         ]
         if refused := [file for file in inbox.files if file.named or not staged]:
             raise InputError(inbox.why_left(refused[0]))
@@ -65,6 +67,48 @@ def _fingerprint(paths: Sequence[Path], options: ImportOptions) -> str:
     beside = [file for folder in sorted(loose) for file in sorted(folder.iterdir()) if file.is_file()]
     states = [(str(file.resolve()), (stat := file.stat()).st_size, stat.st_ctime_ns) for file in named + beside]
     return xxhash.xxh3_128_hexdigest(json.dumps([list(map(str, paths)), states, asdict(options)]).encode())
+
+
+def _hashed(column: pl.Series) -> bytes | memoryview:
+    if column.dtype == pl.String:
+        return json.dumps(column.rle().struct.unnest().rows()).encode()
+    values = (column.to_physical().cast(pl.Float64) if column.has_nulls() else column.to_physical()).to_numpy()
+    if column.dtype != pl.Datetime:  # whether a batch has nulls must not change the bytes
+        values = values.astype(np.float64, copy=False)
+    return np.ascontiguousarray(values).data
+
+
+def stage(source: str, piece: Piece, scratch: Path, progress: Progress | None = None) -> tuple[Part, Path]:
+    rows, timed = piece.rows, bool(piece.interval)
+    digest = xxhash.xxh3_128(json.dumps([source, piece.timezone, piece.instrument, piece.origin.simulated]).encode())
+    for column in rows:
+        digest.update(b"-" if column.null_count() == rows.height else _hashed(column))
+    dates = rows["date"] if timed else rows["start"].sort() if piece.kind == "members" else [""]
+    times = rows["ts"].to_physical() if timed else [0]
+    part = Part(
+        id=digest.hexdigest()[:20],
+        source=source,
+        symbol=piece.symbol,
+        date=str(dates[0]),
+        levels=0,
+        rows=rows.height,
+        first_ts_ns=times[0],
+        last_ts_ns=times[-1],
+        timezone=piece.timezone,
+        instrument=piece.instrument,
+        simulated=piece.origin.simulated,
+        origin=piece.origin.name,
+        quality=piece.quality,
+        kind=piece.kind,
+        interval=piece.interval,
+        last_date=str(dates[-1]),
+        jumps=piece.jumps,
+    )
+    path = scratch / f"{secrets.token_hex(6)}.parquet"
+    rows.write_parquet(path, compression_level=1)
+    if progress:
+        progress(f"{piece.symbol} {piece.interval}", rows.height)
+    return part, path
 
 
 class _DayWriter:
@@ -118,10 +162,7 @@ class _DayWriter:
     def _complete(self, batch: pl.DataFrame) -> pl.DataFrame:
         self._quality.add(batch)
         for column in batch:
-            values = (column.cast(pl.Float64) if column.has_nulls() else column.to_physical()).to_numpy()
-            if column.name != "ts":  # whether a batch has nulls must not change the bytes
-                values = values.astype(np.float64, copy=False)
-            self._hashes.setdefault(column.name, xxhash.xxh3_128()).update(np.ascontiguousarray(values).data)
+            self._hashes.setdefault(column.name, xxhash.xxh3_128()).update(_hashed(column))
         local = local_time(self._day.timezone)
         keys = batch[["ts"]].select(
             symbol=pl.lit(self._day.symbol),

@@ -3,8 +3,10 @@
 import datetime
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from lobtui.data import intervals
 from lobtui.data.store import Instrument
 from lobtui.errors import InputError
 
@@ -18,8 +20,13 @@ class ImportOptions:
     day_first: bool | None = None
     columns: dict[str, str] = field(default_factory=dict)  # our name to the file's
     levels: int | None = None
+    kind: Literal["bars", "series"] | None = None
+    interval: str | None = None
 
     def __post_init__(self) -> None:
+        if self.kind not in (None, "bars", "series"):
+            raise InputError(f"--as takes bars or series, not {self.kind!r}.")
+        object.__setattr__(self, "interval", self.interval and intervals.normal(self.interval))
         try:
             datetime.date.fromisoformat(self.date or "2000-01-01")
         except ValueError:

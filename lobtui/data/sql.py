@@ -13,13 +13,27 @@ from typing import TypeVar
 import duckdb
 
 from lobtui import files, resources
-from lobtui.data.store import Pool
+from lobtui.data.columns import BAR_VALUES, KEYS, level_columns
+from lobtui.data.store import Kind, Pool, overlapping
 from lobtui.errors import InputError
 from lobtui.text import sql_name, sql_string
 from lobtui.workspace import Workspace
 
 Value = TypeVar("Value")
 BOOK_VIEWS = ("book", "trades")
+DATA_VIEWS = (*BOOK_VIEWS, "bars", "series", "members", "sectors")
+_WHEN = {"date": "DATE", "seq": "BIGINT", "ts": "TIMESTAMP_NS"}
+_SLOT = {"interval": "VARCHAR", **_WHEN, "known_ts": "TIMESTAMP_NS"}
+_EVENT = {"local_time": "TIME", "type": "TINYINT", "order_id": "BIGINT", "size": "DOUBLE", "price": "DOUBLE"}
+_EVENT |= {"side": "TINYINT", "halted": "BOOLEAN", **dict.fromkeys(("mid", "spread", *level_columns(1)), "DOUBLE")}
+# Those of a kind that the workspace has none of.
+_COLUMNS: dict[Kind, dict[str, str]] = {
+    "book": {"symbol": "VARCHAR", **_WHEN, **_EVENT},
+    "bars": {"symbol": "VARCHAR", **_SLOT, **dict.fromkeys(BAR_VALUES, "DOUBLE")},
+    "series": {"name": "VARCHAR", **_SLOT, "value": "DOUBLE"},
+    "members": {"symbol": "VARCHAR", "start": "DATE", "end": "DATE"},
+    "sectors": dict.fromkeys(("symbol", "sector", "industry"), "VARCHAR"),
+}
 _CONFIG = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 _SESSION = "SET TimeZone = 'UTC'; SET python_enable_replacements = false; SET enable_progress_bar = false"
 
@@ -56,33 +70,58 @@ def read_parquet(paths: Sequence[Path], options: str = "") -> str:
     return f"read_parquet([{', '.join(map(sql_string, patterns))}], hive_partitioning = false{options})"
 
 
-def create_book_views(connection: duckdb.DuckDBPyConnection) -> None:
-    """The views in sql/views, over a table or view named `stored_book`."""
-    for name in BOOK_VIEWS:
+def create_views(connection: duckdb.DuckDBPyConnection, names: Sequence[str]) -> None:
+    """The views in sql/views, over tables or views named `stored_book`, `stored_bars` and so on."""
+    for name in names:
         connection.execute(files.read_text(resources.bundled("sql") / "views" / f"{name}.sql"))
+
+
+def create_book_views(connection: duckdb.DuckDBPyConnection) -> None:
+    create_views(connection, BOOK_VIEWS)
+
+
+def _empty(columns: Mapping[str, str]) -> str:
+    return f"SELECT {', '.join(f'NULL::{kind} AS {sql_name(name)}' for name, kind in columns.items())} WHERE false"
+
+
+def _stored_book(pool: Pool) -> list[str]:
+    # Files of one source and depth share a schema, which spares DuckDB from opening each of them to bind a query.
+    deepest_first = sorted(pool.parts, key=lambda part: (-part.levels, part.source))
+    groups = groupby(deepest_first, lambda part: (part.levels, part.source))
+    return [f"SELECT * FROM {read_parquet([pool.path(part) for part in group])}" for _, group in groups]
+
+
+def _stored_pieces(pool: Pool, kind: str) -> list[str]:
+    """Only pieces that overlap pay for finding the newest of each row."""
+    tied = overlapping(pool.parts) if kind in ("bars", "series") else {part.id for part in pool.parts}
+    apart = sorted((part for part in pool.parts if part.id not in tied), key=lambda part: (part.symbol, part.date))
+    selects = [f"SELECT * FROM {read_parquet([pool.path(part) for part in apart])}"] if apart else []
+    if tied:
+        source = read_parquet([pool.path(part) for part in pool.parts if part.id in tied])
+        newest = f"row_number() OVER (PARTITION BY {', '.join(map(sql_name, KEYS[kind]))} ORDER BY file_index DESC) = 1"
+        selects.append(f"SELECT * FROM {source} QUALIFY {newest}")
+    return selects
 
 
 def connect(
     workspace: Workspace,
-    books: Pool | None,
+    pool: Pool | None,
     results: Mapping[str, tuple[str, Sequence[Path]]] | None = None,
     threads: int | None = None,
 ) -> duckdb.DuckDBPyConnection:
-    """A sealed connection with the book views, and a view for each of `results`: its SELECT and the files it reads."""
+    """A sealed connection with the pool's views, and a view for each of `results`: its SELECT and its files."""
     spill = workspace.store / f".spill-{secrets.token_hex(6)}"  # DuckDB makes it if memory runs out, and removes it
     connection = blank(spill if workspace.store.is_dir() else None, threads)
     paths: list[Path] = []
-    if books:
-        # Files of one source and depth share a schema, which spares DuckDB from opening each of them to bind a query.
-        deepest_first = sorted(books.parts, key=lambda part: (-part.levels, part.source))
-        groups = [
-            [books.path(p) for p in group]
-            for _, group in groupby(deepest_first, lambda part: (part.levels, part.source))
-        ]
-        union = " UNION ALL BY NAME ".join(f"SELECT * FROM {read_parquet(group)}" for group in groups)
-        connection.execute(f"CREATE VIEW stored_book AS {union}")
-        create_book_views(connection)
-        paths += [path for group in groups for path in group]
+    if pool:
+        for kind, columns in _COLUMNS.items():
+            own = pool.of(kind)
+            selects = _stored_book(own) if kind == "book" else _stored_pieces(own, kind)
+            connection.execute(
+                f"CREATE VIEW stored_{kind} AS {' UNION ALL BY NAME '.join(selects or [_empty(columns)])}"
+            )
+        create_views(connection, DATA_VIEWS)
+        paths += map(pool.path, pool.parts)
     for name, (select, sources) in (results or {}).items():
         connection.execute(f"CREATE VIEW {sql_name(name)} AS {select}")
         paths += sources
@@ -94,6 +133,13 @@ def mentions(query: str, views: Sequence[str]) -> bool:
     """Whether a query could need any of the views. Those that it cannot are not set up."""
     words = set(re.findall(r"\w+", query.lower()))
     return not words.isdisjoint({*views, "show", "information_schema", "duckdb_views", "duckdb_columns"})
+
+
+def needed(pool: Pool, query: str) -> Pool:
+    """Without the kinds that a query cannot read, whose files need then not be opened."""
+    views = {kind: [kind, f"stored_{kind}", *["trades"] * (kind == "book")] for kind in _COLUMNS}
+    kinds = {kind for kind, names in views.items() if mentions(query, names)}
+    return Pool(pool.store, [part for part in pool.parts if part.kind in kinds])
 
 
 def select(connection: duckdb.DuckDBPyConnection, query: str) -> duckdb.DuckDBPyRelation:

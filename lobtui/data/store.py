@@ -6,18 +6,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from lobtui import files
+from lobtui.data.intervals import length_ns
 from lobtui.errors import InputError, check_format
 
 if TYPE_CHECKING:
     import polars as pl
 
-FORMAT = 1
+FORMAT = 2  # 1 held only books, and opens as it is
+Kind = Literal["book", "bars", "series", "members", "sectors"]
 Instrument = Literal["shares", "crypto", "futures", "normalised"]
 
 
 @dataclass(frozen=True)
 class Quality:
-    """What the import counted. No row is dropped for any of it."""
+    """What the import counted. Only bars and series drop rows: exact duplicates, and those whose value is missing."""
 
     executions: int = 0
     halts: int = 0
@@ -26,16 +28,19 @@ class Quality:
     tied_times: int = 0
     gaps: int = 0
     duplicates: int = 0
+    missing: int = 0
+    short_bars: int = 0
+    jumps: int = 0
 
 
 @dataclass(frozen=True)
 class Part:
-    """One version of one symbol's book on one day."""
+    """One version of a symbol's book on one day, a piece of its bars or series at one interval, or a list."""
 
     id: str  # a hash of the rows
     source: str
     symbol: str
-    date: str
+    date: str  # the first
     levels: int
     rows: int
     first_ts_ns: int
@@ -45,7 +50,14 @@ class Part:
     simulated: bool
     origin: str
     quality: Quality
-    kind: str = "book"
+    kind: Kind = "book"
+    interval: str = ""
+    last_date: str = ""
+    jumps: tuple[tuple[str, float], ...] = ()  # the largest suspect changes of price, with their dates
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "last_date", self.last_date or self.date)
+        object.__setattr__(self, "jumps", tuple(map(tuple, self.jumps)))
 
 
 @dataclass
@@ -61,11 +73,28 @@ def _preference(part: Part) -> tuple[int, ...]:
 
 
 def shown(parts: Iterable[Part]) -> list[Part]:
-    """One version of each symbol's day: the real book that covers the most minutes, the deepest, then the newest."""
+    """One version of each symbol's day: the real book that covers the most minutes, the deepest, then the newest.
+
+    The pieces of other kinds follow, all of them and in the order given, which says who wins a tie.
+    """
+    parts = list(parts)
     best: dict[tuple[str, str], Part] = {}
-    for part in sorted(parts, key=_preference):
+    for part in sorted((part for part in parts if part.kind == "book"), key=_preference):
         best[part.date, part.symbol] = part
-    return [best[key] for key in sorted(best)]
+    return [best[key] for key in sorted(best)] + [part for part in parts if part.kind != "book"]
+
+
+def overlapping(pieces: Iterable[Part]) -> set[str]:
+    """The ids of those pieces of bars or series that may hold a slot which another holds too."""
+    found: set[str] = set()
+    furthest: dict[tuple[str, str], Part] = {}
+    for part in sorted(pieces, key=lambda part: part.first_ts_ns):
+        key = part.symbol, part.interval
+        before = furthest.setdefault(key, part)
+        if before is not part and part.interval and part.first_ts_ns < before.last_ts_ns + length_ns(part.interval):
+            found |= {before.id, part.id}
+        furthest[key] = max(before, part, key=lambda part: part.last_ts_ns)
+    return found
 
 
 @dataclass(frozen=True)
@@ -73,7 +102,7 @@ class Store:
     root: Path
 
     def path(self, part: Part) -> Path:
-        return self.root / "book" / f"{part.id}.parquet"
+        return self.root / part.kind / f"{part.id}.parquet"
 
     def read(self) -> Manifest:
         path = self.root / "manifest.json"
@@ -93,12 +122,12 @@ class Store:
 
         def change(manifest: Manifest) -> None:
             known = {part.id for part in manifest.parts}
-            (self.root / "book").mkdir(exist_ok=True)
             for part, path in staged:
-                if part.id not in known | new:
+                if part.id not in known and part.id not in new:
                     new.add(part.id)
                     manifest.parts.append(part)
                 if not self.path(part).exists():
+                    self.path(part).parent.mkdir(exist_ok=True)
                     files.sync(path)
                     path.replace(self.path(part))
             if fingerprint:
@@ -127,7 +156,7 @@ class Store:
 
 @dataclass(frozen=True)
 class Pool:
-    """Days of order book to work on, by date and then symbol, and the store that holds them."""
+    """Parts to work on, in the order of `shown`, and the store that holds them."""
 
     store: Store
     parts: list[Part]
@@ -135,6 +164,9 @@ class Pool:
     @property
     def simulated(self) -> bool:
         return any(part.simulated for part in self.parts)
+
+    def of(self, kind: Kind) -> "Pool":
+        return Pool(self.store, [part for part in self.parts if part.kind == kind])
 
     def path(self, part: Part) -> Path:
         path = self.store.path(part)

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import tempfile
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -16,13 +16,19 @@ import numpy as np
 import polars as pl
 
 from lobtui.data.sources import SourceFile
-from lobtui.errors import InputError
+from lobtui.errors import InputError, unknown
 
 BLOCK_BYTES = 16 << 20
 MAX_LINE_BYTES = 1 << 20
 LINE = "_line"  # every batch carries each row's place in the file, for messages
-_HEAD_BYTES = 1 << 16
+_HEAD_BYTES, _SAMPLE_ROWS = 1 << 16, 50
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_DATE = re.compile(
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|"
+    r"[A-Za-z]{3,9} \d\d?,? \d{2,4})([T _,].*)?"
+)
+_STAMP = re.compile(r"(1[7-9]|20)\d\d[01]\d[0-3]\d|[12]\d{9}(\d{3}){0,3}(\.\d+)?")  # 19260701, or an epoch
+MISSING = ["", ".", "nan", "NaN", "NA", "N/A", "#N/A", "null", "NULL", "None"]
 
 Types = Mapping[str, Any]  # column name to polars type
 
@@ -41,10 +47,47 @@ class Table:
     file: SourceFile
     names: list[str]  # "0", "1", ... where there is no header
     has_header: bool
+    sample: list[list[str]]  # the first rows
+
+    @cached_property
+    def named(self) -> list[str]:
+        """Without nameless ones: the index that pandas writes, or what follows a delimiter at the end of each line."""
+        return [name for name in self.names if not re.fullmatch(r"_\d+", name)]
+
+    @cached_property
+    def _cells(self) -> dict[str, list[str]]:
+        columns = zip(self.names, zip_longest(*self.sample, fillvalue=""), strict=False)
+        return {name: [cell for cell in map(str.strip, cells) if cell not in MISSING] for name, cells in columns}
+
+    def first(self, name: str) -> str:
+        return next(iter(self._cells.get(name, ())), "")
+
+    def holds_dates(self, name: str) -> bool:
+        return bool(_DATE.fullmatch(self.first(name)) or _STAMP.fullmatch(self.first(name)))
+
+    def is_numeric(self, name: str) -> bool:
+        """Going by the first rows, where it may as well be empty."""
+        cells = self._cells.get(name, [])
+        return not cells or any(map(_NUMBER.fullmatch, cells))
+
+    @cached_property
+    def _by_plain_name(self) -> dict[str, str]:
+        return {plain_name(name): name for name in self.names}
+
+    def mapped(self, spellings: Mapping[str, Sequence[str]], given: Mapping[str, str] | None = None) -> dict[str, str]:
+        """Our names to the file's: as the user has `given` them, or else by the first spelling that it has."""
+        found = {ours: name for ours, names in spellings.items() if (name := self.find(*names))}
+        for ours, theirs in (given or {}).items():
+            by_place = self.names[int(theirs) - 1 :][:1] if theirs.isdecimal() and not self.has_header else []
+            name = by_place[0] if by_place else theirs if theirs in self.names else self.find(theirs)
+            if name is None:
+                raise InputError(f"--column, in {self.file}: {unknown('column', theirs, self.names)}")
+            found = {key: value for key, value in found.items() if value != name} | {ours: name}
+        return found
 
     def find(self, *spellings: str) -> str | None:
         """The file's name for the first of the spellings that it has."""
-        names = {plain_name(name): name for name in self.names}
+        names = self._by_plain_name
         return next((names[key] for key in map(plain_name, spellings) if key in names), None)
 
     def batches(self, types: Types, optional: Collection[str] = ()) -> Iterator[pl.DataFrame]:
@@ -161,7 +204,7 @@ class TextTable(Table):
         cells = cells.str.strip_chars(' \t\r"').replace("", None)
         values = cells
         if kind != pl.String:
-            cells = cells.replace(["nan", "NaN", "NA", "null", "NULL"], None)
+            cells = cells.replace(MISSING, None)
             values = (cells.str.replace(",", ".") if self.decimal_comma else cells).cast(pl.Float64, strict=False)
             values = values.zip_with(values.is_finite(), values.clear(len(values)))
         if kind == pl.Int64:
@@ -213,20 +256,22 @@ def read_ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
 def open_table(file: SourceFile) -> Table:
     if file.name.lower().endswith(".parquet"):
         try:
-            return ParquetTable(file, _scan_parquet(file).collect_schema().names(), has_header=True)
+            head = _scan_parquet(file).head(_SAMPLE_ROWS).collect()
+            cells = [["" if value is None else str(value) for value in row] for row in head.rows()]
+            return ParquetTable(file, head.columns, True, cells)
         except pl.exceptions.PolarsError as error:
             raise InputError(f"{file} is not a whole Parquet file: {error}") from None
     lines = _head(file)
-    start = next((i for i, line in enumerate(lines) if _has_number(line) and not _is_counting(line)), None)
+    start = _first_row(lines)
     if start is None:
         raise NoRows(f"{file} holds no rows of data.")
-    sample = [line for line in lines[start : start + 50] if line.strip()]
+    sample = [line for line in lines[start : start + _SAMPLE_ROWS] if line.strip()]
     delimiter = _sniff_delimiter(sample)
     rows = list(csv.reader(sample, delimiter=delimiter, skipinitialspace=True))
     above = [row for row in csv.reader(lines[:start], delimiter=delimiter, skipinitialspace=True) if any(row)]
     header = [name.strip().lstrip("\ufeff") for name in above[-1]] if above else []
     width = max((k + 1 for row in rows for k, cell in enumerate(row[: len(rows[0])]) if cell.strip()), default=0)
-    has_header = len(header) >= width and sum(map(bool, header)) > 1
+    has_header = len(header) >= width and (sum(map(bool, header)) > 1 or any(header[1:]))
     given = header if has_header else map(str, range(width))
     names = [name or f"_{k}" for k, (name, _) in enumerate(zip_longest(given, rows[0]))]
     if len(set(names)) < len(names):
@@ -237,7 +282,7 @@ def open_table(file: SourceFile) -> Table:
         delimiter != "," or any(re.search(r",(\d{1,2}|\d{4,})$", number) for number in numbers)
     )
     first_byte = len("".join(lines[:start]).encode())
-    return TextTable(file, names, has_header, delimiter, decimal_comma, start + 1, first_byte)
+    return TextTable(file, names, has_header, rows, delimiter, decimal_comma, start + 1, first_byte)
 
 
 def _scan_parquet(file: SourceFile) -> pl.LazyFrame:
@@ -267,8 +312,26 @@ def _fields(line: str) -> list[str]:
     return [field.strip('\ufeff "\r\n') for field in re.split(r"[,;\t|]", line)]
 
 
-def _has_number(line: str) -> bool:
-    return any(_NUMBER.fullmatch(field) for field in _fields(line))
+def _first_row(lines: list[str]) -> int | None:
+    """The first line with a number or a date, unless it is a title; or the one after the header of a list of stocks."""
+    filled = [(k, fields) for k, line in enumerate(lines[:200]) if any(fields := _fields(line))]
+    start = None
+    for (k, fields), (after, below) in zip_longest(filled, filled[1:], fillvalue=(-1, [""])):
+        if _has_value(fields) and not _is_counting(lines[k]):
+            is_title = sum(map(bool, fields)) < sum(map(bool, below)) and not _has_value(below) and start is None
+            if not is_title:
+                return k if start is None else start
+        words = set(map(plain_name, fields))
+        if words & {"symbol", "ticker", "tickersymbol"} and words & {"sector", "gicssector", "start", "startdate"}:
+            start = after if after > 0 else None
+    return start
+
+
+def _has_value(fields: list[str]) -> bool:
+    """A header may number its columns after the one for dates."""
+    return plain_name(fields[0]) not in ("date", "timestamp") and any(
+        _NUMBER.fullmatch(field) or _DATE.fullmatch(field) for field in fields
+    )
 
 
 def _is_counting(line: str) -> bool:
@@ -284,8 +347,9 @@ def _sniffer() -> duckdb.DuckDBPyConnection:
 
 def _sniff_delimiter(sample: list[str]) -> str:
     text = sample[0].lstrip("\ufeff")
-    if re.search(r"[;\t|]", text):
-        text = re.sub(r"(?<=\d),(?=\d)", ".", text)  # or decimal commas would outvote the delimiter
+    if not re.search(r"[;\t|]", text):
+        return ","
+    text = re.sub(r"(?<=\d),(?=\d)", ".", text)  # or decimal commas would outvote the delimiter
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".csv") as file, _sniffer().cursor() as cursor:
         file.write(text)
         file.flush()

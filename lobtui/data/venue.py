@@ -1,7 +1,56 @@
-"""Stored times are UTC. This is what the venue's clocks showed."""
+"""Stored times are UTC. This is what the venue's clocks showed, and when its bars begin and end."""
+
+from datetime import timedelta
 
 import polars as pl
 
+from lobtui.data.intervals import DAY_NS, length_ns, months
 
-def local_time(timezone: str) -> pl.Expr:
-    return pl.col("ts").dt.replace_time_zone("UTC").dt.convert_time_zone(timezone)
+NEW_YORK = "America/New_York"
+OPEN, CLOSE = timedelta(hours=9, minutes=30), timedelta(hours=16)
+TIME = pl.Datetime("ns")
+
+
+def local_time(timezone: str, column: str = "ts") -> pl.Expr:
+    return pl.col(column).dt.replace_time_zone("UTC").dt.convert_time_zone(timezone)
+
+
+def to_utc(local: pl.Expr, timezone: str) -> pl.Expr:
+    """Null where the clocks changed, and showed that time twice or never."""
+    zoned = local.dt.replace_time_zone(timezone, ambiguous="null", non_existent="null")
+    return zoned.dt.convert_time_zone("UTC").dt.replace_time_zone(None).cast(TIME)
+
+
+def moment(day: pl.Expr, after_midnight: timedelta, timezone: str) -> pl.Expr:
+    """The UTC time at which the venue's clocks show this on a date. Some change at midnight."""
+    local, hour = day.cast(TIME) + after_midnight, timedelta(hours=1)
+    return pl.coalesce(to_utc(local, timezone), to_utc(local + hour, timezone))
+
+
+def _days(interval: str) -> tuple[int, int]:
+    """The days in a slot, and how many of slot 0's lie before the epoch: weeks start on Monday."""
+    days = length_ns(interval) // DAY_NS
+    return days, 3 * (days % 7 == 0)
+
+
+def slot(interval: str) -> pl.Expr:
+    """A bar's place counted from the epoch: by `ts` within a day, and by the venue's `date` from a day up."""
+    day = pl.col("date")
+    if months(interval):
+        return ((day.dt.year().cast(pl.Int64) - 1970) * 12 + day.dt.month() - 1) // months(interval)
+    if length_ns(interval) % DAY_NS:
+        return pl.col("ts").cast(pl.Int64) // length_ns(interval)
+    days, before = _days(interval)
+    return (day.cast(pl.Int64) + before) // days
+
+
+def first_date(seq: pl.Expr, interval: str) -> pl.Expr:
+    """The date that opens a slot of whole days."""
+    if count := months(interval):
+        return pl.date(1970 + seq * count // 12, seq * count % 12 + 1, 1)
+    days, before = _days(interval)
+    return (seq * days - before).cast(pl.Date)
+
+
+def is_dated(interval: str) -> bool:
+    return bool(months(interval)) or length_ns(interval) % DAY_NS == 0

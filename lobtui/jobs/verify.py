@@ -50,10 +50,11 @@ def session(workspace: Workspace, recorded: Session, plugins: Sequence[Path] = (
 
 
 def _query(workspace: Workspace, query: Queried) -> list[str]:
-    books = catalog.available(workspace) if sql.mentions(query.sql, sql.BOOK_VIEWS) else None
+    pool = sql.needed(catalog.available(workspace), query.sql) if sql.mentions(query.sql, sql.DATA_VIEWS) else None
     try:
-        with sql.connect(workspace, books) as connection, sql.reporting(query.sql):
-            first = next(iter(sql.select(connection, query.sql).to_arrow_reader(len(query.rows) + 1)), None)
+        with sql.connect(workspace, pool) as connection:
+            wanted = len(query.rows) + 1
+            first = sql.answer(connection, query.sql, lambda rows: next(iter(rows.to_arrow_reader(wanted)), None))
     except InputError as error:
         return [str(error)]
     rows = export.plain_rows(first) if first else []

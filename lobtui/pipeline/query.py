@@ -8,7 +8,7 @@ from lobtui.workspace import Workspace
 
 
 def connect(workspace: Workspace, query: str) -> duckdb.DuckDBPyConnection:
-    books = catalog.available(workspace) if sql.mentions(query, sql.BOOK_VIEWS) else None
+    pool = sql.needed(catalog.available(workspace), query) if sql.mentions(query, sql.DATA_VIEWS) else None
     results: dict[str, tuple[str, list]] = {}
     if sql.mentions(query, views.RESULT_VIEWS):
         runs, tables = views.sources(workspace)
@@ -16,4 +16,4 @@ def connect(workspace: Workspace, query: str) -> duckdb.DuckDBPyConnection:
         for name, paths in tables.items():
             stored = f"SELECT * FROM {sql.read_parquet(paths, ', union_by_name = true')}"
             results[name] = (stored if paths and sql.mentions(query, [name]) else views.from_rows(name, []), paths)
-    return sql.connect(workspace, books, results)
+    return sql.connect(workspace, pool, results)

@@ -1,4 +1,4 @@
-"""One reader per vendor. Each takes the files that it recognises, and yields their days as streams of rows."""
+"""One reader per vendor. Each takes the files that it recognises, and yields days of a book, or pieces."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -10,16 +10,22 @@ import polars as pl
 
 from lobtui.data.options import ImportOptions
 from lobtui.data.sources import SourceFile
-from lobtui.data.store import Instrument, Part, Pool, Store
+from lobtui.data.store import Instrument, Kind, Part, Pool, Quality, Store
 from lobtui.data.table import NoRows, Table, open_table
 
-# Asked in this order. Each is `read(inbox) -> Iterator[Day]`.
+# Asked in this order. Each is `read(inbox) -> Iterator[Day | Piece]`.
 READERS = {
     "fi2010": "lobtui.data.readers.fi2010:read",
     "databento": "lobtui.data.readers.databento:read",
     "tardis": "lobtui.data.readers.tardis:read",
+    "binance": "lobtui.data.readers.bars:read_klines",
+    "french": "lobtui.data.readers.series:read_french",
+    "fred": "lobtui.data.readers.series:read_fred",
+    "ohlcv": "lobtui.data.readers.bars:read",
+    "list": "lobtui.data.readers.lists:read",
     "lobster": "lobtui.data.readers.lobster:read",
     "snapshots": "lobtui.data.readers.snapshots:read",
+    "table": "lobtui.data.readers.series:read",
 }
 
 
@@ -33,6 +39,21 @@ class Day:
     instrument: Instrument
     origin: SourceFile
     batches: Iterator[pl.DataFrame]
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One symbol's bars or one series at one interval, or a list, with the columns of `timeseries.SCHEMAS`."""
+
+    kind: Kind
+    symbol: str
+    origin: SourceFile
+    rows: pl.DataFrame
+    interval: str = ""
+    timezone: str = "UTC"
+    instrument: Instrument = "shares"
+    quality: Quality = field(default_factory=Quality)
+    jumps: tuple[tuple[str, float], ...] = ()
 
 
 def is_dbn(file: SourceFile) -> bool:
@@ -79,8 +100,8 @@ class Inbox:
         if isinstance(opened, NoRows):
             return str(opened)
         return (
-            f"{file} is not LOBSTER, Databento, Tardis or FI-2010 data, and its columns do not name a time and book "
-            "levels. --column ts=NAME --column ask_px_1=NAME ... names them."
+            f"{file} is in no known vendor's format, and its columns do not name a time with book levels, a "
+            "close or other values. --column ts=NAME, with --column ask_px_1=NAME ... or close=NAME, names them."
         )
 
     @cached_property

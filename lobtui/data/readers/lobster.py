@@ -31,7 +31,7 @@ _MESSAGE_NAMES = {
 
 
 def read(inbox: Inbox) -> Iterator[Day]:
-    if inbox.options.columns:
+    if inbox.options.columns or inbox.options.kind:
         return
     files = [table.file for table in inbox.take_tables(_role)]
     for messages, book in _pair(inbox, files):
@@ -42,7 +42,9 @@ def read(inbox: Inbox) -> Iterator[Day]:
 
 def _role(table: Table) -> str | None:
     """People rename these files, so their shape decides."""
-    width = len(_columns(table))
+    width = len(table.named)
+    if not width or (table.holds_dates(table.named[0]) and not table.first(table.named[0]).lstrip("-").isdigit()):
+        return None
     if find_levels(table.names):
         return "book" if len(find_levels(table.names)) == width else None
     if table.find(*_MESSAGE_NAMES["type"]) and table.find(*_MESSAGE_NAMES["side"]):
@@ -52,14 +54,9 @@ def _role(table: Table) -> str | None:
         return None
     if named and (named["message"] or not table.has_header or width % 4 == 0):
         return "message" if named["message"] else "book"
-    if table.has_header and not _columns(table)[0].isdigit():
+    if table.has_header and not table.named[0].isdigit():
         return None
     return "message" if width in (6, 7) else "book" if width % 4 == 0 else None
-
-
-def _columns(table: Table) -> list[str]:
-    """Without nameless ones: the index that pandas writes, or what follows a delimiter at the end of each line."""
-    return [name for name in table.names if not re.fullmatch(r"_\d+", name)]
 
 
 def _key(name: str) -> str:
@@ -103,7 +100,7 @@ def _partner(inbox: Inbox, file: SourceFile, role: str) -> SourceFile:
 
 
 def _message_columns(table: Table) -> dict[str, str]:
-    columns = _columns(table)
+    columns = table.named
     if len(columns) < 6:
         raise table.fault(1, f"{len(columns)} fields, where a LOBSTER message has 6 or 7.")
     found = {ours: table.find(*spellings) for ours, spellings in _MESSAGE_NAMES.items()}
@@ -115,7 +112,7 @@ def _message_columns(table: Table) -> dict[str, str]:
 
 
 def _book_columns(table: Table) -> dict[str, str]:
-    columns = _columns(table)
+    columns = table.named
     if len(columns) % 4:
         raise table.fault(1, f"{len(columns)} fields, where a LOBSTER order book has 4 for each level.")
     ours = level_columns(len(columns) // 4)

@@ -6,7 +6,7 @@ from functools import partial
 
 import polars as pl
 
-from lobtui.data.columns import find_levels, level_columns, levels_in
+from lobtui.data.columns import BAR_VALUES, find_levels, level_columns, levels_in
 from lobtui.data.readers import Day, Inbox, naming, rows
 from lobtui.data.readers.spool import Spool, Venue
 from lobtui.data.readers.times import Clock
@@ -29,24 +29,22 @@ _LEVEL = re.compile(r"(ask|bid)_(px|sz)_[1-9]\d*")
 
 def read(inbox: Inbox) -> Iterator[Day]:
     spool = Spool(inbox.scratch)
-    for table in inbox.take_tables(lambda table: find_levels(table.names) or inbox.options.columns):
+    named = inbox.options.columns.keys() - {"ts", "date", "symbol", "value"}
+    # A lone level is a stock named BID.
+    for table in inbox.take_tables(
+        lambda table: not inbox.options.kind and (named or len(find_levels(table.names)) > 1)
+    ):
         for batch, venue in _batches(inbox, table):
             spool.add(table, batch, venue)
     return (stream.day() for stream in spool.streams())
 
 
 def _columns(table: Table, given: dict[str, str]) -> dict[str, str]:
-    found = find_levels(table.names) | {
-        ours: name for ours, names in _SPELLINGS.items() if (name := table.find(*names))
-    }
-    for ours, theirs in given.items():
+    for ours in given:
         if ours not in _SPELLINGS and not _LEVEL.fullmatch(ours):
-            raise InputError(f"--column: {unknown('column', ours, [*_SPELLINGS, *level_columns(1), 'ask_px_2 ...'])}")
-        by_place = table.names[int(theirs) - 1 :][:1] if theirs.isdigit() and not table.has_header else []
-        name = by_place[0] if by_place else theirs if theirs in table.names else table.find(theirs)
-        if name is None:
-            raise InputError(f"--column, in {table.file}: {unknown('column', theirs, table.names)}")
-        found = {key: value for key, value in found.items() if value != name} | {ours: name}
+            known = [*_SPELLINGS, *level_columns(1), "ask_px_2 ...", *BAR_VALUES, "value"]
+            raise InputError(f"--column: {unknown('column', ours, known)}")
+    found = table.mapped({ours: (name,) for ours, name in find_levels(table.names).items()} | _SPELLINGS, given)
     if "ts" not in found and "date" in found:
         found["ts"] = found.pop("date")
     missing = [name for name in ["ts", *level_columns(max(levels_in(found), 1))] if name not in found]
@@ -82,6 +80,6 @@ def _batches(inbox: Inbox, table: Table) -> Iterator[tuple[pl.DataFrame, Venue]]
         if events:
             table.require(result, pl.col("type").is_between(0, 7), "the type {type} is not one of LOBSTER's codes.")
             result = result.with_columns(pl.col("type").cast(pl.Int8), pl.col("side").sign().cast(pl.Int8))
-        coins = re.search(r"USD[TC]$|PERP", result["symbol"][0].upper()) or (result["bid_sz_1"] % 1 != 0).any()
+        coins = naming.is_coin(result["symbol"][0]) or (result["bid_sz_1"] % 1 != 0).any()
         venue = venue or (options.timezone or "UTC", options.instrument or ("crypto" if coins else "shares"))
         yield rows.without_empty_levels(result), venue

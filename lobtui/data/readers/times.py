@@ -7,26 +7,38 @@ from datetime import date
 import polars as pl
 
 from lobtui.data.table import LINE, Table
+from lobtui.data.venue import to_utc
 from lobtui.errors import InputError
 
 _TEXT = pl.col("text")
-_YEAR_FIRST = r"^(\d{4})[-/.]?(\d\d)[-/.]?(\d\d)(?:[T _-]+|$)"
-_YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](?:20)?(\d\d)\b,?\s*"
+_YEAR_FIRST = r"^(\d{4})(?:[-/.](\d\d?)[-/.](\d\d?)|(\d\d)(\d\d))(?:[T _-]+|$)"
+_YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)\b,?\s*"
 _MONTH_NAMES = {  # a spelling, its parts in the order year, month, day
-    r"^(\d\d?)[- ]([A-Za-z]{3})[a-z]*[- ](?:20)?(\d\d)\b,?\s*": "20$3-$2-$1 ",
-    r"^([A-Za-z]{3})[a-z]* (\d\d?),? (?:20)?(\d\d)\b,?\s*": "20$3-$1-$2 ",
+    r"^(\d\d?)[- ]([A-Za-z]{3})[a-z]*[- ](\d{4}|\d\d)\b,?\s*": "$3-$2-$1 ",
+    r"^([A-Za-z]{3})[a-z]* (\d\d?),? (\d{4}|\d\d)\b,?\s*": "$3-$1-$2 ",
 }
-_OFFSET = r":\d\d(\.\d+)?[-+]\d\d(:?\d\d)?$"
+OFFSET = r"(:\d\d(?:[.,]\d+)?)\s*(?:[-+]\d\d(?::?\d\d)?|Z|UTC)$"
+
+
+def is_epoch(text: str) -> bool:
+    """A number, and not a date such as 19260701."""
+    return bool(re.fullmatch(r"\d+([.,]\d*)?", text)) and not re.fullmatch(r"(1[7-9]|20)\d\d[01]\d[0-3]\d", text)
 
 
 class Clock:
     """Learns the spelling from a file's first rows, and then holds the whole file to it."""
 
     def __init__(
-        self, table: Table, timezone: str, day_first: bool | None, day: Callable[[], date] | None = None
+        self,
+        table: Table,
+        timezone: str,
+        day_first: bool | None,
+        day: Callable[[], date] | None = None,
+        earliest: int = 1980,
     ) -> None:
         """`timezone` is that of times which do not state one, and `day` gives the date of those that have none."""
         self._table, self._timezone, self._day_first, self._day = table, timezone, day_first, day
+        self._earliest = earliest
         self._parser: pl.Expr | None = None
 
     def parse(self, text: pl.Series, lines: pl.Series) -> pl.Series:
@@ -38,12 +50,12 @@ class Clock:
         except pl.exceptions.PolarsError as error:
             raise InputError(f"{self._table.file}: {str(error).splitlines()[0]}") from None
         cause = "{text!r} is not a time, is spelled unlike the first row's, or falls in a change of the clocks."
-        self._table.require(rows, pl.col("ts").dt.year().is_between(1980, 2200).fill_null(False), cause)
+        self._table.require(rows, pl.col("ts").dt.year().is_between(self._earliest, 2200).fill_null(False), cause)
         return rows["ts"]
 
     def _learn(self, text: pl.Series) -> pl.Expr:
         first = text[0]
-        if re.fullmatch(r"\d+([.,]\d*)?", first):
+        if is_epoch(first):
             return self._from_number(float(first.replace(",", ".")))
         if re.fullmatch(r"[\d.,]+[eE]\+?\d+", first):
             raise InputError(
@@ -55,34 +67,38 @@ class Clock:
             .str.replace(r" ([-+]\d\d)", "$1")
         )
         if re.match(_YEAR_FIRST, first):
-            iso = iso.str.replace(_YEAR_FIRST, "$1-$2-$3 ")
+            iso = iso.str.replace(_YEAR_FIRST, "$1-$2$4-$3$5 ")
         elif re.match(_YEAR_LAST, first):
-            iso = iso.str.replace(_YEAR_LAST, "20$3-$2-$1 " if self._is_day_first(text) else "20$3-$1-$2 ")
+            iso = iso.str.replace(_YEAR_LAST, "$3-$2-$1 " if self._is_day_first(text) else "$3-$1-$2 ")
         elif named := next((pattern for pattern in _MONTH_NAMES if re.match(pattern, first)), None):
             iso = iso.str.replace(named, _MONTH_NAMES[named])
         elif re.match(r"\d\d?:\d\d", first):
             iso = f"{self._date()} " + iso
-        spelled = pl.DataFrame({"text": [first]}).select(iso).item()
+        if re.match(r"\d\d-", spelled := pl.DataFrame({"text": [first]}).select(iso).item()):
+            recent = iso.str.head(2).cast(pl.Int64, strict=False) <= date.today().year % 100 + 1
+            iso = pl.when(recent).then("20" + iso).otherwise("19" + iso)
+        # A spreadsheet leaves out a time of midnight, and the seconds.
+        if not re.search(r":\d\d:", spelled):
+            iso = iso.str.replace(r"^(\S+) $", "$1 00:00").str.replace(r"( \d\d?:\d\d)($|[^:])", "$1:00$2")
         form = "%Y-%m-%d %I:%M:%S%.f %p" if re.search("[AP]M$", spelled, re.IGNORECASE) else "%Y-%m-%d %H:%M:%S%.f"
-        form = form.replace("%m", "%b") if spelled[5:6].isalpha() else form
-        if re.search(_OFFSET, spelled):
+        form = form.replace("%m", "%b") if re.match(r"\d+-[A-Za-z]", spelled) else form
+        if re.search(OFFSET, spelled):
             return iso.str.to_datetime(form + "%#z", time_unit="ns", strict=False).dt.replace_time_zone(None)
-        return self._from_local(iso.str.to_datetime(form, time_unit="ns", strict=False))
+        return to_utc(iso.str.to_datetime(form, time_unit="ns", strict=False), self._timezone)
 
     def _from_number(self, first: float) -> pl.Expr:
-        """The size says the unit, since no market data is from before 1980 or after 2200."""
-        digits = 9 if first < 1e11 else 6 if first < 1e14 else 3 if first < 1e17 else 0
+        """Each number's size says its unit, which Binance changed in 2025."""
         parts = _TEXT.str.replace(",", ".", literal=True).str.split_exact(".", 1).struct
+        whole = parts.field("field_0").cast(pl.Int64, strict=False)
         fraction = parts.field("field_1").fill_null("").str.pad_end(9, "0").str.head(9).cast(pl.Int64, strict=False)
-        ns = parts.field("field_0").cast(pl.Int64, strict=False) * 10**digits + fraction // 10 ** (9 - digits)
+        unit = pl.lit(1, pl.Int64)
+        for below, length_ns in ((10**17, 10**3), (10**14, 10**6), (10**11, 10**9)):
+            unit = pl.when(whole < below).then(length_ns).otherwise(unit)
+        ns = pl.when(whole < 8 * 10**18 // unit).then(whole * unit + fraction * unit // 10**9)
         if first >= 86_400:
-            return ns
+            return pl.when(ns > 10**17).then(ns)  # before 1973, it is more likely some other number
         midnight_ns = (self._date() - date(1970, 1, 1)).days * 86_400 * 10**9
-        return self._from_local((ns + midnight_ns).cast(pl.Datetime("ns")))
-
-    def _from_local(self, local: pl.Expr) -> pl.Expr:
-        zoned = local.dt.replace_time_zone(self._timezone, ambiguous="null", non_existent="null")
-        return zoned.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        return to_utc((ns + midnight_ns).cast(pl.Datetime("ns")), self._timezone)
 
     def _date(self) -> date:
         if self._day is None:

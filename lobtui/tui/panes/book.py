@@ -92,8 +92,8 @@ class BookPane(Pane):
         ids = run.request().part_ids if run else []
         stores = [catalog.own_store(workspace), catalog.sample_store(workspace)]
         # The run's own version of a day comes first, since its rows are numbered in that one.
-        days = [(store, part) for store in stores for part in store.parts() if part.id in ids]
-        days += [(books.store, part) for part in books.parts] if books else []
+        days = [(store, part) for store in stores for part in store.parts() if part.id in ids and part.kind == "book"]
+        days += [(books.store, part) for part in books.of("book").parts] if books else []
         days = [(store, part) for store, part in days if not wanted or (part.symbol, part.date) == wanted[:2]]
         if not days:
             raise InputError(f"{wanted[0]} {wanted[1]} is not in this workspace's store." if wanted else _NO_DATA)
@@ -188,7 +188,7 @@ class BookPane(Pane):
 
     def action_day(self) -> None:
         books = catalog.current(self.app.sitting.workspace)
-        parts = {part.id: part for part in (books.parts if books else ())}
+        parts = {part.id: part for part in (books.of("book").parts if books else ())}
 
         def chosen(part_id: str | None) -> None:
             if part_id:

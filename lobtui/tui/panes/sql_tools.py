@@ -27,7 +27,7 @@ _HISTORY_SESSIONS, _MAX_SERIES = 30, 6
 def catalog(workspace: Workspace, books: Pool) -> dict[str, dict[str, str]]:
     """Each view's columns and their types."""
     with sql.connect(workspace, books) as connection:
-        described = {view: connection.sql(f"DESCRIBE {view}").fetchall() for view in sql.BOOK_VIEWS}
+        described = {view: connection.sql(f"DESCRIBE {view}").fetchall() for view in sql.DATA_VIEWS}
     return {view: {row[0]: row[1] for row in rows} for view, rows in described.items()} | COLUMNS
 
 

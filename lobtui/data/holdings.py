@@ -1,0 +1,51 @@
+"""The store as a user sees it: each copy of a book's day, and each symbol's pieces at one interval taken together."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import get_args
+
+from lobtui.data.intervals import DAY_NS, length_ns
+from lobtui.data.store import Kind, Part
+
+
+@dataclass(frozen=True)
+class Holding:
+    kind: Kind
+    symbol: str
+    interval: str
+    parts: tuple[Part, ...]
+
+    @property
+    def simulated(self) -> bool:
+        return any(part.simulated for part in self.parts)
+
+    @property
+    def dates(self) -> tuple[str, str]:
+        return min(part.date for part in self.parts), max(part.last_date for part in self.parts)
+
+    @property
+    def rows(self) -> int:
+        """Where pieces overlap, the views show fewer."""
+        return sum(part.rows for part in self.parts)
+
+    def count(self, key: str) -> int:
+        """One of the counts of `Quality`."""
+        return sum(getattr(part.quality, key) for part in self.parts) + (self._between() if key == "gaps" else 0)
+
+    def _between(self) -> int:
+        """The gaps from one piece to the next. A night or a long weekend is none, unless the market never closes."""
+        if not self.interval:
+            return 0
+        parts = sorted(self.parts, key=lambda part: part.first_ts_ns)
+        allowed = max(1.5 * length_ns(self.interval), 0 if parts[0].instrument == "crypto" else 4.5 * DAY_NS)
+        reached = accumulate((part.last_ts_ns for part in parts), max)
+        return sum(part.first_ts_ns - last > allowed for last, part in zip(reached, parts[1:], strict=False))
+
+
+def holdings(parts: Iterable[Part]) -> list[Holding]:
+    groups: dict[tuple[int, str, str, str], list[Part]] = {}
+    for part in parts:
+        alone = "" if part.interval else f"{part.date} {part.id}"
+        groups.setdefault((get_args(Kind).index(part.kind), part.symbol, part.interval, alone), []).append(part)
+    return [Holding(own[0].kind, key[1], key[2], tuple(own)) for key, own in sorted(groups.items())]

@@ -1,0 +1,83 @@
+"""Binance klines, and any table with a time and a close: a file for each symbol, or a long table of many."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+import polars as pl
+
+from lobtui.data.columns import BAR_VALUES, find_levels
+from lobtui.data.options import ImportOptions
+from lobtui.data.readers import Inbox, Piece, dated, naming
+from lobtui.data.table import Table
+
+SPELLINGS = dated.TIME_SPELLINGS | {
+    "symbol": dated.SYMBOL_SPELLINGS,
+    "interval": ("interval",),
+    "known_ts": ("known_ts", "close time"),
+    "open": ("open", "open price", "opening price"),
+    "high": ("high", "high price"),
+    "low": ("low", "low price"),
+    "close": ("close", "close price", "closing price", "close/last", "last", "price"),
+    "volume": ("volume", "vol", "base volume"),
+    "adj_close": ("adj close", "adjusted close", "close adj"),
+    "quote_volume": ("quote volume", "quote asset volume"),
+    "bid": ("bid",),
+    "ask": ("ask",),
+    "market_cap": ("market cap", "market value", "mkt cap", "market capitalization", "market capitalisation"),
+}
+_KLINE = ("ts", "open", "high", "low", "close", "volume", "known_ts", "quote_volume")
+
+
+def read_klines(inbox: Inbox) -> Iterator[Piece]:
+    for table in inbox.take_tables(_kline_columns):
+        found = _kline_columns(table)
+        yield from _pieces(table, found, inbox.options, naming.interval_of(table.file), coins=True)
+
+
+def _kline_columns(table: Table) -> dict[str, str]:
+    if table.has_header and table.find("open time") and table.find("close time") and table.find("close"):
+        return table.mapped(SPELLINGS)
+    names = table.named
+    if len(names) not in (11, 12) or table.mapped(SPELLINGS).keys() > {"ts", "close"}:
+        return {}
+    times = all(re.fullmatch(r"\d{13}(\d{3})?|\d[.,]\d+E\+1[25]", table.first(names[k])) for k in (0, 6))
+    return dict(zip(_KLINE, names, strict=False)) if times else {}
+
+
+def read(inbox: Inbox) -> Iterator[Piece]:
+    options = inbox.options
+    if options.kind == "series" or find_levels(options.columns.keys() - {"bid", "ask"}):
+        return
+    for table in inbox.take_tables(lambda table: _columns(table, options)):
+        yield from _pieces(table, _columns(table, options), options)
+
+
+def _columns(table: Table, options: ImportOptions) -> dict[str, str]:
+    """Empty unless the table is one of bars."""
+    if any("_sz_" in name for name in find_levels(table.names)) or not options.columns.keys() <= SPELLINGS.keys():
+        return {}
+    found = table.mapped(SPELLINGS, options.columns)
+    if "symbol" in found and "symbol" not in options.columns and table.is_numeric(found["symbol"]):
+        found = found if table.find("symbol", "ticker") else {k: v for k, v in found.items() if k != "symbol"}
+    if "close" not in found and "adj_close" in found:
+        found["close"] = found.pop("adj_close")
+    times = dated.time_columns(table, found)
+    if "close" not in found or not times:
+        return {}
+    # "Price" or "Last" among other numbers is one series of several, or a stock's name.
+    vague = "close" not in options.columns and table.find("price", "last") == found["close"] and "open" not in found
+    others = [name for name in table.named if name not in found.values() and table.is_numeric(name)]
+    return {} if vague and others and options.kind != "bars" else found | times
+
+
+def _pieces(
+    table: Table, found: Mapping[str, str], options: ImportOptions, interval: str | None = None, coins: bool = False
+) -> Iterator[Piece]:
+    numbers = {ours: name for ours, name in found.items() if ours in BAR_VALUES}
+    loaded = dated.load(table, {k: v for k, v in found.items() if k not in numbers}, numbers, options)
+    rows = naming.with_symbol(table, loaded.rows, options)
+    prices = [pl.col(name).is_null() for name in ("open", "high", "low") if name in numbers]
+    table.require(rows, pl.col("close").is_not_null() | pl.all_horizontal(True, *prices), "the close is empty.")
+    if "volume" in numbers:
+        table.require(rows, pl.col("volume") >= 0, "the volume {volume} is negative.")
+    return dated.pieces(loaded.with_rows(rows), "bars", interval, coins)

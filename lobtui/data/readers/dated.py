@@ -1,0 +1,243 @@
+"""What the readers of bars and series share: a table's times, its interval, and its pieces with their counts."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+import polars as pl
+
+from lobtui.data import intervals, timeseries, venue
+from lobtui.data.columns import BAR_VALUES
+from lobtui.data.intervals import DAY_NS, length_ns
+from lobtui.data.options import ImportOptions
+from lobtui.data.readers import Piece
+from lobtui.data.readers.naming import is_coin
+from lobtui.data.readers.times import OFFSET, Clock, is_epoch
+from lobtui.data.store import Instrument, Kind, Quality
+from lobtui.data.table import LINE, Table
+from lobtui.errors import InputError
+
+TIME_SPELLINGS = {
+    "ts": ("ts", "open time", "timestamp", "datetime", "date time", "time", "gmt time", "local time", "unix"),
+    "date": ("date", "observation date", "trade date", "day"),
+}
+SYMBOL_SPELLINGS = ("symbol", "ticker", "sym", "instrument", "pair", "stock", "asset", "name", "series")
+JUMP = math.log(1.49)  # a split of three for two is the smallest that is common
+MAX_VALUES = 200_000_000  # a table of bars is read whole
+_JUMPS_KEPT = 3
+_SYMBOL, _NS, _SEQ = pl.col("symbol"), pl.col("ts").cast(pl.Int64), pl.col("seq")
+_FOLLOWS = (_SYMBOL.shift() == _SYMBOL).fill_null(False)  # the row before is the same symbol's
+
+
+@dataclass(frozen=True)
+class Dated:
+    """Rows with `LINE`, `ts` (read as UTC), and `written`, the time as the file spells it."""
+
+    table: Table
+    rows: pl.DataFrame
+    zoned: bool  # the file says what zone its times are in
+    options: ImportOptions
+
+    def with_rows(self, rows: pl.DataFrame) -> "Dated":
+        return replace(self, rows=rows)
+
+
+def time_columns(table: Table, found: Mapping[str, str]) -> dict[str, str]:
+    """Those of `found`, or else a first column that holds dates under any name."""
+    own = {ours: found[ours] for ours in TIME_SPELLINGS if ours in found}
+    return own or ({"ts": table.names[0]} if table.has_header and table.holds_dates(table.names[0]) else {})
+
+
+def load(table: Table, texts: Mapping[str, str], numbers: Mapping[str, str], options: ImportOptions) -> Dated:
+    batches, values = [], 0
+    for batch in table.renamed(texts, numbers, optional=numbers):
+        batches.append(batch)
+        if (values := values + batch.height * batch.width) > MAX_VALUES:
+            raise InputError(f"{table.file} holds over {MAX_VALUES:,} values. Split it by symbol or by year.")
+    if not batches:
+        raise InputError(f"{table.file} holds no rows of data.")
+    rows = pl.concat(batches)
+    text = rows["ts" if "ts" in texts else "date"]
+    if "date" in texts and re.match(r"\d\d?:\d\d", text[0]):
+        text = rows["date"] + " " + text
+    ts = written = parse_times(table, text, rows[LINE], options)
+    if offset := re.search(OFFSET, text[0]):
+        written = parse_times(table, text.str.replace(OFFSET, "$1"), rows[LINE], options)
+    if "known_ts" in texts:
+        rows = rows.with_columns(known_ts=parse_times(table, rows["known_ts"], rows[LINE], options))
+    rows = rows.drop("date", strict=False).with_columns(ts=ts, written=written)
+    return Dated(table, rows, bool(offset) or is_epoch(text[0]), options)
+
+
+def parse_times(table: Table, text: pl.Series, lines: pl.Series, options: ImportOptions) -> pl.Series:
+    """Each spelling once, since a long table repeats its dates for every symbol."""
+    first, clock = text.arg_unique(), Clock(table, "UTC", options.day_first, earliest=1700)
+    parsed = clock.parse(text[first], lines[first])
+    return parsed if len(first) == len(text) else text.replace_strict(text[first], parsed)
+
+
+def pieces(
+    dated: Dated,
+    kind: Kind,
+    interval: str | None = None,
+    coins: bool = False,
+    known: Callable[[str], pl.Expr] | None = None,
+) -> Iterator[Piece]:
+    """The rows have a `symbol` too. `known` gives `known_ts` for an interval, where the source publishes late."""
+    if "interval" in dated.rows.columns:
+        for (own,), rows in dated.rows.partition_by("interval", as_dict=True, include_key=False).items():
+            yield from pieces(dated.with_rows(rows), kind, intervals.normal(own), coins, known)
+        return
+    table, options, value = dated.table, dated.options, "close" if kind == "bars" else "value"
+    rows = _ordered(table, dated.rows)
+    values = [name for name in (*BAR_VALUES, "value") if name in rows.columns]
+    repeats = _FOLLOWS & (_NS.shift() == _NS)
+    same = pl.all_horizontal(pl.col(name).eq_missing(pl.col(name).shift()) for name in values)
+    table.require(rows, ~repeats | same, "{symbol} has a second row for {written}, with other values.")
+    # An empty cell before a symbol's first value or after its last is not a missing one.
+    seen = pl.col(value).is_not_null()
+    within = (seen.cum_max() & seen.cum_max(reverse=True)).over("symbol")
+    dropped = (
+        rows.group_by("symbol")
+        .agg(duplicates=(_NS.shift() == _NS).sum())
+        .join(rows.filter(~seen & within).group_by("symbol").agg(missing=pl.len()), "symbol", how="left")
+    )
+    rows = rows.filter(~repeats)
+    interval = options.interval or interval or _interval(table, rows, kind)
+    all_week = rows.select((pl.col("written").dt.weekday() == 7).mean() > 0.1).item() and length_ns(interval) <= DAY_NS
+    rows = rows.filter(seen)
+    if rows.is_empty():
+        raise InputError(f"{table.file} holds no values.")
+    coins = coins or all_week or all(map(is_coin, rows["symbol"].unique()))
+    instrument = options.instrument or ("crypto" if coins and kind == "bars" else "shares")
+    sessions = kind == "bars" and instrument == "shares"
+    rows, timezone = _timed(dated.with_rows(rows), interval, sessions)
+    rows = rows.with_columns(seq=venue.slot(interval), **({"known_ts": known(interval)} if known else {}))
+    rows = _one_per_slot(table, rows, interval, values)
+    known_ts = pl.col("known_ts")
+    table.require(rows, ~_FOLLOWS | (known_ts > known_ts.shift()), "it closes no later than the row before.")
+    if interval == "1d" and not (all_week or instrument == "crypto"):
+        gap = _SEQ.diff() > 4  # longer than a weekend with a holiday
+    else:
+        gap = (_SEQ.diff() > 1) & ((pl.col("date").diff() == timedelta(0)) | (not sessions or venue.is_dated(interval)))
+    rows = rows.with_columns(interval=pl.lit(interval), name=_SYMBOL, gap=_FOLLOWS & gap)
+    yield from _counted(table, rows, dropped.fill_null(0), kind, (interval, timezone, instrument))
+
+
+def _ordered(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
+    """By symbol and time. A symbol's rows may run oldest first or newest first, but not both ways."""
+    rows = rows.sort("symbol", maintain_order=True)
+    direction = (_NS.diff().sign().sum().over("symbol") >= 0).cast(pl.Int64) * 2 - 1
+    if rows.select((_FOLLOWS & (_NS.diff() < 0)).any()).item():
+        table.require(rows, ~_FOLLOWS | (_NS.diff() * direction >= 0), "time runs backwards, to {written}.")
+        return rows.sort("symbol", "ts", maintain_order=True)
+    return rows
+
+
+def _interval(table: Table, rows: pl.DataFrame, kind: Kind) -> str:
+    """The commonest step. A series whose steps vary gets a slot short enough to keep its values apart."""
+    steps = rows.select(_NS.diff().filter(_FOLLOWS)).to_series()
+    if steps.is_empty():
+        if rows.select((pl.col("written") == pl.col("written").dt.truncate("1d")).all()).item():
+            return "1d"
+        raise InputError(f"{table.file} has too few rows to show its interval. Import it with --interval.")
+    usual, least = steps.mode().sort()[0], steps.sort()[0]
+    days = round(usual / DAY_NS) if usual > 0.9 * DAY_NS else 0
+    if days > 4:
+        count = round(days / 30.44)
+        found = f"{count}mo" if count in (1, 3, 6, 12) and abs(days - count * 30.44) < 5 else f"{round(days / 7)}w"
+        found = "12mo" if days > 366 else found
+    else:
+        found = "1d" if days else intervals.spelled(max(round(usual / 1e6), 1) * 10**6)
+    slots = rows.with_columns(date=pl.col("written").dt.date()).select(_FOLLOWS & (venue.slot(found).diff() == 0))
+    if kind == "bars" or not slots.to_series().any():
+        return found
+    return next((own for own in ("1d", "1h", "1m", "1s") if length_ns(own) <= least), "1ms")
+
+
+def _timed(dated: Dated, interval: str, sessions: bool) -> tuple[pl.DataFrame, str]:
+    """Rows with `date`, `ts` and `known_ts`, and the venue's time zone."""
+    rows, written, ts = dated.rows, pl.col("written"), pl.col("ts")
+    if sessions and not venue.is_dated(interval) and not dated.zoned:
+        # Times with no zone are New York's only if they keep its hours.
+        first, last = rows.select(written.dt.hour().min(), last=written.dt.hour().max()).row(0)
+        sessions = 4 <= first <= 10 and last <= 20
+    timezone = dated.options.timezone or (venue.NEW_YORK if sessions else "UTC")
+    if "date" not in rows.columns:
+        if venue.is_dated(interval):
+            local = venue.local_time(dated.options.timezone or "UTC").dt.date()
+            at_midnight = written == written.dt.truncate("1d")
+            day = pl.when(at_midnight | (not dated.zoned) | (written != ts)).then(written.dt.date()).otherwise(local)
+            rows = rows.with_columns(date=day)
+        if not dated.zoned:
+            in_utc = venue.to_utc(written, timezone)
+            start = venue.moment(pl.col("date"), timedelta(0), timezone) if "date" in rows.columns else None
+            rows = rows.with_columns(pl.coalesce(in_utc, start).alias("ts"))
+            dated.table.require(rows, ts.is_not_null(), "{written} falls in a change of the clocks.")
+        if "date" not in rows.columns:
+            rows = rows.with_columns(date=venue.local_time(timezone).dt.date())
+    if not venue.is_dated(interval):
+        end = ts + pl.duration(nanoseconds=length_ns(interval))
+    elif sessions:
+        last_day = pl.col("date").dt.offset_by(interval) - timedelta(days=1)
+        end = pl.max_horizontal(venue.moment(last_day, venue.CLOSE, timezone), ts)
+        ts = venue.moment(pl.col("date"), venue.OPEN, timezone)
+    else:
+        end = venue.moment(pl.col("date").dt.offset_by(interval), timedelta(0), timezone)
+        end = (
+            pl.when(written == written.dt.truncate("1d"), not dated.zoned)
+            .then(end)
+            .otherwise(pl.max_horizontal(end, ts.dt.offset_by(interval)))
+        )
+    rows = rows.with_columns(ts=ts, end=end.cast(venue.TIME))
+    if "known_ts" not in rows.columns:
+        return rows.with_columns(known_ts="end"), timezone
+    # A stated close is the last instant within the bar.
+    stated, end = pl.col("known_ts"), pl.col("end")
+    stated = stated if dated.zoned else venue.to_utc(stated, timezone)
+    early = (stated > pl.col("ts")) & (stated < end - timedelta(seconds=1))
+    close = pl.when(early).then(stated + timedelta(milliseconds=1)).otherwise(pl.max_horizontal(stated, end))
+    return rows.with_columns(known_ts=close), timezone
+
+
+def _one_per_slot(table: Table, rows: pl.DataFrame, interval: str, values: list[str]) -> pl.DataFrame:
+    """After an outage, a short bar and one off the grid can share a slot. They become one bar."""
+    shares = _FOLLOWS & (_SEQ.diff() == 0)
+    count = rows.select(shares.sum()).item()
+    if count > (0 if "value" in values else max(1, rows.height // 100)):
+        table.require(rows, ~shares, f"{{written}} falls in the same {interval} as the row before. Give --interval.")
+    if not count:
+        return rows.with_columns(tied_times=0)
+    return rows.group_by("symbol", "seq", maintain_order=True).agg(
+        *timeseries.merged([LINE, "date", "ts", "known_ts", "end", *values]), tied_times=pl.len() - 1
+    )
+
+
+def _counted(
+    table: Table, rows: pl.DataFrame, dropped: pl.DataFrame, kind: Kind, about: tuple[str, str, Instrument]
+) -> Iterator[Piece]:
+    stored = timeseries.conformed(rows, kind)
+    counts = {"gaps": pl.col("gap").sum(), "tied_times": pl.col("tied_times").sum()}
+    jumps: dict[str, list[tuple[str, float]]] = {}
+    if kind == "bars":
+        price = pl.coalesce("adj_close", "close")
+        ratio = pl.when(_FOLLOWS & ~pl.col("gap")).then(price / price.shift())
+        rows = stored.hstack(rows.select("gap", "tied_times", "end")).with_columns(ratio=ratio)
+        size = pl.col("ratio").log().abs()
+        counts |= {
+            "short_bars": (pl.col("known_ts") < pl.col("end")).sum(),
+            "crossed": (pl.col("high") < pl.col("low")).sum(),
+            "jumps": (size > JUMP).sum(),
+        }
+        worst = rows.filter(size > JUMP, pl.col("ratio").is_finite()).sort(size, descending=True)
+        for symbol, day, change in worst.select("symbol", "date", pl.col("ratio") - 1).iter_rows():
+            jumps.setdefault(symbol, []).append((str(day), round(change, 4)))
+    totals = rows.group_by("symbol", maintain_order=True).agg(rows=pl.len(), **counts)
+    start = 0
+    for row in totals.join(dropped, "symbol", maintain_order="left").iter_rows(named=True):
+        symbol, height = row.pop("symbol"), row.pop("rows")
+        largest = tuple(jumps.get(symbol, [])[:_JUMPS_KEPT])
+        yield Piece(kind, symbol, table.file, stored.slice(start, height), *about, Quality(**row), largest)
+        start += height
