@@ -91,3 +91,12 @@ def scratch(root: Path) -> Iterator[Path]:
             yield folder
         finally:
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def reserve(path: Path) -> None:
+    """Give a sparse file its blocks now. On a full disk, a write through a memory map would kill the process."""
+    with path.open("r+b") as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(4096)
+        for start in range(4096, size, 2**22):
+            file.write(bytes(min(2**22, size - start)))

@@ -26,3 +26,17 @@ def slug(name: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def percent(share: float) -> str:
+    """Years of compounding can reach figures that only a multiple makes readable."""
+    return f"{share:+.2%}" if share < 10 else f"{share:+,.0%}" if share < 1000 else f"×{1 + share:.2g}"
+
+
+def milliseconds(ms: float) -> str:
+    unit, name = next(
+        pair
+        for pair in ((86_400e3, "days"), (3600e3, "h"), (60e3, "min"), (1, "ms"))
+        if ms >= 2 * pair[0] or pair[0] == 1
+    )
+    return f"{ms / unit:,.{6 if unit == 1 else 3}g} {name}"

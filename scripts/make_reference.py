@@ -7,7 +7,7 @@ from pathlib import Path
 from lobtui import resources
 from lobtui.dataset import features
 from lobtui.study import fields, models, toml
-from lobtui.study.schema import FEATURE_GROUPS
+from lobtui.study.groups import BOOK_GROUPS
 from lobtui.tui import help, panes
 from lobtui.tui.app import Workstation
 
@@ -36,7 +36,7 @@ def study_keys() -> str:
         common = [key for key in own if key.name in kinds.Network.model_fields and issubclass(kind, kinds.Network)]
         shared |= {key.name: key for key in common}
         kinds += [[f"`{name}`", *row] for row in key_rows(key for key in own if key not in common)]
-    groups = [[f"`{name}`", " ".join(features.group(name).__doc__.split())] for name in FEATURE_GROUPS]
+    groups = [[f"`{name}`", " ".join(features.group(name).__doc__.split())] for name in BOOK_GROUPS]
     sections = [
         MADE_BY,
         "# Study keys",

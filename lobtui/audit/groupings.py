@@ -30,9 +30,14 @@ def _in_time(samples: Samples, rows: np.ndarray, count: int) -> np.ndarray:
 
 def blocks(samples: Samples, rows: np.ndarray, horizon_samples: float) -> np.ndarray:
     days, of_row = np.unique(samples.day[rows], return_inverse=True)
+    per_symbol = (
+        np.bincount(samples.symbol[rows]).max() if samples.history else len(rows) / len(np.unique(samples.symbol[rows]))
+    )
     if len(days) >= MIN_DAYS:
-        return of_row
-    per_symbol = len(rows) / len(np.unique(samples.symbol[rows]))
+        # On bars a label runs on across days, so a block must be several times as long.
+        overlap = (horizon_samples - 1) * len(days) / per_symbol if samples.history else 0
+        length = max(np.clip(len(days) / MIN_DAYS, 2 * overlap, BLOCK_HORIZONS * overlap), 1)
+        return of_row * max(int(len(days) / length), 1) // len(days)
     count = per_symbol // max(BLOCK_HORIZONS * horizon_samples, MIN_BLOCK_ROWS)
     return _in_time(samples, rows, int(np.clip(count, 1, MAX_BLOCKS)))
 
@@ -46,8 +51,12 @@ def symbols(samples: Samples, rows: np.ndarray) -> Grouping:
     return Grouping(samples.symbols, samples.symbol[rows])
 
 
-def days(samples: Samples, rows: np.ndarray) -> Grouping:
-    return Grouping(samples.dates, samples.day[rows])
+def calendar(samples: Samples, rows: np.ndarray) -> dict[str, Grouping]:
+    """By day; or where bars cover very many, by month or year."""
+    days = len(np.unique(samples.day[rows])) if samples.history else 0
+    unit, width = ("day", 10) if days <= 62 else ("month", 7) if days <= 550 else ("year", 4)
+    names, of_day = np.unique([date[:width] for date in samples.dates], return_inverse=True)
+    return {unit: Grouping(names.tolist(), of_day[samples.day[rows]])}
 
 
 def regimes(samples: Samples, train: np.ndarray, rows: np.ndarray) -> Grouping:

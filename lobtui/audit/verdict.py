@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from lobtui.metrics.bootstrap import Estimate
-from lobtui.text import counted
+from lobtui.text import counted, milliseconds, percent
 
 LEVEL, MIN_DAYS, MIN_TRADES = 0.05, 20, 100
 
@@ -16,7 +16,7 @@ class Trading:
     profit: Estimate | None
     excess: Estimate | None  # over holding the strategy's mean exposure
     excess_return: float
-    horizon_ceiling: float
+    horizon_ceiling: float | None
     break_even: dict[str, float | None]
     assumptions: str
 
@@ -40,6 +40,8 @@ class Evidence:
     independent_samples: int = 0
     skill_by_period: list[float] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)  # models whose predictions came from outside
+    survivors: bool = False  # a panel without membership data
+    form: str = ".3f"  # of `skill`
 
 
 def judge(evidence: Evidence) -> dict[str, object]:
@@ -65,16 +67,16 @@ def _skill(evidence: Evidence, skilled: bool) -> str:
     skill, rows = evidence.skill, "validation" if evidence.dev else "test"
     if skill is None:
         return f"Too few {rows} rows moved, for this horizon, to tell whether {evidence.model} has skill."
-    finding = "beats" if skilled else "is not clearly better than"
+    finding, form = "beats" if skilled else "is not clearly better than", evidence.form
     return (
-        f"{evidence.model} {finding} {evidence.reference}: its {evidence.measure} on {rows} rows is {skill.value:.3f} "
-        f"(95% interval {skill.low:.3f} to {skill.high:.3f})."
+        f"{evidence.model} {finding} {evidence.reference}: its {evidence.measure} on {rows} rows is {skill.value:{form}} "
+        f"(95% interval {skill.low:{form}} to {skill.high:{form}})."
     )
 
 
 def _both_ends(ladder: dict[str, float]) -> str:
-    last = f"{ladder['net']:+.2%} net" if "net" in ladder else f"{ladder['spread']:+.2%} after the spread"
-    return f"{ladder['mid']:+.2%} at the mid and {last}"
+    last = f"{percent(ladder['net'])} net" if "net" in ladder else f"{percent(ladder['spread'])} after the spread"
+    return f"{percent(ladder['mid'])} at the mid and {last}"
 
 
 def _costs(trading: Trading) -> list[str]:
@@ -88,16 +90,16 @@ def _costs(trading: Trading) -> list[str]:
     if fee_bps is not None and fee_bps < 0:
         reasons.append(f"Even with no fees it loses: it would need a rebate of {-fee_bps:.2f} bp on every trade.")
     elif fee_bps is not None:
-        slower = f", and stays profitable up to a latency of {latency_ms:,.6g} ms" if latency_ms else ""
+        slower = f", and stays profitable up to a latency of {milliseconds(latency_ms)}" if latency_ms else ""
         reasons.append(f"It breaks even at a fee of {fee_bps:.2f} bp{slower}.")
-    if ladder.get("net", 0) > 0:
+    if ladder.get("net", 0) > 0 or trading.horizon_ceiling is None:
         return reasons
     if trading.horizon_ceiling < 5e-5:  # would print as 0.00%
         reasons.append(
             "This horizon cannot pay: even with foresight, round trips of its length earn nothing after costs."
         )
     else:
-        reasons.append(f"Perfect foresight of this horizon would earn {trading.horizon_ceiling:+.2%} after costs.")
+        reasons.append(f"Perfect foresight of this horizon would earn {percent(trading.horizon_ceiling)} after costs.")
     return reasons
 
 
@@ -145,6 +147,11 @@ def _cautions(evidence: Evidence, skilled: bool) -> list[str]:
     if evidence.looks > 1:
         cautions.append(f"{evidence.looks} configurations have now been scored on these test rows. Explore with --dev.")
     cautions += [f"{name} comes from a file, which the leak check cannot see into." for name in evidence.unchecked]
+    if evidence.survivors:
+        cautions.append(
+            "There is no index membership data, so the universe may be survivorship-biased: a list made today leaves "
+            "out the stocks that failed."
+        )
     if evidence.dev:
         cautions.append("The test rows are untouched. `lobtui confirm` scores them.")
     if evidence.simulated:

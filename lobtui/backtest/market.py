@@ -1,5 +1,6 @@
 """One symbol's day as arrays, and the decisions made in it."""
 
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -38,3 +39,28 @@ class Day:
         if latency_ns not in self._arrivals:
             self._arrivals[latency_ns] = np.searchsorted(self.market.ts, self.ts + latency_ns, side="right") - 1
         return self._arrivals[latency_ns]
+
+    def marked_ns(self, latency_ns: int) -> np.ndarray:
+        """The time of each decision's point on the equity curve."""
+        return self.ts
+
+
+@dataclass(frozen=True, eq=False)
+class BarDay(Day):
+    """All of one symbol's bars. The market has two rows for each: where an order for it fills, and its close."""
+
+    length_ns: int = 1
+    first_sample: int = 0  # the one that the market starts at
+
+    def arrivals(self, latency_ns: int) -> np.ndarray:
+        if latency_ns == IMMEDIATE:
+            return self.rows
+        return np.minimum(self.rows + 1 + 2 * bars_missed(latency_ns, self.length_ns), len(self.market.ts) - 1)
+
+    def marked_ns(self, latency_ns: int) -> np.ndarray:
+        return self.market.ts[self.arrivals(latency_ns)]
+
+
+def bars_missed(latency_ns: int, length_ns: int) -> int:
+    """Prices within a bar are unknown, so an order that is over a tenth of one late waits for the next open."""
+    return math.ceil(latency_ns / length_ns - 0.1)

@@ -1,19 +1,14 @@
 """Target positions under one set of terms, followed over many symbols and days with equal capital for each symbol."""
 
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import groupby
-from operator import methodcaller
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from lobtui import resources
-from lobtui.backtest import engine, quotes
-from lobtui.backtest.market import Day
+from lobtui.backtest import engine
+from lobtui.backtest.market import BarDay, Day
 from lobtui.backtest.summary import Summary
 from lobtui.backtest.terms import QUEUE, Terms
-from lobtui.dataset.samples import Samples
 from lobtui.metrics.thinning import extremes
 
 MARKOUT_NS = 10**9
@@ -75,8 +70,11 @@ class Tracked(Portfolio):
         risk_free: float = 0.0,
         points_per_day: int = 1000,
         in_full: bool = False,
+        day_of: np.ndarray | None = None,
     ) -> None:
+        """`day_of` gives each decision's day, where one part holds many."""
         super().__init__(targets, terms, capital, symbols)
+        self._day_of = day_of
         self.summary = Summary(capital, risk_free)
         self._points, self._in_full, self._decisions = points_per_day, in_full, 0
         self._today: list[tuple[np.ndarray, float, np.ndarray]] = []
@@ -86,7 +84,7 @@ class Tracked(Portfolio):
         self.fills: list[tuple[np.ndarray, np.ndarray]] = []  # their times, and the engine's rows
 
     def _record(self, day: Day, positions: slice, opening: float, equity: np.ndarray, fills: np.ndarray) -> None:
-        self._today.append((day.ts, opening, equity))
+        self._today.append((day.marked_ns(self.terms.latency_ns), opening, equity))
         self._decisions += len(equity)
         steps, rows = fills[:, engine.STEP].astype(np.int64), fills[:, engine.ROW].astype(np.int64)
         self.summary.add_fills(fills, equity[steps] + sum(self._values.values()) - opening, self.terms.multiplier)
@@ -101,10 +99,14 @@ class Tracked(Portfolio):
         if self._in_full:
             kept = fills.copy()
             kept[:, engine.STEP] += positions.start
+            kept[:, engine.ROW] = day.first_sample + rows // 2 if isinstance(day, BarDay) else rows
             self.fills.append((times, kept))
-            self.profits.append(np.diff(equity, prepend=opening).astype(np.float32))
+            self.profits.append(
+                np.diff(equity, prepend=opening).astype(np.float32 if self._day_of is None else np.float64)
+            )
 
     def end_date(self) -> None:
+        days = self._day_of
         if len(self._accounts) == 1:
             ts, _, equity = self._today[0]
         else:
@@ -112,8 +114,12 @@ class Tracked(Portfolio):
             order = np.argsort(ts, kind="stable")
             changes = np.concatenate([np.diff(equity, prepend=opening) for _, opening, equity in self._today])[order]
             ts, equity = ts[order], sum(self._values.values()) - changes.sum() + changes.cumsum()
-        self.summary.add_day(ts, equity)
-        kept = extremes(equity, self._points)
+            if days is not None:  # the bars of one time are one step
+                last = np.append(ts[1:] != ts[:-1], True)
+                ts, equity, days = ts[last], equity[last], days[order][last]
+        ends = np.append(np.flatnonzero(np.diff(days) > 0) if days is not None else [], len(ts) - 1).astype(np.int64)
+        self.summary.add_days(ts, equity, ends)
+        kept = np.union1d(extremes(equity, self._points), ends)
         self.curve.append((ts[kept], equity[kept]))
         self._today = []
 
@@ -125,42 +131,3 @@ class Tracked(Portfolio):
             metrics["fill_rate"] = float(totals[engine.FILLED] / ordered) if ordered else None
             metrics["markout_bps"] = float(profit / value * 1e4) if value else None
         return metrics
-
-
-class Decisions:
-    """The samples that are traded on, in their days."""
-
-    def __init__(self, samples: Samples, rows: np.ndarray) -> None:
-        self.samples, self.rows, self.ts = samples, rows, samples.ts[rows]
-        self.parts = list(samples.by_part(rows))
-        last_parts = {part.symbol: part for part, _ in self.parts}
-        self.symbols = sorted(last_parts)
-        self.closes = np.zeros(len(rows), bool)  # a market close, or a symbol's last row
-        for part, positions in self.parts:
-            self.closes[positions.stop - 1] = part.instrument != "crypto" or part is last_parts[part.symbol]
-        self._places: list[slice | np.ndarray] = [slice(None)]
-        if len(self.symbols) > 1:
-            order = np.argsort(samples.symbol[rows], kind="stable")
-            self._places = list(np.split(order, np.flatnonzero(np.diff(samples.symbol[rows][order])) + 1))
-
-    def per_symbol(self, strategy: Callable[[slice | np.ndarray], np.ndarray]) -> np.ndarray:
-        """Targets for all decisions, from a strategy that is given one symbol's places at a time."""
-        targets = np.empty(len(self.rows), np.int8)
-        for places in self._places:
-            targets[places] = strategy(places)
-        return targets
-
-    def run(self, portfolios: list[Portfolio]) -> Iterator[None]:
-        """Trade them all, reading each day once. Yields after each."""
-        for _, parts in groupby(self.parts, lambda item: item[0].date):
-            for part, positions in parts:
-                rows, book = self.rows[positions], quotes.from_book(self.samples.pool.scan(part))
-                closes = bool(self.closes[positions.stop - 1])
-                day = Day(
-                    book, self.samples.seq[rows], self.ts[positions], self.samples.before[rows], closes, part.symbol
-                )
-                with ThreadPoolExecutor(resources.cores()) as pool:
-                    list(pool.map(methodcaller("trade", part.symbol, day, positions), portfolios))
-                yield
-            for portfolio in portfolios:
-                portfolio.end_date()

@@ -25,3 +25,28 @@ def from_book(book: pl.LazyFrame) -> Market:
         return np.ascontiguousarray(frame.to_numpy(order="fortran", writable=True).T).reshape(2, len(levels), -1)
 
     return Market(ts, mid, tradable, depth("px"), depth("sz"), *traded)
+
+
+def fill_prices(bars: pl.DataFrame) -> pl.DataFrame:
+    """For each bar, where and when an order from the bar before is filled.
+
+    That is its open; or the close of the day before, for decisions made ahead of that close. Bars with no open have
+    only their own close to offer.
+    """
+    if "final" in bars.columns:
+        final, ts = (pl.col(name).shift().over("symbol").fill_null(pl.col(name)) for name in ("final", "final_ts"))
+        return bars.select(price=final, ts=ts.cast(pl.Int64))
+    opened = pl.col("open") > 0
+    price, ts = (pl.when(opened).then(first).otherwise(last) for first, last in (("open", "close"), ("ts", "known_ts")))
+    return bars.select(price=price, ts=ts.cast(pl.Int64))
+
+
+def from_bars(bars: pl.DataFrame, spread: np.ndarray) -> Market:
+    """One level of unlimited size. An open has the relative spread of the close before it."""
+    fills, close = fill_prices(bars), bars["close"].to_numpy()
+    mid = np.column_stack([fills["price"], close]).ravel()
+    ts = np.column_stack([fills["ts"], bars["known_ts"].cast(pl.Int64)]).ravel()
+    half = np.repeat(spread / close / 2, 2)
+    half = np.append(half[0], half[:-1]) * mid
+    price, none = np.stack([mid + half, mid - half])[:, None], np.zeros(len(mid))
+    return Market(ts, mid, mid > 0, price, np.full(price.shape, np.inf), none.astype(np.int8), none, none)

@@ -1,39 +1,48 @@
 """The same positions under other latencies, fees and sizes, and where they break even."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from lobtui.backtest.portfolio import Portfolio
 from lobtui.backtest.terms import MID, Terms
 
 LATENCIES_MS = (0, 0.1, 1, 10, 100, 1000, 10_000)
+LATENCIES_BARS = (0, 1, 2, 3, 5, 10)
 FEES_BPS = (0, 0.25, 0.5, 1, 2, 5, 10)
 SIZES = (0.1, 1, 10, 100, 1000)  # times the study's
 
 
-class Sensitivity:
-    def __init__(self, targets: np.ndarray, net: Terms, capital: float, symbols: Iterable[str]) -> None:
-        def portfolio(scale: float = 1, **changes: Any) -> Portfolio:
-            return Portfolio(targets, net._replace(**changes), capital * scale, symbols)
+class Priced(Protocol):
+    @property
+    def total_return(self) -> float: ...
 
+
+class Sensitivity:
+    def __init__(self, price: Callable[[Terms, float], Priced], net: Terms, capital: float, bar_ns: int = 0) -> None:
+        """`price` gives the positions under some terms and capital. Bars have no depth, so size makes no odds there."""
+
+        def portfolio(scale: float = 1, **changes: Any) -> Priced:
+            return price(net._replace(**changes), capital * scale)
+
+        latencies_ms = [count * bar_ns / 1e6 for count in LATENCIES_BARS] if bar_ns else LATENCIES_MS
         free = dict.fromkeys(("fee_rate", "fee_per_unit", "maker_fee_rate", "maker_fee_per_unit"), 0.0)
         frictionless = free | {"pricing": MID, "lot": 0.0, "borrow_per_ns": 0.0}
         self._curves = {
-            "latency_ms": {ms: portfolio(latency_ns=round(ms * 1e6)) for ms in LATENCIES_MS},
-            "latency_ms_at_mid": {ms: portfolio(latency_ns=round(ms * 1e6), **frictionless) for ms in LATENCIES_MS},
+            "latency_ms": {ms: portfolio(latency_ns=round(ms * 1e6)) for ms in latencies_ms},
+            "latency_ms_at_mid": {ms: portfolio(latency_ns=round(ms * 1e6), **frictionless) for ms in latencies_ms},
             "fee_bps": {
                 bps: portfolio(1, **free | dict.fromkeys(("fee_rate", "maker_fee_rate"), bps / 1e4)) for bps in FEES_BPS
             },
-            "capital": {
-                capital * k: portfolio(k, quantity=net.quantity * k, max_position=net.max_position * k) for k in SIZES
-            },
         }
+        if not bar_ns:
+            self._curves["capital"] = {
+                capital * k: portfolio(k, quantity=net.quantity * k, max_position=net.max_position * k) for k in SIZES
+            }
 
     @property
-    def portfolios(self) -> list[Portfolio]:
+    def portfolios(self) -> list[Any]:
         return [portfolio for curve in self._curves.values() for portfolio in curve.values()]
 
     def curves(self) -> dict[str, list[tuple[float, float]]]:

@@ -1,9 +1,12 @@
 """From predictions to a target for each decision: -1 short, 0 flat, 1 long. Each runs over one symbol's rows."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numba import njit
 
 HOLDS_MS = (0.0, 1e3, 5e3, 30e3, 120e3)
+HOLD_HORIZONS = (0, 1, 4, 16)  # on bars
 QUANTILES = (0.0, 0.5, 0.7, 0.85, 0.95, 0.99)
 
 
@@ -34,9 +37,9 @@ def thresholded(
     return targets
 
 
-def candidates(strength: np.ndarray, threshold: float | None, hold_ms: float | None) -> list[tuple[float, float]]:
+def candidates(strength: np.ndarray, threshold: float | None, holds_ms: Sequence[float]) -> list[tuple[float, float]]:
     """The thresholds and holding times to try on validation rows."""
     thresholds = (
         np.unique(np.quantile(np.abs(strength), QUANTILES, method="lower")) if threshold is None else [threshold]
     )
-    return [(float(level), hold) for level in thresholds for hold in (HOLDS_MS if hold_ms is None else [hold_ms])]
+    return [(float(level), hold) for level in thresholds for hold in holds_ms]

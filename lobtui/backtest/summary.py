@@ -35,13 +35,14 @@ class Summary:
         self._turnover = self._max_turnover = self._buy_cost = self._sell_cost = 0.0
         self.closes: list[float] = []  # equity at the end of each day
 
-    def add_day(self, ts: np.ndarray, equity: np.ndarray) -> None:
+    def add_days(self, ts: np.ndarray, equity: np.ndarray, ends: np.ndarray) -> None:
         """The first point of all is the starting cash, so the cost of a trade there falls in the first step."""
+        closes = equity[ends]
         if not self.closes:
-            self._first_ns, equity = int(ts[0]), equity[1:]
+            self._first_ns, equity, closes = int(ts[0]), equity[1:], np.where(ends, closes, self._capital)
         _gather(self._totals, equity)
         self._steps, self._last_ns = self._steps + len(equity), int(ts[-1])
-        self.closes.append(self.equity)
+        self.closes += closes.tolist()
 
     def add_fills(self, fills: np.ndarray, equity: np.ndarray, multiplier: float) -> None:
         """`equity` is the whole portfolio's, at each fill."""

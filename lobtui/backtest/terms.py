@@ -29,7 +29,7 @@ def lacks_contract_terms(settings: Backtest, instrument: str) -> bool:
     return instrument == "futures" and None in (settings.multiplier, settings.fee_per_contract)
 
 
-def ladder(settings: Backtest, instrument: str) -> dict[str, Terms]:
+def ladder(settings: Backtest, instrument: str, bars: bool = False) -> dict[str, Terms]:
     multiplier = float(settings.multiplier or 1) if instrument == "futures" else 1.0
     size = (float(settings.fraction), float(settings.quantity or 0), float(settings.max_position or math.inf))
     mid = Terms(MID, IMMEDIATE, *size, multiplier)
@@ -38,10 +38,10 @@ def ladder(settings: Backtest, instrument: str) -> dict[str, Terms]:
     rungs |= {"mid": mid, "latency": late, "spread": late._replace(pricing=QUOTE)}
     if lacks_contract_terms(settings, instrument):
         return rungs
-    taker_bps, per_unit = settings.taker_fees(instrument)
+    taker_bps, per_unit = settings.taker_fees(instrument, bars)
     rungs["net"] = late._replace(
         pricing=QUEUE if settings.execution == "passive" else DEPTH,
-        lot=0.0 if instrument == "crypto" else 1.0,
+        lot=0.0 if instrument == "crypto" or (bars and instrument == "shares") else 1.0,
         fee_rate=taker_bps / 1e4,
         fee_per_unit=per_unit,
         maker_fee_rate=(taker_bps if settings.maker_fee_bps is None else settings.maker_fee_bps) / 1e4,

@@ -10,7 +10,7 @@ from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
-from lobtui.text import printable
+from lobtui.text import percent, printable
 
 GLYPHS = ("braille", "block", "ascii")
 
@@ -32,7 +32,7 @@ class Look:
         return Text(text, "" if not value else self.good if value > 0 else self.bad)
 
     def percent(self, value: float | None) -> Text:
-        return self.signed(value, number(value, "+.2%"))
+        return self.signed(value, "-" if value is None else percent(value))
 
     def grade(self, grade: str | None) -> str:
         colours = {"tradable": self.good, "skill": self.good, "unproven": self.warn, "not-tradable": self.warn}

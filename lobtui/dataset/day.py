@@ -1,8 +1,5 @@
 """One day's samples and features, cached by content so that a day is computed once."""
 
-import hashlib
-import inspect
-import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +13,8 @@ from lobtui.data.store import Part, Pool
 from lobtui.dataset import clocks, features
 from lobtui.dataset.features.depth import IMBALANCE_LEVELS, imbalance
 from lobtui.errors import InputError
-from lobtui.study.schema import FEATURE_GROUPS, Study
+from lobtui.study.groups import BOOK_GROUPS
+from lobtui.study.schema import Study
 
 _INDEX = {"seq": pl.Int64, "ts": pl.Int64, "first": pl.Boolean, "mid": pl.Float64, "before": pl.Float64}
 _INDEX |= {"spread": pl.Float32, "balance": pl.Float32}
@@ -37,7 +35,7 @@ class Recipe:
     def groups(self) -> dict[str, list[str]]:
         """Each group's columns."""
         context = features.Context(pl.Series([0]), self.levels, self.normalised)
-        return {name: list(features.group(name)(context)) for name in dict.fromkeys(self.study.features.groups)}
+        return {name: list(features.group(name)(context)) for name in features.chosen(self.study, bars=False)}
 
     @property
     def names(self) -> list[str]:
@@ -45,7 +43,7 @@ class Recipe:
 
     def columns(self) -> list[str]:
         """The book's columns that it reads."""
-        if any(name not in FEATURE_GROUPS for name in self.groups):
+        if any(name not in BOOK_GROUPS for name in self.groups):
             return _EVENTS + level_columns(self.levels)
         used = {name for column in self._expressions(pl.Series([0])) for name in column.meta.root_names()}
         return _EVENTS + [name for name in level_columns(self.levels) if name in used]
@@ -84,15 +82,9 @@ class Recipe:
 
     @cached_property
     def key(self) -> str:
-        """Changes with anything that the samples depend on, the code included."""
         study = self.study
-        code = [*Path(features.__file__).parent.glob("*.py"), Path(clocks.__file__), Path(__file__)]
-        code += [Path(inspect.unwrap(features.group(name)).__code__.co_filename) for name in self.groups]
         settings = [study.samples.model_dump(), str(study.data.hours), self.groups, self.levels, self.tied_rows]
-        digest = hashlib.sha256(json.dumps(settings).encode())
-        for path in sorted(set(code)):
-            digest.update(path.read_bytes())
-        return digest.hexdigest()[:16]
+        return features.cache_key(settings, self.groups, bars=False)
 
     def cached(self, books: Pool, part: Part, cache: Path) -> Path:
         """The Arrow file of the day's samples, made if it is not there."""
@@ -127,12 +119,12 @@ def recipe(study: Study, books: Pool, levels: int | None = None) -> Recipe:
     if len(kinds) > 1:
         raise InputError("FI-2010 is normalised, and cannot be pooled with real prices. Choose data.symbols.")
     normalised = kinds.pop()
-    if normalised and (lacking := set(study.features.groups) & set(FEATURE_GROUPS) - {"raw_book"}):
+    if normalised and (lacking := set(study.features.groups) & set(BOOK_GROUPS) - {"raw_book"}):
         raise InputError(
             f"FI-2010 holds no real prices or sizes, which {', '.join(sorted(lacking))} needs. "
             "Set features.groups=raw_book, or run the deeplob study."
         )
-    needs_trades = study.samples.clock in ("executions", "volume") or "trade_flow" in study.features.groups
+    needs_trades = study.samples.clock in ("executions", "volume") or "trade_flow" in features.chosen(study, bars=False)
     if needs_trades and not normalised and not any(part.quality.executions for part in books.parts):
         raise InputError(
             "The data holds no trades, which the executions and volume clocks and trade_flow need. "
@@ -141,6 +133,5 @@ def recipe(study: Study, books: Pool, levels: int | None = None) -> Recipe:
     # Other vendors show a trade on the book before its fill, which only the timestamp's last row has applied.
     tied_rows = study.samples.tied_rows and all(part.source == "lobster" for part in books.parts)
     made = Recipe(study, levels or min(study.features.levels, shallowest.levels), normalised, tied_rows)
-    if len(set(made.names)) < len(made.names):
-        raise InputError(f"features.groups: two groups both make {max(made.names, key=made.names.count)!r}.")
+    features.require_distinct(made.names)
     return made

@@ -1,6 +1,7 @@
 """Columns from outside the feature groups: `features.sql`, and the values of `signal` models."""
 
 import datetime
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,21 +12,21 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lobtui.data import export, sql
-from lobtui.data.store import Part, Pool
+from lobtui.data.store import Part
 from lobtui.errors import InputError
 from lobtui.study.models import Signal
 from lobtui.study.schema import Study
-from lobtui.workspace import Workspace
 
 KEY = ["symbol", "date", "seq"]
 
 
-def queries(study: Study) -> dict[str, str]:
-    """The study's SQL, by the key that holds it."""
+def queries(study: Study, view: str) -> dict[str, str]:
+    """The study's SQL, by the key that holds it. `view` is the one that it samples."""
+    symbol = "name AS symbol" if view == "series" else "symbol"
     found = {"features.sql": study.features.sql} if study.features.sql else {}
     for name, model in study.kept_models.items():
         if isinstance(model, Signal) and model.sql:
-            found[f"models.{name}.sql"] = f"SELECT symbol, date, seq, (\n{model.sql}\n) AS signal FROM book"
+            found[f"models.{name}.sql"] = f"SELECT {symbol}, date, seq, (\n{model.sql}\n) AS signal FROM {view}"
     return found
 
 
@@ -46,7 +47,7 @@ def typed(rows: pa.Table | pa.RecordBatch) -> pl.DataFrame:
             pl.col("symbol").cast(pl.String), date, pl.col("seq").cast(pl.Int64), pl.exclude(KEY).cast(pl.Float64)
         )
     except pl.exceptions.PolarsError as error:
-        raise InputError(f"symbol, date and seq must be those of `book`: {str(error).splitlines()[0]}") from None
+        raise InputError(f"symbol, date and seq must be those of the data: {str(error).splitlines()[0]}") from None
 
 
 def check_columns(key: str, schema: pa.Schema) -> None:
@@ -87,12 +88,17 @@ def on_day(symbol: str, date: str) -> pl.Expr:
     return (pl.col("symbol") == symbol) & (pl.col("date") == datetime.date.fromisoformat(date))
 
 
-def gather(workspace: Workspace, books: Pool, study: Study, signals: Path | None, scratch: Path) -> dict[str, Extra]:
+def gather(
+    connect: Callable[[], duckdb.DuckDBPyConnection],
+    asked: dict[str, str],
+    study: Study,
+    signals: Path | None,
+    scratch: Path,
+) -> dict[str, Extra]:
     """Run the study's SQL, and read its signal files from `signals`, if that is given."""
     extras: dict[str, Extra] = {}
-    for key, query in queries(study).items():
-        # One thread, as in the leak check: with more, ties and rounding differ from run to run.
-        with sql.connect(workspace, books, threads=1) as connection, sql.reporting(query):
+    for key, query in asked.items():
+        with connect() as connection, sql.reporting(query):
             extras[key] = _spool(key, execute(connection, key, query), scratch / f"{len(extras)}.parquet")
     for name, model in study.kept_models.items():
         if isinstance(model, Signal) and model.file and signals:

@@ -9,9 +9,12 @@ import polars as pl
 
 from lobtui.data.columns import FI2010_HORIZONS
 from lobtui.data.store import Part
+from lobtui.dataset import ahead
+from lobtui.dataset.ahead import Ahead, Norms
 from lobtui.dataset.clocks import TRADABLE
 from lobtui.dataset.features import BPS
 from lobtui.dataset.samples import Samples
+from lobtui.dataset.splits import Fold
 from lobtui.errors import InputError
 from lobtui.study.schema import Label
 
@@ -24,12 +27,13 @@ class Outcomes:
     """Before any threshold: the moves in basis points, and when each became known."""
 
     classes: tuple[str, ...]  # empty for returns
-    moves: np.ndarray  # samples × horizons
+    moves: np.ndarray | Ahead  # samples × horizons; for `values`, in the label's units
     known_row: np.ndarray  # the first sample by which the move is known; -1 where there is none
     known_ns: np.ndarray
     margin: np.ndarray | None  # a move within this is `const`; None where training rows must decide
     horizons_ms: dict[str, list[float]]  # for returns, by symbol
     remarks: list[str] = field(default_factory=list)
+    norms: Norms = field(default_factory=dict)  # for `values`
 
     @property
     def labelled(self) -> np.ndarray:
@@ -38,7 +42,7 @@ class Outcomes:
     def fit_margin(self, train: np.ndarray) -> float:
         return float(np.quantile(np.abs(self.moves[train, -1]), 1 / 3)) if self.margin is None else 0.0
 
-    def targets(self, fitted_margin: float) -> np.ndarray:
+    def targets(self, fitted_margin: float) -> np.ndarray | Ahead:
         """Class numbers, -1 where there is no label; or the returns, NaN where there are none."""
         if not self.classes:
             return self.moves
@@ -83,16 +87,23 @@ def _smoothed_past(mid: np.ndarray, horizon: int) -> Comparison:
 _IN_SAMPLES: dict[str, Callable[[np.ndarray, int], Comparison]] = {
     "move": _ahead,
     "spread": _ahead,
+    "median": _ahead,
     "direction": _next_change,
     "smoothed": _smoothed,
     "smoothed_past": _smoothed_past,
 }
 
 
-def outcomes(samples: Samples, label: Label, training_period: np.ndarray, latency_ms: float) -> Outcomes:
+def outcomes(samples: Samples, label: Label, first_period: Fold, latency_ms: float) -> Outcomes:
     if samples.recipe.normalised or label.kind == "given":
         return _given(samples, label)
-    horizons_ms = _horizons_ms(samples, label, training_period)
+    if label.kind == "values":
+        return _values(samples, label, first_period)
+    if samples.bars is not None:
+        if label.horizon_ms or label.kind == "returns":
+            raise InputError("On bars a horizon counts bars. Set label.horizon, and for forecasts label.kind=values.")
+        samples.require_positive(f"A `{label.kind}` label")
+    horizons_ms = _horizons_ms(samples, label, first_period.train)
     moves = np.full((len(samples), label.horizons if label.kind == "returns" else 1), np.nan, np.float32)
     known_row, known_ns = np.full(len(samples), -1), np.zeros(len(samples), np.int64)
     mids = lru_cache(maxsize=1)(lambda part: _mids(samples, part))
@@ -111,11 +122,33 @@ def outcomes(samples: Samples, label: Label, training_period: np.ndarray, latenc
             known_ns[rows] = ts[np.minimum(end, len(ts) - 1)]
         known_row[rows] = np.where(end < len(ts), end + rows.start, -1)
     moves[known_row < 0] = np.nan
+    if label.kind == "median":
+        # A margin below zero puts the median itself with the gains.
+        margin = np.broadcast_to(np.float32(-2 * _ROUNDING_BPS), len(samples))
+        moves = _over_median(samples, moves[:, 0])
+        return Outcomes(TWO, moves, np.where(np.isnan(moves[:, 0]), -1, known_row), known_ns, margin, {})
     spreads = {"spread": 1.0, "smoothed": label.threshold_spreads, "smoothed_past": label.threshold_spreads}
     multiple = spreads.get(label.kind, 0.0)
-    margin = None if multiple is None else (multiple * samples.spread / samples.mid * BPS).astype(np.float32)
+    within = None if multiple is None else (multiple * samples.spread / samples.mid * BPS).astype(np.float32)
     classes = {"returns": (), "direction": TWO}.get(label.kind, THREE)
-    return Outcomes(classes, moves, known_row, known_ns, margin, horizons_ms)
+    return Outcomes(classes, moves, known_row, known_ns, within, horizons_ms)
+
+
+def _over_median(samples: Samples, moves: np.ndarray) -> np.ndarray:
+    if samples.bars is None or len(samples.symbols) < 2:
+        raise InputError("A `median` label compares symbols, so it needs the bars of several.")
+    move = pl.col("move")
+    rows = samples.bars.select("seq", "member", move=pl.Series(moves, nan_to_null=True))
+    return rows.select(move - move.filter("member").median().over("seq")).to_numpy().astype(np.float32)
+
+
+def _values(samples: Samples, label: Label, first_period: Fold) -> Outcomes:
+    stops = np.append(samples.starts[1:], len(samples))
+    known_row = np.arange(len(samples)) + label.horizon
+    known_row[known_row >= np.repeat(stops, stops - samples.starts)] = -1
+    norms = ahead.norms(samples, samples.ts[first_period.validation].min(initial=samples.ts.max()))
+    moves = Ahead(ahead.level(samples, norms), known_row >= 0, label.horizon)
+    return Outcomes((), moves, known_row, samples.ts[known_row], np.zeros(1), {}, norms=norms)
 
 
 def _mids(samples: Samples, part: Part) -> tuple[np.ndarray, np.ndarray]:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from lobtui.dataset import labels, splits
+from lobtui.dataset import bar_splits, labels, splits
 from lobtui.dataset.labels import Outcomes
 from lobtui.dataset.samples import Samples
 from lobtui.dataset.splits import Fold
@@ -45,13 +45,14 @@ class Dataset:
         classes, first = self.outcomes.classes, self.folds[0]
         if not classes:
             return {}
-        targets = self.outcomes.targets(self.outcomes.fit_margin(first.train))
+        targets = self.outcomes.targets(self.outcomes.fit_margin(first.train))[:]
         targets = targets[np.concatenate([first.train, first.validation])] if dev else targets[targets >= 0]
         return dict(zip(classes, np.bincount(targets, minlength=len(classes)).tolist(), strict=True))
 
 
 def prepare(samples: Samples) -> Dataset:
     study = samples.recipe.study
-    periods, held_out = splits.periods(samples, study.split), splits.held_out(samples, study.split)
-    outcomes = labels.outcomes(samples, study.label, periods[0].train, study.backtest.latency_ms)
+    periods = (splits.periods if samples.bars is None else bar_splits.periods)(samples, study.split)
+    held_out = splits.held_out(samples, study.split)
+    outcomes = labels.outcomes(samples, study.label, periods[0], study.backtest.latency_ms)
     return Dataset(samples, outcomes, periods, held_out)

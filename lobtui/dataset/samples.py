@@ -1,19 +1,30 @@
-"""Every sample of a study, by date and then symbol. Features stay on disk, and are read a range at a time."""
+"""Every sample of a study. Features stay on disk, and are read a range at a time.
+
+Samples come in parts, each of one symbol and in time order. A book has a part for each day and symbol, by date and then
+symbol. Bars have one for each symbol.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import polars as pl
 
 from lobtui import files
+from lobtui.data import sql
 from lobtui.data.store import Part, Pool
 from lobtui.dataset import day, extra, selection
+from lobtui.dataset.bars import history, queries
+from lobtui.dataset.bars import recipe as bar_recipe
+from lobtui.dataset.bars.history import History
+from lobtui.dataset.bars.recipe import BarRecipe
 from lobtui.dataset.day import PREFIX, Recipe
 from lobtui.dataset.extra import Extra
+from lobtui.dataset.scaling import Rows
 from lobtui.errors import InputError
 from lobtui.study.schema import Study
 from lobtui.workspace import Workspace
@@ -43,8 +54,8 @@ class Matrix:
 @dataclass(frozen=True, eq=False)
 class Samples:
     pool: Pool
-    recipe: Recipe
-    offsets: np.ndarray  # where each of books.parts starts, and the last one ends
+    recipe: Recipe | BarRecipe
+    offsets: np.ndarray  # where each of pool.parts starts, and the last one ends
     starts: np.ndarray  # the first sample of each unbroken stretch
     seq: np.ndarray
     ts: np.ndarray
@@ -52,9 +63,10 @@ class Samples:
     before: np.ndarray  # the mid one tick of the clock earlier
     spread: np.ndarray
     imbalance: np.ndarray
-    x: Matrix
+    x: Rows
     groups: dict[str, list[str]]
     signals: dict[str, np.ndarray]
+    bars: pl.DataFrame | None = None  # a row for each sample, unless they are a book's
 
     def __len__(self) -> int:
         return len(self.seq)
@@ -67,8 +79,14 @@ class Samples:
     def symbols(self) -> list[str]:
         return sorted({part.symbol for part in self.pool.parts})
 
+    @property
+    def history(self) -> History | None:
+        return self.recipe.history if isinstance(self.recipe, BarRecipe) else None
+
     @cached_property
     def dates(self) -> list[str]:
+        if self.bars is not None:
+            return self.bars["date"].unique().sort().cast(pl.String).to_list()
         return sorted({part.date for part in self.pool.parts})
 
     @cached_property
@@ -79,6 +97,8 @@ class Samples:
     @cached_property
     def day(self) -> np.ndarray:
         """Each sample's index in `dates`."""
+        if self.bars is not None:
+            return self.bars["date"].rank("dense").cast(pl.Int32).to_numpy() - 1
         return self._spread_out(np.searchsorted(self.dates, [part.date for part in self.pool.parts]))
 
     def _spread_out(self, per_part: np.ndarray) -> np.ndarray:
@@ -89,7 +109,7 @@ class Samples:
             yield self.pool.parts[np.searchsorted(self.offsets, start, side="right") - 1], slice(start, stop)
 
     def by_part(self, rows: np.ndarray) -> Iterator[tuple[Part, slice]]:
-        """For sorted rows, each day that has some, and their positions in `rows`."""
+        """For sorted rows, each part that has some, and their positions in `rows`."""
         edges = np.searchsorted(rows, self.offsets)
         for part, start, stop in zip(self.pool.parts, edges, edges[1:], strict=False):
             if stop > start:
@@ -103,6 +123,11 @@ class Samples:
             longest = max((rows.stop - rows.start for _, rows in self.stretches()), default=0)
             raise too_few(f"the longest unbroken stretch has {longest:,} samples, and features.window is {window}")
         return np.concatenate(spans)
+
+    def require_positive(self, needs: str) -> None:
+        if (self.mid <= 0).any():
+            symbol = self.symbols[self.symbol[np.argmax(self.mid <= 0)]]
+            raise InputError(f"{needs} needs prices above zero, and {symbol} has some that are not.")
 
     def keys(self, rows: np.ndarray) -> pl.DataFrame:
         return pl.DataFrame(
@@ -129,20 +154,61 @@ def load(
     levels: int | None = None,
 ) -> Iterator[Samples]:
     """The study's samples from the pool, whose features can be read for as long as the context lasts."""
-    books = selection.sampled(pool, study.data)
-    recipe = day.recipe(study, books, levels)
+    own = selection.sampled(pool, study.data)
     with files.scratch(workspace.cache / "scratch") as scratch:
-        extras = extra.gather(workspace, selection.in_dates(pool, study.data), study, signals, scratch)
-        yield _build(books, recipe, workspace.cache, extras, scratch, progress)
+        if selection.interval(own, study.data):
+            yield _from_bars(pool, own, study, workspace.cache, signals, scratch)
+            return
+        recipe, readable = day.recipe(study, own, levels), selection.readable(pool, study.data, bars=False)
+        # One thread, as in the leak check: with more, ties and rounding differ from run to run.
+        connect = partial(sql.connect, workspace, readable, threads=1)
+        extras = extra.gather(connect, extra.queries(study, "book"), study, signals, scratch)
+        yield _from_books(own, recipe, workspace.cache, extras, scratch, progress)
 
 
-def _build(
+def _groups(recipe: Recipe | BarRecipe, added: Extra | None) -> dict[str, list[str]]:
+    if added and (shared := set(added.names) & set(recipe.names)):
+        raise InputError(f"features.sql: {min(shared)!r} is already the name of a feature. Call it something else.")
+    return recipe.groups | ({"sql": added.names} if added else {})
+
+
+def _from_bars(pool: Pool, own: Pool, study: Study, cache: Path, signals: Path | None, scratch: Path) -> Samples:
+    past = history.load(pool, own, study.data, study.is_panel)
+    recipe, bars = bar_recipe.recipe(study, past), past.prepared(past.stored)
+
+    def connect() -> duckdb.DuckDBPyConnection:
+        return queries.connect(queries.stacked(past, selection.readable(pool, study.data, bars=True)))
+
+    extras = extra.gather(connect, extra.queries(study, past.view), study, signals, scratch)
+    added = extras.pop("features.sql", None)
+    x = recipe.cached(bars, [part.id for part in selection.needed(pool, study).parts], cache)
+    slipped = pl.col("close").abs() * 2 * study.backtest.slippage_bps / 1e4
+    columns = bars.select(
+        "seq",
+        ts=pl.col("known_ts").cast(pl.Int64),
+        mid="close",
+        before=pl.col("close").shift().over("stretch").fill_null(pl.col("close")),
+        spread=(pl.col("ask") - pl.col("bid")).fill_null(slipped).cast(pl.Float32),
+    )
+    return Samples(
+        pool=Pool(own.store, past.parts),
+        recipe=recipe,
+        offsets=np.cumsum([0, *(part.rows for part in past.parts)]),
+        starts=bars["stretch"].arg_unique().to_numpy().astype(np.int64),
+        imbalance=np.zeros(bars.height, np.float32),
+        x=np.hstack([x, queries.values_at(added, bars)]) if added else x,
+        groups=_groups(recipe, added),
+        signals={key.split(".")[1]: queries.values_at(values, bars)[:, 0] for key, values in extras.items()},
+        bars=bars,
+        **{column.name: column.to_numpy(writable=True) for column in columns},
+    )
+
+
+def _from_books(
     books: Pool, recipe: Recipe, cache: Path, extras: Mapping[str, Extra], scratch: Path, progress: Progress
 ) -> Samples:
     added = extras.get("features.sql")
-    groups = recipe.groups | ({"sql": added.names} if added else {})
-    if added and (shared := set(added.names) & set(recipe.names)):
-        raise InputError(f"features.sql: {min(shared)!r} is already the name of a feature. Call it something else.")
+    groups = _groups(recipe, added)
     index, days = [], []
     signals: dict[str, list[np.ndarray]] = {key: [] for key in extras if key.startswith("models.")}
     for done, part in enumerate(books.parts):

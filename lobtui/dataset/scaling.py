@@ -17,6 +17,10 @@ class Rows(Protocol):
 
 def take(table: Rows, rows: np.ndarray) -> np.ndarray:
     """Sorted rows of a table that may not fit in memory."""
+    if isinstance(table, np.ndarray):
+        return table[rows]
+    if isinstance(table, Scaled):
+        return table.scaler(take(table.table, rows)[:, table.columns])
     cuts = np.flatnonzero(np.diff(rows // max(_READ_VALUES // table.shape[1], 1))) + 1
     return np.concatenate([table[group[0] : group[-1] + 1][group - group[0]] for group in np.split(rows, cuts)])
 
@@ -30,8 +34,18 @@ class Scaler:
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """A missing value becomes the training mean."""
-        scaled = (np.clip(values, self.low, self.high) - self.mean) / self.deviation
-        return np.where(np.isfinite(scaled), scaled, 0).astype(np.float32, copy=False)
+        scaled = np.minimum(np.maximum(values, self.low), self.high).astype(np.float32, copy=False)
+        scaled -= self.mean
+        scaled /= self.deviation
+        scaled[~np.isfinite(scaled)] = 0
+        return scaled
+
+    def of(self, columns: np.ndarray | slice) -> "Scaler":
+        return Scaler(*(values[columns] for values in vars(self).values()))
+
+    def without(self, unwanted: np.ndarray) -> "Scaler":
+        """These columns come out as zeros."""
+        return Scaler(*(np.where(unwanted, 0, values) for values in (self.low, self.high, self.mean)), self.deviation)
 
     def undo(self, scaled: np.ndarray) -> np.ndarray:
         return scaled * self.deviation + self.mean
@@ -55,14 +69,15 @@ def fit(table: Rows, train: np.ndarray, clip: float) -> tuple[Scaler, np.ndarray
 
 @dataclass(frozen=True, eq=False)
 class Scaled:
-    """A table that is scaled as it is read."""
+    """Columns of a table, scaled as they are read."""
 
     table: Rows
-    scaler: Scaler
+    scaler: Scaler  # of the chosen columns
+    columns: np.ndarray | slice
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.table.shape
+        return self.table.shape[0], len(self.scaler.mean)
 
     def __getitem__(self, rows: slice) -> np.ndarray:
-        return self.scaler(self.table[rows])
+        return self.scaler(self.table[rows][:, self.columns])

@@ -1,33 +1,104 @@
-"""Picking a study's days from the store."""
+"""Picking a study's data from the store."""
 
-from lobtui.data.store import Pool
+from collections import defaultdict
+
+from lobtui.data import intervals
+from lobtui.data.store import Part, Pool
 from lobtui.errors import InputError, unknown
 from lobtui.study.schema import Data, Study
 from lobtui.text import counted
 
+DAY_NS = 86_400 * 10**9
+_TAKES = {
+    "book": ("book",),
+    "bars": ("bars", "series", "book"),
+    "series": ("series", "bars", "book"),
+    "any": ("bars", "book"),
+}
 
-def in_dates(books: Pool, data: Data) -> Pool:
+
+def _is_reference(part: Part) -> bool:
+    return part.kind in ("members", "sectors") or part.source == "french"
+
+
+def _last_date(part: Part) -> str:
+    return part.last_date or part.date
+
+
+def in_dates(pool: Pool, data: Data) -> Pool:
     first, last = str(data.start or "0"), str(data.end or "9")
-    parts = [part for part in books.parts if first <= part.date <= last]
+    parts = [part for part in pool.parts if first <= _last_date(part) and part.date <= last]
     if not parts:
-        raise InputError(
-            f"No day lies between data.start and data.end. The data runs from {books.parts[0].date} "
-            f"to {books.parts[-1].date}."
-        )
-    return Pool(books.store, parts)
+        raise InputError(f"No day lies between data.start and data.end. The data runs from {_dates(pool.parts)}.")
+    return Pool(pool.store, parts)
 
 
-def sampled(books: Pool, data: Data) -> Pool:
-    """The days that the study draws its samples from."""
-    books = in_dates(books, data)
-    wanted = set(match_symbols(data.symbols, [part.symbol for part in books.parts], "data.symbols"))
-    return Pool(books.store, [part for part in books.parts if not wanted or part.symbol in wanted])
+def sampled(pool: Pool, data: Data) -> Pool:
+    """What the study draws its samples from: parts of one kind."""
+    usable = [
+        part for part in pool.parts if part.kind in _TAKES[data.kind] and (data.symbols or not _is_reference(part))
+    ]
+    if not usable:
+        held = " and ".join(sorted({"order books" if part.kind == "book" else part.kind for part in pool.parts}))
+        wanted = "an order book" if data.kind == "book" else "prices"
+        raise InputError(f"This study needs {wanted}, and the data holds only {held}. `lobtui studies` lists others.")
+    usable = in_dates(Pool(pool.store, usable), data).parts
+    names = set(match_symbols(data.symbols, [part.symbol for part in usable], "data.symbols"))
+    failures = []
+    for kind in _TAKES[data.kind]:
+        parts = [part for part in usable if part.kind == kind and (not names or part.symbol in names)]
+        if parts and names <= {part.symbol for part in parts}:
+            try:
+                return Pool(pool.store, parts if kind == "book" else _at_interval(parts, data))
+            except InputError as error:
+                failures.append(error)
+    raise failures[0] if failures else InputError("data.symbols must all be bars, all series or all order books.")
 
 
-def needed(books: Pool, study: Study) -> Pool:
-    """The days that a run reads. Its SQL may read other symbols than those it samples."""
-    own = sampled(books, study.data)
-    return in_dates(books, study.data) if study.has_sql else own
+def _at_interval(parts: list[Part], data: Data) -> list[Part]:
+    """For each symbol, the stored interval that the study's bars are made from."""
+    rows: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))  # by interval and symbol
+    for part in parts:
+        rows[part.interval][part.symbol] += part.rows
+    length = {interval: intervals.length_ns(interval) for interval in rows}
+    if data.decide_at:
+        fitting = [interval for interval in rows if length[interval] < DAY_NS]
+    else:
+        wanted = intervals.length_ns(data.interval or max(rows, key=lambda interval: max(rows[interval].values())))
+        fitting = [interval for interval in rows if wanted % length[interval] == 0]
+    if not fitting:
+        key = "data.decide_at needs intraday bars" if data.decide_at else f"data.interval is {data.interval}"
+        raise InputError(f"{key}, which cannot be made from the {', '.join(rows)} data here.")
+    fitting.sort(key=length.__getitem__, reverse=not data.decide_at)
+    # Symbols that were asked for by name may each come from another interval. Otherwise only the nearest is used.
+    source = {symbol: i for i in reversed(fitting if data.symbols else fitting[:1]) for symbol in rows[i]}
+    if data.symbols and (lacking := {part.symbol for part in parts} - set(source)):
+        raise InputError(f"{min(lacking)} has no bars as short as the others'. Set data.interval.")
+    return [part for part in parts if source.get(part.symbol) == part.interval]
+
+
+def interval(own: Pool, data: Data) -> str:
+    """The length of the study's bars, or nothing if it samples a book as it is."""
+    if data.decide_at or data.interval:
+        return "1d" if data.decide_at else intervals.normal(data.interval)
+    if own.parts[0].kind == "book":
+        return "1s" if data.kind in ("bars", "series") else ""
+    return max({part.interval for part in own.parts}, key=intervals.length_ns)
+
+
+def needed(pool: Pool, study: Study) -> Pool:
+    """What a run reads. Its SQL may read other symbols than those it samples."""
+    own = sampled(pool, study.data)
+    bars, ids = bool(interval(own, study.data)), {part.id for part in own.parts}
+    if study.has_sql:
+        ids |= {part.id for part in readable(pool, study.data, bars).parts}
+    return Pool(pool.store, [part for part in pool.parts if part.id in ids or (bars and _is_reference(part))])
+
+
+def readable(pool: Pool, data: Data, bars: bool) -> Pool:
+    """What a study's SQL may read. Membership is not among it, since a spell's end lies in the future."""
+    kinds = ("bars", "series") if bars else ("book",)
+    return Pool(pool.store, [part for part in in_dates(pool, data).parts if part.kind in kinds])
 
 
 def match_symbols(names: list[str], symbols: list[str], key: str) -> list[str]:
@@ -38,7 +109,13 @@ def match_symbols(names: list[str], symbols: list[str], key: str) -> list[str]:
     return [known.get(name) or known[name.upper()] for name in names]
 
 
-def describe(books: Pool) -> str:
-    symbols, dates = (sorted({getattr(part, name) for part in books.parts}) for name in ("symbol", "date"))
+def _dates(parts: list[Part]) -> str:
+    return " to ".join(dict.fromkeys([min(part.date for part in parts), max(map(_last_date, parts))]))
+
+
+def describe(own: Pool, data: Data, dates: list[str] | None = None) -> str:
+    """`dates` are those that were sampled, once they are known."""
+    symbols = sorted({part.symbol for part in own.parts})
     who = ", ".join(symbols) if len(symbols) <= 3 else counted(len(symbols), "symbol")
-    return f"{who} {dates[0]}" + (f" to {dates[-1]}" if len(dates) > 1 else "")
+    when = " to ".join(dict.fromkeys([dates[0], dates[-1]])) if dates else _dates(own.parts)
+    return " ".join(filter(None, [who, interval(own, data), when]))

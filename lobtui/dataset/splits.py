@@ -39,21 +39,23 @@ def held_out(samples: Samples, split: Split) -> list[str]:
 
 def periods(samples: Samples, split: Split) -> list[Fold]:
     """The folds before purging. Every symbol is cut at the same dates, or at the same instants."""
+    if split.train_days or split.rows:
+        raise InputError("split.train_days and split.rows are for bars and series. On a book, set split.test_start.")
     rows = samples.with_window()
     rows = rows[~np.isin(rows, samples.offsets - 1)]  # nothing follows a day's last sample
     if len(rows) < 3:
         raise too_few(f"only {len(rows)} samples have a whole window")
-    days, start = np.unique(samples.day[rows]), _test_start(samples, split)
+    days, start = np.unique(samples.day[rows]), test_start(samples, split)
     midnights = [_at_venue(samples, datetime.fromisoformat(samples.dates[day])) for day in days]
     if start is None and len(days) > 1:
-        start = midnights[min(max(len(days) - _floor(split.test * len(days)), 2), len(days) - 1)]
+        start = midnights[min(max(len(days) - floor(split.test * len(days)), 2), len(days) - 1)]
     # Validation is whole days too, where two come before the test. One FI-2010 file holds seven, with no marks between.
     if start and start.time() == time() and len(days) > 2 and start > midnights[1] and not samples.recipe.normalised:
         place, marks, first = samples.day[rows], days, bisect_left(midnights, start)
     else:
         # One symbol's samples can be cut between tied times; several symbols share only the clock.
         place = rows if len(samples.symbols) == 1 else samples.ts[rows]
-        marks, first = np.sort(place), min(max(len(rows) - _floor(split.test * len(rows)), 2), len(rows) - 1)
+        marks, first = np.sort(place), min(max(len(rows) - floor(split.test * len(rows)), 2), len(rows) - 1)
         first = int(np.sum(samples.ts[rows] < round(start.timestamp() * 1e6) * 1000)) if start else first
     if not 2 <= first < len(marks):
         raise InputError(
@@ -61,7 +63,7 @@ def periods(samples: Samples, split: Split) -> list[Fold]:
             f"The data runs from {samples.dates[0]} to {samples.dates[-1]}."
         )
     folds = 1 if split.kind == "holdout" else min(split.folds, len(marks) - first)
-    validation = max(_floor(split.validation * first), 1)
+    validation = max(floor(split.validation * first), 1)
     cuts = np.linspace(first, len(marks), folds + 1).astype(int)
     marks = np.append(marks, marks[-1] + 1)
 
@@ -78,11 +80,11 @@ def periods(samples: Samples, split: Split) -> list[Fold]:
     ]
 
 
-def _floor(value: float) -> int:
+def floor(value: float) -> int:
     return int(value + 1e-9)  # 0.3 × 10 is a hair under 3
 
 
-def _test_start(samples: Samples, split: Split) -> datetime | None:
+def test_start(samples: Samples, split: Split) -> datetime | None:
     start = split.test_start
     if start is None and samples.recipe.normalised and samples.dates[0] < str(FI2010_DAYS[7]) <= samples.dates[-1]:
         start = datetime.combine(FI2010_DAYS[7], time())

@@ -52,6 +52,7 @@ def regression(targets: np.ndarray, forecasts: np.ndarray) -> dict[str, Any]:
     return {
         "mse": float(squared.mean()),
         "mae": float(np.abs(errors).mean(dtype=np.float64)),
+        "bias": float(errors.mean(dtype=np.float64)),
         "r2": float(1 - squared.sum() / reference.sum()) if reference.sum() else None,
         "r2_by_horizon": by_horizon,
         "direction_auc": direction_auc(np.sign(targets[:, -1]), forecasts[:, -1]),

@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from lobtui.dataset.scaling import Rows
+from lobtui.dataset.scaling import Rows, take
 
 State = dict[str, np.ndarray]
 Settings = TypeVar("Settings")
@@ -23,12 +23,15 @@ class Inputs:
     window: int
     outputs: int
     classify: bool
-    series: Mapping[str, np.ndarray]  # unscaled, for the baselines: mid, before, imbalance, and a model's own signal
+    series: Mapping[str, np.ndarray]  # unscaled, for the baselines: mid, before, imbalance, level, and a model's signal
 
     def lagged(self, rows: np.ndarray, lags: int) -> Iterator[np.ndarray]:
         """The last `lags` rows of features for each of the sorted rows, flattened, a block at a time."""
         block = max(_BLOCK_VALUES // (self.x.shape[1] * lags), 1)
         for group in np.split(rows, np.flatnonzero(np.diff(rows // block)) + 1):
+            if lags == 1:
+                yield take(self.x, group)
+                continue
             first = group[0] - lags + 1
             yield self.x[first : group[-1] + 1][(group - first)[:, None] - np.arange(lags)].reshape(len(group), -1)
 
@@ -54,6 +57,7 @@ class Task:
 class Model(ABC, Generic[Settings]):
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.facts: dict[str, Any] = {}  # of the last fit, for the results
 
     def fit(self, task: Task) -> State:
         return {}

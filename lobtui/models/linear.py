@@ -13,27 +13,26 @@ from lobtui.study import models
 _PENALTIES = 10.0 ** np.arange(0, 8)
 
 
-def _with_magnitudes(x: np.ndarray) -> np.ndarray:
-    """Whether the price moves at all depends on a feature's size, which a line through its sign cannot show."""
-    return np.hstack([x, np.abs(x)])
-
-
 class Logistic(Model[models.Logistic]):
+    def _widened(self, x: np.ndarray) -> np.ndarray:
+        """Whether the price moves at all depends on a feature's size, which a line through its sign cannot show."""
+        return np.hstack([x, np.abs(x)]) if self.settings.magnitudes else x
+
     def fit(self, task: Task) -> State:
         x, y = task.table(task.train, self.settings.lags, self.settings.max_rows)
         weights = task.class_weights()[y] if self.settings.class_weights else None
         # On one thread, since its OpenMP and BLAS pools would spin against each other.
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), threadpool_limits(1):
             fitted = linear_model.LogisticRegression(C=1 / self.settings.penalty, max_iter=200)
-            fitted.fit(_with_magnitudes(x), y, sample_weight=weights)
-        slopes, intercepts = np.zeros((task.inputs.outputs, 2 * x.shape[1])), np.full(task.inputs.outputs, -50.0)
+            fitted.fit(self._widened(x), y, sample_weight=weights)
+        slopes, intercepts = np.zeros((task.inputs.outputs, fitted.n_features_in_)), np.full(task.inputs.outputs, -50.0)
         intercepts[fitted.classes_] = 0
         classes = fitted.classes_[-len(fitted.coef_) :]  # with two classes, only the second has coefficients
         slopes[classes], intercepts[classes] = fitted.coef_, fitted.intercept_
         return {"slopes": slopes, "intercepts": intercepts}
 
     def predict(self, state: State, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
-        blocks = (_with_magnitudes(x) @ state["slopes"].T for x in inputs.lagged(rows, self.settings.lags))
+        blocks = (self._widened(x) @ state["slopes"].T for x in inputs.lagged(rows, self.settings.lags))
         return np.concatenate([softmax(logits + state["intercepts"]).astype(np.float32) for logits in blocks])
 
 

@@ -12,6 +12,7 @@ from lobtui.metrics.bootstrap import Estimate
 from lobtui.pipeline.fitting import FoldFitter, Predicted
 
 IMPORTANCE_ROWS = 20_000
+_HISTOGRAM_VALUES = 2**20
 _SPREAD_OF = ("accuracy", "auc", "direction_auc", "mse")
 
 
@@ -85,6 +86,15 @@ class Scorecard:
         per_class = {name: scores.curves(labels == k, outputs[:, k]) for k, name in enumerate(self.classes)}
         return {name: curves for name, curves in per_class.items() if curves}
 
+    def errors(self, outputs: np.ndarray) -> dict[str, Any]:
+        """Of forecasts, by horizon and as a histogram over all horizons."""
+        errors = (outputs - self.targets)[self.labelled]
+        thinned = errors[:: errors.size // _HISTOGRAM_VALUES + 1]
+        reach = float(np.quantile(np.abs(thinned), 0.99)) or 1.0
+        counts = np.histogram(thinned, 41, (-reach, reach))[0]
+        by_horizon = np.sqrt(np.square(errors, dtype=np.float64).mean(axis=0))
+        return {"rmse_by_horizon": by_horizon.tolist(), "histogram": (counts / thinned.size).tolist(), "reach": reach}
+
     def thresholds(self, outputs: np.ndarray) -> list[dict[str, Any]]:
         labels = self.targets if self.classes else self.moves + 1
         known = self.labelled
@@ -113,10 +123,10 @@ class _Rotated:
 def importance(fitter: FoldFitter, name: str, validation: Predicted, groups: dict[str, list[str]]) -> dict[str, float]:
     """What the model's merit on validation rows loses when each feature group is permuted."""
     count = np.searchsorted(validation.rows, validation.rows[0] + IMPORTANCE_ROWS)
-    rows = validation.rows[:count]
+    rows, read = validation.rows[:count], getattr(fitter.study.kept_models[name], "groups", None) or groups
     card, inputs = Scorecard(validation.targets[:count], fitter.preparation.classes), fitter.inputs_of(name)
     whole, start, losses = card.merit(card.brief(validation.outputs[name][:count])), 0, {}
-    for group, columns in groups.items() if np.isfinite(whole) else ():
+    for group, columns in ((g, c) for g, c in groups.items() if g in read and np.isfinite(whole)):
         rotated = _Rotated(inputs.x, slice(start, start + len(columns)), range(rows[0], rows[-1] + 1))
         outputs = fitter.models[name].members(replace(inputs, x=rotated), rows).mean(axis=0)
         losses[group] = whole - card.merit(card.brief(outputs))

@@ -53,13 +53,15 @@ def features(workspace: Workspace, run: Run, path: Path) -> int:
         hidden_from = found.ts[first.test].min() if request.dev else np.iinfo(np.int64).max
 
         def frames() -> Iterator[pl.DataFrame]:
-            for start in range(0, len(found), _CHUNK_ROWS):
-                rows = np.arange(start, min(start + _CHUNK_ROWS, len(found)))
+            chunk = _CHUNK_ROWS * 10 // max(outcomes.moves.shape[1], 10)
+            for start in range(0, len(found), chunk):
+                rows = np.arange(start, min(start + chunk, len(found)))
                 columns = {"split": pl.Series(["train", "validation", "test", None]).gather(split[rows])}
                 if outcomes.classes:
                     columns["label"] = pl.Series([*outcomes.classes, None]).gather(targets[rows].astype(np.int64))
                 else:
-                    columns |= {f"return_bps_{k + 1}": pl.Series(column) for k, column in enumerate(targets[rows].T)}
+                    prefix = "change" if outcomes.norms else "return_bps"
+                    columns |= {f"{prefix}_{k + 1}": pl.Series(column) for k, column in enumerate(targets[rows].T)}
                 keyed = found.keys(rows).with_columns(**columns)
                 names = export.unique_names([*keyed.columns, *found.names])[keyed.width :]
                 frame = keyed.hstack(pl.DataFrame(found.x[start : start + len(rows)], names, orient="row"))

@@ -10,12 +10,15 @@ from lobtui.audit import groupings
 from lobtui.audit.verdict import Evidence, Trading, judge
 from lobtui.dataset.prepared import Dataset
 from lobtui.metrics import bootstrap
+from lobtui.models.base import from_direction
+from lobtui.pipeline import venue
 from lobtui.pipeline.evaluation import Scorecard
 from lobtui.pipeline.fitting import Predicted
 from lobtui.pipeline.trading import Traded
 from lobtui.study import models
 
 Json = dict[str, Any]
+MAX_TABLED_SYMBOLS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,14 +56,28 @@ class Findings:
         found = {name: dict(facts) for name, facts in self.facts.items()}
         for name, entry in found.items():
             for split, predicted in self.splits.items():
-                entry[split] = self._cards[split].metrics(predicted.outputs[name])
-                if len(predicted.members[name]) > 1:
+                entry[split] = self._cards[split].metrics(self._called(predicted, name))
+                if len(predicted.members[name]) > 1 and name not in predicted.agents:
                     entry.setdefault("seeds", {})[split] = self._cards[split].population(predicted.members[name])
+            if self.traded and name in self.traded.seeds:
+                entry["validation"]["net"] = self.traded.validation[name]
+                entry["net_by_seed"] = self.traded.seeds[name]
             skill = self._card.skill(self._scored.outputs[name], self._blocks)
             entry["skill"] = skill and asdict(skill)
         return found
 
+    def _called(self, predicted: Predicted, name: str) -> np.ndarray:
+        """Outputs over the label's classes. An agent's lean towards long or short stands for its call."""
+        outputs = predicted.outputs[name]
+        return (
+            from_direction(self._card.direction(outputs), len(self._card.classes))
+            if name in predicted.agents
+            else outputs
+        )
+
     def _best(self, names: list[str]) -> str:
+        if agents := [name for name in names if name in self._scored.agents]:
+            return max(agents, key=lambda name: self.models[name]["validation"]["net"])
         return max(names, key=lambda name: self._card.merit(self.models[name]["validation"]))
 
     @cached_property
@@ -74,9 +91,11 @@ class Findings:
     def _groupings(self) -> dict[str, groupings.Grouping]:
         samples, rows = self.dataset.samples, self._scored.rows
         found = {"period": groupings.periods(samples, rows)}
-        if not samples.recipe.normalised:
+        if not venue.untradable(samples):
             found["regime"] = groupings.regimes(samples, self.dataset.folds[0].train, rows)
-        return found | {"symbol": groupings.symbols(samples, rows), "day": groupings.days(samples, rows)}
+        if len(samples.symbols) <= MAX_TABLED_SYMBOLS or not samples.history:
+            found["symbol"] = groupings.symbols(samples, rows)
+        return found | groupings.calendar(samples, rows)
 
     @cached_property
     def breakdowns(self) -> dict[str, dict[str, list[Json]]]:
@@ -85,11 +104,11 @@ class Findings:
     def _breakdown(self, name: str, by: str) -> list[Json]:
         grouping, table = self._groupings[by], []
         profits = np.bincount(grouping.of_row, self._profits(name)) if self.traded else None
-        order = np.argsort(grouping.of_row, kind="stable")
+        order, outputs = np.argsort(grouping.of_row, kind="stable"), self._called(self._scored, name)
         for places in np.split(order, np.flatnonzero(np.diff(grouping.of_row[order])) + 1):
             group = grouping.of_row[places[0]]
             card = Scorecard(self._card.targets[places], self._card.classes)
-            row = {by: grouping.names[group]} | card.brief(self._scored.outputs[name][places])
+            row = {by: grouping.names[group]} | card.brief(outputs[places])
             if profits is not None:
                 row["net"] = float(profits[group] / self.dataset.study.backtest.capital)
             if by == "symbol" and self.dataset.held_out:
@@ -100,16 +119,23 @@ class Findings:
             table.append(row)
         return table
 
-    def _profits(self, strategy: str) -> np.ndarray:
+    def _profits(self, strategy: str, rung: str | None = None) -> np.ndarray:
         assert self.traded
-        return np.concatenate(self.traded.headline(strategy).profits)
+        return np.concatenate((self.traded.ladders[strategy][rung] if rung else self.traded.headline(strategy)).profits)
+
+    def _block_returns(self, strategy: str, rung: str | None = None) -> np.ndarray:
+        profits = np.bincount(self._blocks, self._profits(strategy, rung))
+        opening = self.dataset.study.backtest.capital + profits.cumsum() - profits
+        return np.divide(profits, opening, out=np.zeros(len(profits)), where=opening > 0)
 
     def model_details(self, name: str) -> Json:
         details = {
-            "curves": self._card.curves(self._scored.outputs[name]),
+            "curves": self._card.curves(self._called(self._scored, name)),
             "thresholds": self._cards["validation"].thresholds(self.splits["validation"].outputs[name]),
             "by": self.breakdowns[name],
         }
+        if not self._card.classes:
+            details["errors"] = self._card.errors(self._scored.outputs[name])
         if self.traded and name in self.traded.sensitivities:
             details["sensitivity"] = self.traded.sensitivities[name].curves()
         if self.traded and name in self.traded.tunings[0]:
@@ -128,26 +154,37 @@ class Findings:
             measure, reference, null = "out-of-sample R²", "a forecast of no change", 0.0
         elif guess is not None:
             measure, reference, null = "lead in direction AUC", "the part of this label that is known in advance", 0.0
+        skill = card.skill(outputs[name], self._blocks, guess)
+        if agent := name in self._scored.agents:
+            measure, reference, null = "return at the mid, summed over blocks,", "staying flat", 0.0
+            skill = bootstrap.total(self._block_returns(name, "mid"))
+        samples = self.dataset.samples
         baselines = [other for other, model in kept.items() if model.baseline]
         learners = [other for other in kept if other not in baselines]
         network = self._best(learners) if learners else ""
-        leads = {other: card.skill(outputs[network], self._blocks, outputs[other]) for other in baselines if network}
+        leads = {
+            other: card.skill(outputs[network], self._blocks, outputs[other])
+            for other in baselines
+            if network and not agent
+        }
         predicted = np.unique(outputs[name].argmax(axis=1))
         evidence = Evidence(
             model=name,
             measure=measure,
             reference=reference,
             null=null,
-            skill=card.skill(outputs[name], self._blocks, guess),
-            days=len(self.breakdowns[name]["day"]),
+            skill=skill,
+            form="+.1%" if agent else ".4f" if skill and abs(skill.value - null) < 0.01 else ".3f",
+            survivors=self.dataset.study.is_panel and samples.history is not None and samples.history.members is None,
+            days=len(np.unique(samples.day[self._scored.rows])),
             looks=self.looks,
             dev="test" not in self.splits,
-            simulated=self.dataset.samples.pool.simulated,
+            simulated=samples.pool.simulated,
             trading=self._trading(name) if self.traded else None,
             matched_by=[other for other, lead in leads.items() if lead and lead.low <= 0],
             network=network,
-            only_class=card.classes[predicted[0]] if card.classes and len(predicted) == 1 else "",
-            parameters=self.facts.get(network, {}).get("parameters", 0),
+            only_class=card.classes[predicted[0]] if card.classes and len(predicted) == 1 and not agent else "",
+            parameters=self.facts.get(network, {}).get("parameters", 0) * ("layers" in self.facts.get(network, {})),
             independent_samples=round(len(self.dataset.folds[0].train) / self.dataset.horizon_samples),
             skill_by_period=[row["direction_auc"] for row in self.breakdowns[name]["period"] if row["direction_auc"]],
             unchecked=[other for other, model in kept.items() if isinstance(model, models.Signal) and model.file],
@@ -156,14 +193,18 @@ class Findings:
 
     def _trading(self, name: str) -> Trading:
         assert self.traded
-        settings, samples, rows = self.dataset.study.backtest, self.dataset.samples, self._scored.rows
+        samples, rows = self.dataset.samples, self._scored.rows
         net = list(self.backtests[name].values())[-1]
-        profits = np.bincount(self._blocks, self._profits(name))
-        opening = settings.capital + profits.cumsum() - profits
-        returns = np.divide(profits, opening, out=np.zeros(len(profits)), where=opening > 0)
+        returns, ceiling = self._block_returns(name), self.traded.ladders.get("horizon_ceiling")
         # Holding costs nothing here, which makes it the harder to beat.
         moves = samples.mid[rows] / samples.before[rows] - 1
-        excess = returns - net["exposure"] * np.bincount(self._blocks, moves) / len(self.traded.decisions.symbols)
+        if samples.history:  # a block can be one bar, so each position must meet the move that follows it
+            moves = np.where(
+                np.isin(rows + 1, [*samples.starts, len(samples)]),
+                0,
+                samples.mid.take(rows + 1, mode="clip") / samples.mid[rows] - 1,
+            )
+        excess = returns - net["exposure"] * np.bincount(self._blocks, moves) / len(np.unique(samples.symbol[rows]))
         return Trading(
             ladder={rung: metrics["total_return"] for rung, metrics in self.backtests[name].items()},
             every_call={rung: p.total_return for rung, p in self.traded.every_call.get(name, {}).items()},
@@ -171,10 +212,7 @@ class Findings:
             profit=bootstrap.total(returns),
             excess=bootstrap.total(excess),
             excess_return=float(excess.sum()),
-            horizon_ceiling=self.traded.headline("horizon_ceiling").total_return,
+            horizon_ceiling=self.traded.headline("horizon_ceiling").total_return if ceiling else None,
             break_even=self.break_even().get(name, {}),
-            assumptions=(
-                f"{settings.latency_ms:g} ms of latency, {settings.execution} orders, capital of "
-                f"{settings.capital:,.0f}, and a market that does not react to them"
-            ),
+            assumptions=venue.assumptions(samples),
         )

@@ -3,19 +3,22 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from lobtui import files
 from lobtui.data.store import Pool
-from lobtui.dataset import samples
+from lobtui.dataset import ahead, features, samples
 from lobtui.errors import InputError, unknown
 from lobtui.pipeline import stored, tables
+from lobtui.pipeline.fitting import ensemble
 from lobtui.pipeline.stored import Fitted, Preparation
 from lobtui.study import toml
 from lobtui.workspace import Workspace
 
 # The training run's choice of days does not apply to new data, and its device may not be here.
 _FOR_NEW_DATA = ("data.symbols=", "data.start=", "data.end=", "train.device=auto", "train.path=auto")
+_BLOCK_VALUES = 2**24
 
 
 def predict(
@@ -28,12 +31,25 @@ def predict(
         raise unknown("model that can score new data named", name, usable)
     if not usable:
         raise InputError("Outside predictions from a file cannot score new data.")
-    study = study.model_copy(update={"only": only or usable})
     preparation = Preparation.load(folder)
+    sampled = {"interval": preparation.interval} if preparation.interval else {"kind": "book"}
+    groups = features.chosen(study, bars=bool(preparation.interval))
+    study = study.model_copy(
+        update={
+            "only": only or usable,
+            "data": study.data.model_copy(update=sampled),
+            "features": study.features.model_copy(update={"groups": groups}),
+        }
+    )
     with samples.load(workspace, books, study, levels=preparation.levels) as found:
-        inputs, rows = preparation.inputs_from(found), found.with_window()
+        rows = found.with_window()
+        norms = ahead.norms(found, -np.inf, preparation.norms) if preparation.norms else {}
         for name in study.only:
-            fitted = Fitted(stored.create(study, name), *stored.load(folder / f"{name}.safetensors"), preparation)
-            outputs = fitted.members(stored.own_inputs(inputs, found, name), rows).mean(axis=0)
-            keys = found.keys(rows).select(pl.lit(name).alias("model"), pl.all())
-            yield keys.with_columns(**tables.output_columns(outputs, preparation.classes))
+            fitted = Fitted(stored.create(found, name), *stored.load(folder / f"{name}.safetensors"), preparation)
+            inputs, agent = preparation.inputs_for(found, name), name in study.agents
+            for block in [rows] if agent else np.array_split(rows, len(rows) * inputs.outputs // _BLOCK_VALUES + 1):
+                outputs = ensemble(fitted.members(inputs, block), agent)
+                columns = tables.output_columns(outputs, preparation.classes, agent)
+                if norms:
+                    columns = tables.value_columns(found, norms, block, outputs, range(inputs.outputs))
+                yield found.keys(block).select(pl.lit(name).alias("model"), pl.all()).with_columns(**columns)

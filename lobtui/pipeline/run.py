@@ -1,5 +1,6 @@
 """One run, from its request to its results."""
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,17 +9,20 @@ import numpy as np
 
 from lobtui.audit import leaks, ledger
 from lobtui.data import catalog
-from lobtui.dataset import prepared, samples, selection
+from lobtui.data.store import Pool
+from lobtui.dataset import ahead, prepared, samples, selection
 from lobtui.dataset.prepared import Dataset
 from lobtui.errors import LeakError
 from lobtui.events.types import Prepared, Started
-from lobtui.pipeline import evaluation, tables
+from lobtui.pipeline import evaluation, information, tables, venue
 from lobtui.pipeline.context import Context
 from lobtui.pipeline.findings import Findings
 from lobtui.pipeline.fitting import FoldFitter, Predicted, joined
+from lobtui.pipeline.panel import PanelTrader
 from lobtui.pipeline.trading import Trader
 from lobtui.study import models
 from lobtui.study import networks as kinds
+from lobtui.study.groups import MANY_FEATURES
 from lobtui.training import paths
 
 
@@ -30,8 +34,9 @@ def execute(context: Context) -> dict[str, Any]:
     results: dict[str, Any] = {"run": run.id, "session": run.session.id, "study": study.name, "device": str(device)}
     results |= {"status": "finished", "dev": context.dev, "parent": run.request().parent}
     try:
-        with _dataset(context) as dataset:
-            results |= _research(context, dataset)
+        pool = catalog.versions(context.workspace, run.request().part_ids)
+        with _dataset(context, pool) as dataset:
+            results |= _research(context, pool, dataset)
     except LeakError as error:
         run.save_results(
             results | {"status": "failed", "verdict": {"model": None, "grade": "leak", "reasons": [str(error)]}}
@@ -42,9 +47,8 @@ def execute(context: Context) -> dict[str, Any]:
 
 
 @contextmanager
-def _dataset(context: Context) -> Iterator[Dataset]:
+def _dataset(context: Context, pool: Pool) -> Iterator[Dataset]:
     context.stage("features")
-    pool = catalog.versions(context.workspace, context.run.request().part_ids)
 
     def progress(done: int, total: int) -> None:
         context.stage("features", done, total)
@@ -58,17 +62,17 @@ def _dataset(context: Context) -> Iterator[Dataset]:
         yield prepared.prepare(found)
 
 
-def _research(context: Context, dataset: Dataset) -> dict[str, Any]:
-    run, study, books = context.run, context.study, dataset.samples.pool
+def _research(context: Context, pool: Pool, dataset: Dataset) -> dict[str, Any]:
+    run, study, own = context.run, context.study, dataset.samples.pool
     counts = Prepared(dataset.row_counts(), dataset.label_counts(context.dev))
     run.log(counts)
     for remark in dataset.outcomes.remarks:
         context.remark(remark)
-    if dataset.samples.recipe.normalised:
+    if len(dataset.samples.names) > MANY_FEATURES:
         context.remark(
-            "FI-2010 has no times or real prices: its own rows and labels are used, and there is no backtest."
+            f"{len(dataset.samples.names)} features are chosen. Past about {MANY_FEATURES}, models tend to fit noise."
         )
-    trader = Trader(context, dataset) if study.backtest.enabled and not dataset.samples.recipe.normalised else None
+    trader = _trader(context, dataset)
     learners = [name for name, model in study.kept_models.items() if not model.baseline]
     readers = [name for name, model in study.kept_models.items() if isinstance(model, kinds.Network | models.Tabular)]
     alone: dict[str, list[np.ndarray]] = {name: [] for name in learners if study.split.per_symbol}
@@ -76,13 +80,15 @@ def _research(context: Context, dataset: Dataset) -> dict[str, Any]:
     scored, facts, importances = [], [], {}
 
     # Later folds train and validate on earlier test rows, so only the first says which model is best.
-    for index in range(1 if context.dev else len(dataset.folds)):
-        fitter = FoldFitter(context, dataset, index)
-        validation = fitter.predict(fitter.fold.validation)
-        if index == 0:
+    fitters = deque(FoldFitter(context, dataset, index) for index in range(1 if context.dev else len(dataset.folds)))
+    while fitters:
+        fitter = fitters.popleft()
+        if fitter.index == 0 or isinstance(trader, Trader):
+            validation = fitter.predict(fitter.fold.validation)
+        if fitter.index == 0:
             splits["validation"] = validation
             importances = {n: evaluation.importance(fitter, n, validation, dataset.samples.groups) for n in readers}
-        if trader:
+        if isinstance(trader, Trader):
             trader.tune(validation, fitter.preparation)
         scored.append(validation if context.dev else fitter.predict(fitter.fold.test))
         for name, outputs in alone.items():
@@ -99,12 +105,13 @@ def _research(context: Context, dataset: Dataset) -> dict[str, Any]:
     context.stage("verdict")
     by_symbol = {name: np.concatenate(outputs)[order] for name, outputs in alone.items()}
     findings = Findings(dataset, splits, _over_folds(facts), traded, by_symbol, looks)
+    ranked = {"train": dataset.folds[0].train, findings.scored_split: splits[findings.scored_split].rows}
     tables.write_predictions(run, dataset, splits)
     if traded:
         tables.write_trading(run, traded)
     return {
-        "data": selection.describe(books),
-        "simulated": books.simulated,
+        "data": selection.describe(selection.sampled(pool, study.data), study.data, dataset.samples.dates),
+        "simulated": own.simulated,
         "verdict": findings.verdict(),
         "leak_check": "no leak found",
         "remarks": context.remarks,
@@ -114,16 +121,29 @@ def _research(context: Context, dataset: Dataset) -> dict[str, Any]:
         "models": findings.models,
         "backtests": findings.backtests,
         "break_even": findings.break_even(),
+        **({"questions": traded.questions} if traded and traded.questions else {}),
+        **({"rank_ic": information.rank_ic(dataset, ranked)} if study.is_panel and dataset.samples.history else {}),
         "details": {
             "split": findings.scored_split,
             "classes": dataset.outcomes.classes,
-            "timezone": books.parts[0].timezone,
+            "timezone": own.parts[0].timezone,
             "features": dataset.samples.groups,
+            "interval": dataset.samples.history and dataset.samples.history.interval,
+            "units": ahead.UNIT_NAMES[study.label.units] if dataset.outcomes.norms else "bp",
             "models": {
                 n: findings.model_details(n) | {"importance": importances.get(n, {})} for n in study.kept_models
             },
         },
     }
+
+
+def _trader(context: Context, dataset: Dataset) -> Trader | PanelTrader | None:
+    why, settings = venue.untradable(dataset.samples), context.study.backtest
+    if why and (settings.enabled or dataset.samples.recipe.normalised):
+        context.remark(why)
+    if why or not settings.enabled:
+        return None
+    return (PanelTrader if settings.strategy == "top_k" else Trader)(context, dataset)
 
 
 def _over_folds(facts: list[dict[str, dict[str, Any]]]) -> dict[str, dict[str, Any]]:

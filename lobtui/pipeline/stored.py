@@ -1,7 +1,7 @@
 """Fitted scalers and models as safetensors files. Loading one runs no code."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,19 +10,22 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from lobtui import files, resources
+from lobtui.dataset import ahead
+from lobtui.dataset.ahead import Ahead, Norms
 from lobtui.dataset.labels import known_part
 from lobtui.dataset.samples import Samples
 from lobtui.dataset.scaling import Scaled, Scaler
 from lobtui.errors import InputError, check_format
 from lobtui.models.base import Inputs, Model, State
+from lobtui.pipeline import venue
 from lobtui.study import networks as kinds
-from lobtui.study.schema import Study
+from lobtui.study.agents import Ppo
+from lobtui.training import paths
 from lobtui.training.learner import Learner
 from lobtui.training.loop import Watch
 
 FORMAT = 1
 SCALER_FILE = "inputs.scaler.safetensors"  # a model's name has no dot, so none can take this
-_IN_MEMORY_VALUES = 2**25
 
 
 def save(path: Path, arrays: State, facts: dict[str, Any]) -> None:
@@ -53,6 +56,8 @@ class Preparation:
     class_moves_bps: list[float]  # the mean move of each class
     inputs: Scaler
     targets: Scaler | None  # for returns
+    interval: str = ""  # of the bars; nothing for a book
+    norms: Norms = field(default_factory=dict)  # for `values`
 
     def save(self, folder: Path) -> None:
         scalers = {"inputs": self.inputs} | ({"targets": self.targets} if self.targets else {})
@@ -68,18 +73,36 @@ class Preparation:
 
         return cls(**facts, inputs=scaler("inputs"), targets=None if facts["classes"] else scaler("targets"))
 
-    def inputs_from(self, samples: Samples) -> Inputs:
+    def inputs_for(self, samples: Samples, name: str) -> Inputs:
+        """What one model may read. A signal's values are shown to that model alone."""
         if samples.names != self.features:
             raise InputError(f"The models were fitted on {self.features}, and this data gives {samples.names}.")
-        study, x = samples.recipe.study, Scaled(samples.x, self.inputs)
-        return Inputs(
-            x=x[:] if x.shape[0] * x.shape[1] <= _IN_MEMORY_VALUES else x,
-            starts=samples.starts,
-            window=study.features.window,
-            outputs=len(self.targets.mean) if self.targets else len(self.classes),
-            classify=bool(self.classes),
-            series={"mid": samples.mid, "before": samples.before, "imbalance": samples.imbalance},
-        )
+        study = samples.recipe.study
+        settings, columns = study.kept_models[name], _columns(samples, name)
+        x = Scaled(samples.x, self.inputs.of(columns), columns)
+        series = {"mid": samples.mid, "before": samples.before, "imbalance": samples.imbalance}
+        if settings.kind == "past_mean" or name in samples.signals:
+            series["signal"] = samples.signals[name] if name in samples.signals else known_part(samples, study.label)
+        if self.targets and isinstance(settings, models.Forecaster):
+            first_windows = ahead.norms(samples, -np.inf, self.norms)  # for symbols that training never saw
+            series["level"] = ahead.level(samples, first_windows) / self.targets.deviation[0]
+        outputs = len(self.targets.mean) if self.targets else len(self.classes)
+        return Inputs(x, samples.starts, study.features.window, outputs, bool(self.classes), series)
+
+    def scaled(self, targets: np.ndarray | Ahead) -> Any:
+        if self.targets is None:
+            return targets
+        return targets.divided(self.targets.deviation[0]) if isinstance(targets, Ahead) else self.targets(targets)
+
+
+def _columns(samples: Samples, name: str) -> np.ndarray | slice:
+    groups = getattr(samples.recipe.study.kept_models[name], "groups", None)
+    if not groups:
+        return slice(None)
+    chosen = np.flatnonzero([group in groups for group, columns in samples.groups.items() for _ in columns])
+    if not len(chosen):
+        raise InputError(f"models.{name}.groups: none of them can be made from this data.")
+    return slice(chosen[0], chosen[-1] + 1) if np.ptp(chosen) < len(chosen) else chosen
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,17 +119,14 @@ class Fitted:
         return self.preparation.targets.undo(outputs) if self.preparation.targets else outputs
 
 
-def create(study: Study, name: str, watch: Watch | None = None) -> Model[Any]:
-    settings = study.kept_models[name]
-    if isinstance(settings, kinds.Network):
-        return Learner(settings, study.train, study.seeds, watch or Watch(name))
-    return resources.load(settings.implementation)(settings)
-
-
-def own_inputs(inputs: Inputs, samples: Samples, name: str) -> Inputs:
-    """A signal's values are shown to that model alone."""
+def create(samples: Samples, name: str, watch: Watch | None = None) -> Model[Any]:
     study = samples.recipe.study
-    signal = (
-        known_part(samples, study.label) if study.kept_models[name].kind == "past_mean" else samples.signals.get(name)
+    settings, watch = study.kept_models[name], watch or Watch(name)
+    if isinstance(settings, kinds.Network):
+        return Learner(settings, study.train, study.seeds, watch)
+    kind = resources.load(settings.implementation)
+    if isinstance(settings, Ppo):
+        return kind(settings, study.train, study.seeds, watch, venue.for_agents(samples))
+    return (
+        kind(settings, paths.device(study.train.device)) if isinstance(settings, models.Forecaster) else kind(settings)
     )
-    return inputs if signal is None else replace(inputs, series={**inputs.series, "signal": signal})

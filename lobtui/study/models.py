@@ -35,6 +35,31 @@ class Repeat(ModelBase):
     kind: Literal["repeat"] = "repeat"
 
 
+class Forecaster(ModelBase):
+    """A linear map from a series' last values to its next ones, shared by all series."""
+
+    implementation = "lobtui.models.forecasters:Forecaster"
+    predicts = ("returns",)
+    penalty: float | None = Field(None, ge=0)
+    """Strength of the L2 penalty, as a share of the inputs' variance. Unset, it is chosen on validation rows."""
+
+
+class Linear(Forecaster):
+    kind: Literal["linear"] = "linear"
+
+
+class NLinear(Forecaster):
+    kind: Literal["nlinear"] = "nlinear"
+
+
+class DLinear(Forecaster):
+    kind: Literal["dlinear"] = "dlinear"
+
+
+class NDLinear(Forecaster):
+    kind: Literal["ndlinear"] = "ndlinear"
+
+
 class Tabular(Reader):
     lags: int = Field(1, ge=1)
     """How many of the window's last rows it reads."""
@@ -48,6 +73,8 @@ class Logistic(Tabular, Weighted):
     kind: Literal["logistic"] = "logistic"
     penalty: float = Field(1, gt=0)
     """Strength of the L2 penalty."""
+    magnitudes: bool = True
+    """Also read each feature's absolute value."""
 
 
 class Ridge(Tabular):
@@ -92,7 +119,7 @@ class Signal(ModelBase):
     implementation = "lobtui.models.signal:Signal"
     kind: Literal["signal"] = "signal"
     sql: str = ""
-    """An expression over `book`: positive for a rise, negative for a fall."""
+    """An expression over `book`, or `bars`: positive for a rise, negative for a fall."""
     file: str = ""
     """Or a Parquet file with `symbol, date, seq` and one column of outside predictions."""
 
@@ -100,6 +127,7 @@ class Signal(ModelBase):
 _Kinds = (
     Lstm | Gru | Mlp | DeepLob | Transformer | Plugin | Ppo
     | Majority | LastMove | PastMean | Repeat | Logistic | Ridge | Forest | Boosting | Markov | Signal
+    | Linear | NLinear | DLinear | NDLinear
 )  # fmt: skip
 ModelSettings = Annotated[_Kinds, Field(discriminator="kind")]
 KINDS: dict[str, Any] = {kind.model_fields["kind"].default: kind for kind in get_args(_Kinds)}

@@ -4,37 +4,21 @@ import re
 from datetime import date, datetime, time
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PositiveInt, field_validator, model_validator
 
 from lobtui.study import models as kinds
+from lobtui.study.agents import Ppo
 from lobtui.study.models import ModelSettings
-from lobtui.study.section import ModelBase, Names, Section
+from lobtui.study.section import ModelBase, Names, Section, split_commas
 from lobtui.study.sweep import Sweep
 from lobtui.study.training import Train
 
 FORMAT = 1
 REFERENCE_STRATEGIES = ("oracle", "buy_and_hold", "ceiling", "horizon_ceiling")
-CRYPTO_FEE_BPS = 10.0
+CRYPTO_FEE_BPS, BAR_FEE_BPS = 10.0, 5.0
+_YEAR_MS = 366 * 86_400_000
+MAX_FORECAST_SPAN = 5000  # the products of every two of its rows are held in memory
 MAX_BATCH_ROWS = 2**24  # window × batch × seeds
-
-# Each group is a function of this name in this module of lobtui.dataset.features.
-FEATURE_GROUPS = {
-    "imbalance": "depth",
-    "last_move": "moves",
-    "spreads": "prices",
-    "steps": "prices",
-    "microprice": "prices",
-    "sizes": "depth",
-    "size_ratios": "depth",
-    "depth": "depth",
-    "value": "depth",
-    "returns": "moves",
-    "volatility": "moves",
-    "trade_flow": "flow",
-    "order_flow": "flow",
-    "ofi": "flow",
-    "raw_book": "prices",
-}
 
 
 def _hours(value: Any) -> Any:
@@ -55,6 +39,9 @@ Date = Annotated[date, BeforeValidator(_iso_date)]
 
 
 class Data(Section):
+    kind: Literal["book", "bars", "series", "any"] = "book"
+    """What to sample. `bars` and `series` take the other where there is none, and else an order book made into bars.
+    `any` takes bars, or else a book as it is, with the feature groups that suit it."""
     symbols: Names = Field(default_factory=list)
     """The symbols to use. Empty means all."""
     start: Date | None = None
@@ -63,6 +50,11 @@ class Data(Section):
     """The last day."""
     hours: Annotated[tuple[time, time], BeforeValidator(_hours)] | None = None
     """The venue's local hours to sample, such as "10:00-15:30"."""
+
+    interval: str = ""
+    """The length of a bar, such as "1h". Finer data is resampled. Unset, that of the longest series, or 1s of a book."""
+    decide_at: time | None = None
+    """Make daily bars from intraday ones, and decide at this local time, to trade at that day's close."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -97,10 +89,29 @@ class Features(Section):
     """A query that returns `symbol, date, seq` and one column per extra feature."""
     clip: float = Field(0, ge=0, lt=0.5)
     """Clip features and return targets at this training quantile and its mirror, before scaling."""
+    alphas: list[Annotated[int, Field(ge=1, le=101)]] = Field(default_factory=list)
+    """The numbers of the alphas in the `alphas` group. Empty means all 101."""
+    typical_vwap: bool = False
+    """Where bars have no traded value, let alphas take the mean of high, low and close for VWAP."""
+    forecaster: Literal["linear", "nlinear", "dlinear", "ndlinear"] = "nlinear"
+    """The model behind the `forecast` group."""
+    forecast_window: int = Field(48, ge=2, le=1000)
+    """The bars that it reads."""
+    forecast_horizon: int = Field(6, ge=1, le=1000)
+    """The furthest that it looks ahead."""
+    forecast_refit: int = Field(250, ge=10)
+    """It is fitted again every so many bars, on all that came before."""
+
+    @field_validator("alphas", mode="before")
+    @classmethod
+    def _listed(cls, value: Any) -> Any:
+        return value.split(",") if isinstance(value, str) else [value] if isinstance(value, int) else value
 
 
 class Label(Section):
-    kind: Literal["move", "direction", "smoothed", "smoothed_past", "spread", "returns", "given"] = "move"
+    kind: Literal[
+        "move", "direction", "smoothed", "smoothed_past", "spread", "returns", "given", "values", "median"
+    ] = "move"
     """What to predict."""
     horizon: int = Field(1, ge=1, le=1_000_000)
     """How many samples ahead."""
@@ -111,6 +122,9 @@ class Label(Section):
     """A smoothed move counts from this many spreads. Unset, the threshold makes a third of training rows `const`."""
     horizons: int = Field(10, ge=1, le=100)
     """How many evenly spaced horizons `returns` fits together."""
+    units: Literal["deviations", "log_bps", "rate_bps", "raw"] = "deviations"
+    """What `values` measures errors in: each series' training deviation, basis points of a price or of a rate in
+    percent, or the series' own units."""
 
     @property
     def partly_known(self) -> bool:
@@ -118,7 +132,7 @@ class Label(Section):
 
     @property
     def predicts(self) -> str:
-        return "returns" if self.kind == "returns" else "classes"
+        return "returns" if self.kind in ("returns", "values") else "classes"
 
 
 class Split(Section):
@@ -132,6 +146,14 @@ class Split(Section):
     """The venue's date, or date and time, at which the test period starts, in place of `test`."""
     folds: int = Field(4, ge=1, le=200)
     """The steps of a walk forward, or one for each test day if those are fewer."""
+    train_days: int | None = Field(None, ge=10)
+    """On bars, the days of the first training period, validation included, in place of `test` and `folds`."""
+    test_days: int = Field(250, ge=1)
+    """With `train_days`, the days of each test period. A shorter last one is kept."""
+    rows: Annotated[tuple[PositiveInt, PositiveInt, PositiveInt], BeforeValidator(split_commas)] | None = None
+    """On bars and series, the rows for training, validation and testing. Later rows are left out."""
+    rows_for: Names = Field(default_factory=list)
+    """If given, `rows` holds only for files whose names start with one of these."""
     held_out: Names = Field(default_factory=list)
     """Symbols that are tested but never trained or validated on. "last" means the last in the alphabet."""
     per_symbol: bool = False
@@ -141,11 +163,15 @@ class Split(Section):
 class Backtest(Section):
     enabled: bool = True
     """Whether to trade on the predictions."""
-    strategy: Literal["all_in", "long_short", "threshold", "expected_move"] = "threshold"
+    strategy: Literal["all_in", "long_short", "threshold", "expected_move", "top_k"] = "threshold"
     """How predictions become positions."""
+    k: int = Field(10, ge=1, le=5000)
+    """`top_k` buys this many of the highest scores, and sells short as many of the lowest."""
+    turnover: Literal["real", "flat"] = "real"
+    """Whether `top_k` pays for what changes, or for closing and opening every position at each step."""
     threshold: float | None = Field(None, ge=0)
     """The least confidence, or expected move in half spreads, to act on. Unset, tuned on validation `net`."""
-    hold_ms: float | None = Field(None, ge=0, le=86_400_000)
+    hold_ms: float | None = Field(None, ge=0, le=_YEAR_MS)
     """The least time to hold a position under a threshold strategy. Unset, tuned on validation `net`."""
     min_probability: float = Field(0, ge=0, lt=1)
     """`all_in` and `long_short` act on the likeliest class only when its probability is above this."""
@@ -153,8 +179,11 @@ class Backtest(Section):
     """Whether short positions are allowed. `all_in` never takes them."""
     execution: Literal["aggressive", "passive"] = "aggressive"
     """Whether `net` crosses the spread, or joins the queue at the best quote."""
-    latency_ms: float = Field(1, ge=0, le=3_600_000)
-    """From a decision to its order, or its cancel, reaching the book."""
+    latency_ms: float = Field(1, ge=0, le=_YEAR_MS)
+    """From a decision to its order, or its cancel, reaching the book. On bars, an order meets the next open, or a later
+    one if this is over a tenth of a bar."""
+    slippage_bps: float = Field(1, ge=0, le=1000)
+    """On bars that have no bid and ask, what each trade loses to the spread."""
     capital: float = Field(10_000, gt=0)
     """Starting cash, shared equally between symbols."""
     fraction: float = Field(1, gt=0, le=10)
@@ -164,11 +193,12 @@ class Backtest(Section):
     max_position: float | None = Field(None, gt=0)
     """A limit on the size of a position."""
     fee_bps: float | None = Field(None, ge=-100, le=1000)
-    """The taker's fee on traded value, on top of any per-share fee. Unset, 10 for crypto and otherwise 0."""
+    """The taker's fee on traded value, on top of any per-share fee. Unset, 10 for crypto, 5 for other bars and
+    otherwise 0."""
     maker_fee_bps: float | None = Field(None, ge=-100, le=1000)
     """The maker's fee on traded value. Unset, the taker's."""
     fee_per_share: float = 0.003
-    """The taker's fee on each share."""
+    """The taker's fee on each share, on an order book."""
     maker_fee_per_share: float = -0.002
     """The maker's fee on each share. Negative is a rebate."""
     multiplier: float | None = Field(None, gt=0)
@@ -182,10 +212,15 @@ class Backtest(Section):
     stale_mid: bool = False
     """Also show the published convention, which trades at the previous sample's mid. It looks ahead."""
 
-    def taker_fees(self, instrument: str) -> tuple[float, float]:
-        """In basis points of value, and in currency on each unit."""
-        bps = CRYPTO_FEE_BPS * (instrument == "crypto") if self.fee_bps is None else self.fee_bps
-        return bps, float({"shares": self.fee_per_share, "futures": self.fee_per_contract}.get(instrument) or 0)
+    @property
+    def allows_shorts(self) -> bool:
+        return self.shorts and self.strategy != "all_in"
+
+    def taker_fees(self, instrument: str, bars: bool = False) -> tuple[float, float]:
+        """In basis points of value, and in currency on each unit. Adjusted bars do not say what a share cost."""
+        usual = {"crypto": CRYPTO_FEE_BPS, "shares": BAR_FEE_BPS * bars}.get(instrument, 0.0)
+        per_unit = {"shares": self.fee_per_share * (not bars), "futures": self.fee_per_contract}.get(instrument)
+        return usual if self.fee_bps is None else self.fee_bps, float(per_unit or 0)
 
 
 class Study(Section):
@@ -231,10 +266,14 @@ class Study(Section):
             problems.append(f"features.window × train.batch × seeds is over the limit of {MAX_BATCH_ROWS:,}")
         if not self.features.groups and not self.features.sql:
             problems.append("features.groups: choose a group, or give features.sql")
-        if self.label.horizon_ms and self.label.kind in ("direction", "smoothed", "smoothed_past", "given"):
+        if self.label.horizon_ms and self.label.kind in ("direction", "smoothed", "smoothed_past", "given", "values"):
             problems.append(f"label.horizon_ms: a `{self.label.kind}` label counts samples, so set label.horizon")
         if self.label.horizon > 1 and (self.label.horizon_ms or self.label.kind == "returns"):
             problems.append("label.horizon: this label's horizon is a time, so set only label.horizon_ms")
+        if self.label.kind == "values" and self.label.horizon + self.features.window > MAX_FORECAST_SPAN:
+            problems.append(f"label.horizon + features.window is over the limit of {MAX_FORECAST_SPAN:,} for `values`")
+        if self.split.train_days and (self.split.rows or self.split.test_start):
+            problems.append("split.train_days sets where testing starts, so leave out split.rows and split.test_start")
         if problems:
             raise ValueError("\n  ".join(problems))
         return self
@@ -242,11 +281,18 @@ class Study(Section):
     def _problems(self, name: str, model: ModelBase) -> list[str]:
         checks = {
             "a name is letters, digits, _ and -": not re.fullmatch(r"[\w-]{1,40}", name),
-            "that name belongs to a reference strategy": name in REFERENCE_STRATEGIES,
+            "that name belongs to a reference strategy": name in REFERENCE_STRATEGIES
+            or (name == "reversal" and self.is_panel)
+            or (name == "stay_flat" and bool(self.agents)),
             f"this kind cannot predict {self.label.predicts}": self.label.predicts not in model.predicts,
             "it reads more rows than features.window": self.features.window
             < max(getattr(model, "lags", 0), getattr(model, "smoothing", -1) + 1),
             "give exactly one of sql and file": isinstance(model, kinds.Signal) and bool(model.sql) == bool(model.file),
+            "it needs a `values` label": isinstance(model, kinds.Forecaster) and self.label.kind != "values",
+            "an agent trades for itself, so it needs a backtest that is not `top_k`": isinstance(model, Ppo)
+            and (not self.backtest.enabled or self.backtest.strategy == "top_k"),
+            "its groups must be among features.groups": not set(getattr(model, "groups", ()))
+            <= {*self.features.groups, *["sql"] * bool(self.features.sql)},
             "it needs a `smoothed_past` or `given` label": isinstance(model, kinds.PastMean)
             and not self.label.partly_known,
         }
@@ -259,6 +305,15 @@ class Study(Section):
         if self.label.partly_known and not any(model.kind == "past_mean" for model in kept.values()):
             kept["past_mean"] = kinds.PastMean()  # the verdict is measured against it
         return kept
+
+    @property
+    def is_panel(self) -> bool:
+        """Whether symbols are compared with each other, so that it matters which belong to the universe."""
+        return self.label.kind == "median" or self.backtest.strategy == "top_k"
+
+    @property
+    def agents(self) -> list[str]:
+        return [name for name, model in self.kept_models.items() if isinstance(model, Ppo)]
 
     @property
     def has_sql(self) -> bool:

@@ -13,11 +13,11 @@ class Section(BaseModel):
     )
 
 
-def _split_commas(value: Any) -> Any:
+def split_commas(value: Any) -> Any:
     return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
 
 
-Names = Annotated[list[str], BeforeValidator(_split_commas)]  # so that `--set only=lstm,gru` works
+Names = Annotated[list[str], BeforeValidator(split_commas)]  # so that `--set only=lstm,gru` works
 
 
 class ModelBase(Section):

@@ -34,7 +34,7 @@ def compile_kernels() -> None:
     portfolio.trade(day, calls, net, engine.new_account(1))
     foresight.ceiling(day, net, 1.0, True)
     foresight.horizon_ceiling(day, net, 1.0, True, rows)
-    summary.Summary(1).add_day(rows, one)
+    summary.Summary(1).add_days(rows, one, rows)
     strategies.thresholded(one, rows, one > 0, 0.0, 0, True)
     strategies.follow(calls, one > 0, True)
 

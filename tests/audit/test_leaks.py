@@ -5,7 +5,7 @@ from lobtui.audit import leaks
 from lobtui.data import queries
 from lobtui.dataset.features import MID
 from lobtui.errors import InputError, LeakError
-from lobtui.study.schema import FEATURE_GROUPS
+from lobtui.study.groups import BOOK_GROUPS
 from tests.helpers import sampled
 
 DAY = "PARTITION BY symbol, date ORDER BY seq"
@@ -73,7 +73,7 @@ def test_a_sound_feature_passes(lab, pair, kind):
 @pytest.mark.parametrize("clock", ["executions", "events", "mid_changes", "time", "volume"])
 def test_every_bundled_feature_passes(lab, pair, clock):
     library = queries.resolve(lab.workspace, "order_flow" if clock == "events" else "microprice_edge")
-    settings = [f"features.groups={','.join(FEATURE_GROUPS)}", f"samples.clock={clock}", f"features.sql={library}"]
+    settings = [f"features.groups={','.join(BOOK_GROUPS)}", f"samples.clock={clock}", f"features.sql={library}"]
     assert len(check(lab, pair, *settings)) > 60
 
 

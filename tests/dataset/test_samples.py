@@ -6,7 +6,7 @@ import pytest
 from lobtui.dataset import day as day_module
 from lobtui.dataset import scaling
 from lobtui.errors import InputError
-from lobtui.study.schema import FEATURE_GROUPS
+from lobtui.study.groups import BOOK_GROUPS
 from tests.helpers import sampled, write_pair
 
 # seconds after the open, type, size, ask, ask size, bid, bid size
@@ -59,7 +59,7 @@ def test_imbalance_matches_its_formula(lab, day):
         assert samples.x[9:10][0, 0] == pytest.approx((bid - ask) / (bid + ask), rel=1e-6)
 
 
-@pytest.mark.parametrize("group", FEATURE_GROUPS)
+@pytest.mark.parametrize("group", BOOK_GROUPS)
 def test_every_group_gives_finite_varying_values(lab, day, group):
     with sampled(lab, day, f"features.groups={group}") as samples:
         assert np.isfinite(samples.x[:]).all() and samples.x[:].std(axis=0).max() > 0

@@ -1,13 +1,19 @@
 """Feature groups. Each is a function from a `Context` to named polars expressions with one value per sample."""
 
-from collections.abc import Callable
+import hashlib
+import inspect
+import json
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from lobtui import plugins, resources
 from lobtui.errors import InputError, unknown
-from lobtui.study.schema import FEATURE_GROUPS
+from lobtui.study.groups import BAR_GROUPS, BOOK_GROUPS
+from lobtui.study.schema import Study
 
 BPS = 10_000
 MID = pl.col("mid")
@@ -42,10 +48,36 @@ class Context:
         return self.at(pl.col(f"{side}_sz_{level}")).fill_null(0)
 
 
-def group(name: str) -> Callable[[Context], Columns]:
-    if name in FEATURE_GROUPS:
-        return resources.load(f"{__name__}.{FEATURE_GROUPS[name]}:{name}")
-    if name in plugins.FEATURES:
+def group(name: str, bars: bool = False) -> Callable[[Any], Columns]:
+    own, others = (BAR_GROUPS, BOOK_GROUPS) if bars else (BOOK_GROUPS, BAR_GROUPS)
+    if name in plugins.FEATURES and name not in own:
         return plugins.FEATURES[name]
-    error = unknown("feature group", name, [*FEATURE_GROUPS, *plugins.FEATURES])
+    if name in own:
+        return resources.load(f"{__name__}.{own[name]}:{name}")
+    if name in others:
+        raise InputError(
+            f"features.groups: {name} is made from {'order books' if bars else 'bars'}, and this data is not."
+        )
+    error = unknown("feature group", name, [*own, *plugins.FEATURES])
     raise InputError(f"features.groups: {error} A group of your own needs its --plugin FILE.")
+
+
+def chosen(study: Study, bars: bool) -> list[str]:
+    """A study for any kind of data leaves out the groups of the other kind."""
+    own, others = (BAR_GROUPS, BOOK_GROUPS) if bars else (BOOK_GROUPS, BAR_GROUPS)
+    foreign = others.keys() - own.keys() - plugins.FEATURES.keys() if study.data.kind == "any" else set()
+    return [name for name in dict.fromkeys(study.features.groups) if name not in foreign]
+
+
+def cache_key(settings: object, names: Iterable[str], bars: bool) -> str:
+    """Changes with the settings, and with the code that makes samples and these groups."""
+    plugged = (Path(inspect.unwrap(group(name, bars)).__code__.co_filename) for name in names)
+    digest = hashlib.sha256(json.dumps(settings).encode())
+    for path in sorted({*Path(__file__).parents[1].rglob("*.py"), *plugged}):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def require_distinct(names: list[str]) -> None:
+    if len(set(names)) < len(names):
+        raise InputError(f"features.groups: two groups both make {max(names, key=names.count)!r}.")

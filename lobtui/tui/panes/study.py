@@ -19,7 +19,8 @@ from lobtui.errors import InputError, explain
 from lobtui.jobs import errands
 from lobtui.study import fields, models, toml
 from lobtui.study.fields import Key
-from lobtui.study.schema import FEATURE_GROUPS, Study
+from lobtui.study.groups import BOOK_GROUPS
+from lobtui.study.schema import Study
 from lobtui.text import printable, slug
 from lobtui.tui.panes.base import Pane
 from lobtui.tui.widgets.dialogs import Ask, Choose, Confirm, unless_replacing
@@ -269,8 +270,8 @@ def _entries(study: Study) -> list[Entry]:
     entries = []
     for key in fields.keys_of(study):
         if key.name == "features.groups":
-            for name in dict.fromkeys([*FEATURE_GROUPS, *plugins.FEATURES, *key.value]):
-                known = name in FEATURE_GROUPS or name in plugins.FEATURES
+            for name in dict.fromkeys([*BOOK_GROUPS, *plugins.FEATURES, *key.value]):
+                known = name in BOOK_GROUPS or name in plugins.FEATURES
                 entries.append(Entry(key, name, (features.group(name).__doc__ or "") if known else "No plugin has it."))
         elif key.name == "only":
             entries += [

@@ -1,0 +1,105 @@
+"""Change the future, and require that nothing computed for the past changes.
+
+At several decisions, every later price and size of every symbol is scaled up, and then down, with all rows kept. Then
+the later rows are cut off, which finds leaks through times and counts.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import polars as pl
+from polars.selectors import Selector
+
+from lobtui.dataset import extra
+from lobtui.dataset.extra import KEY
+from lobtui.errors import InputError, LeakError
+
+PROBES = 4
+# Three sets of columns scale differently, or a leak through their ratios would not show. Powers of two scale exactly.
+_SCALES = {"raised": (2.0, 8.0, 0.25), "lowered": (0.5, 0.125, 4.0)}
+
+Rows = Literal["full", "inner"]  # whether a row that comes or goes is a difference, or only those in both count
+Compute = Callable[[pl.DataFrame], pl.DataFrame]  # from the source's rows to the key and the features
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """An excerpt of the data, and how to alter it."""
+
+    rows: pl.DataFrame
+    known_at: str  # the column with the time at which a row is known
+    scaled: tuple[Selector, Selector, Selector]
+    power: int | pl.Series = 1  # on each row's scale; symbols that all moved alike would keep their ranks
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A decision: everything after it is the future."""
+
+    ts_ns: int
+    tied: tuple[str, str, int] | None = None  # its symbol, date and seq, if later rows of its time are the future too
+
+    def future(self, source: Source) -> pl.Series:
+        later = pl.col(source.known_at).cast(pl.Int64) > self.ts_ns
+        if self.tied:
+            later |= extra.on_day(*self.tied[:2]) & (pl.col("seq") > self.tied[2])
+        return source.rows.select(later).to_series()
+
+
+def probe_all(key: str, compute: Compute, source: Source, probes: list[Probe], rows: Rows = "full") -> None:
+    """Raises LeakError."""
+    whole = source.rows
+    base = compute(whole)
+    for future in (probe.future(source) for probe in probes):
+        known = whole.filter(~future).select(KEY)
+        for verb, altered in _altered(source, future):
+            if found := _difference(base, compute(altered), known, rows):
+                if _difference(base, compute(whole), known, rows):
+                    raise InputError(
+                        f"{key}: {found[0]} changes each time that it is computed, so it cannot be checked."
+                    )
+                raise _leak(key, *found, f"later prices and sizes are {verb}")
+        if found := _difference(base, compute(whole.filter(~future)), known, rows):
+            # With fewer rows, sums round differently, which can flip a comparison of equal values such as the mid
+            # with its own mean. Without exact ties, only a true leak still differs.
+            shaken = _without_ties(source)
+            if _difference(compute(shaken), compute(shaken.filter(~future)), known, rows):
+                raise _leak(key, *found, "later rows are cut off")
+
+
+def _altered(source: Source, future: pl.Series) -> Iterator[tuple[str, pl.DataFrame]]:
+    powers = (future.cast(pl.Int64) * source.power).to_numpy()
+    for verb, scales in _SCALES.items():
+        scaled = zip(source.scaled, scales, strict=True)
+        yield verb, source.rows.with_columns(columns * pl.Series(scale**powers) for columns, scale in scaled)
+
+
+def _without_ties(source: Source) -> pl.DataFrame:
+    noise = 1 + 1e-5 * np.random.default_rng(0).standard_normal((3, source.rows.height))
+    return source.rows.with_columns(columns * pl.Series(row) for columns, row in zip(source.scaled, noise, strict=True))
+
+
+def _difference(base: pl.DataFrame, other: pl.DataFrame, known: pl.DataFrame, rows: Rows) -> tuple[str, str] | None:
+    """The first column and row that differ among the known rows."""
+    last = known.group_by("symbol", "date").agg(pl.col("seq").max().alias("last known seq"))
+    left, right = (
+        frame.join(last, ["symbol", "date"]).filter(pl.col("seq") <= pl.col("last known seq")).drop("last known seq")
+        for frame in (base, other)
+    )
+    both = left.join(right, KEY, how=rows, coalesce=True, suffix=" after")
+    for name in base.columns[len(KEY) :]:
+        if both[name].equals(both[f"{name} after"]):
+            continue
+        a, b = (pl.col(column).fill_nan(None) for column in (name, f"{name} after"))
+        tolerance = 1e-6 * a.filter(a.is_finite()).std().fill_null(0) + 1e-9 * a.abs().clip(0, 1e100) + 1e-12
+        differing = both.filter(~(a.eq_missing(b) | ((a - b).abs() <= tolerance).fill_null(False)))
+        if differing.height:
+            symbol, date, seq = differing.select(KEY).sort("date", "seq").row(0)
+            return f"the column {name!r}", f"{symbol} {date} seq {seq}"
+    return None
+
+
+def _leak(key: str, column: str, row: str, change: str) -> LeakError:
+    return LeakError(f"Look-ahead in {key}: {column} changes when {change}, first at {row}. Nothing was trained.")

@@ -1,0 +1,75 @@
+"""The `values` label: a series' next values, as changes from its last, in the study's units."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from lobtui.dataset.samples import Samples
+
+Norms = dict[str, list[float]]  # each symbol's centre and unit
+UNIT_NAMES = {"deviations": "training deviations", "log_bps": "bp", "rate_bps": "bp", "raw": "the series' units"}
+
+
+@dataclass(frozen=True, eq=False)
+class Ahead:
+    """Samples × horizons, computed when indexed, since in full it is hundreds of times the size of the series."""
+
+    level: np.ndarray
+    labelled: np.ndarray
+    horizons: int
+    dtype = np.dtype(np.float32)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.level), self.horizons
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        rows, columns = key if isinstance(key, tuple) else (key, slice(None))
+        rows = np.arange(*rows.indices(len(self.level))) if isinstance(rows, slice) else rows
+        steps = np.arange(1, self.horizons + 1)[columns]
+        moves = np.empty((len(rows), *steps.shape), np.float32)
+        for start in range(0, len(rows), 4096):
+            block = rows[start : start + 4096]
+            later = self.level.take(np.add.outer(block, steps), mode="clip")
+            moves[start : start + 4096] = (later.T - self.level[block]).T
+        moves[~self.labelled[rows]] = np.nan
+        return moves
+
+    def divided(self, by: float) -> "Ahead":
+        return replace(self, level=self.level / by)
+
+
+def _measured(samples: Samples) -> np.ndarray:
+    units = samples.recipe.study.label.units
+    if units == "log_bps":
+        samples.require_positive('label.units = "log_bps"')
+        return np.log(samples.mid) * 1e4
+    return samples.mid * (100 if units == "rate_bps" else 1)
+
+
+def norms(samples: Samples, until_ns: float, known: Norms | None = None) -> Norms:
+    """From each symbol's samples up to then. One that starts later has only its first window to go by."""
+    study, values, found = samples.recipe.study, _measured(samples), {}
+    order = np.argsort(samples.symbol, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(samples.symbol[order])) + 1):
+        seen = values[rows[: max(np.count_nonzero(samples.ts[rows] <= until_ns), study.features.window)]]
+        unit = seen.std() if study.label.units == "deviations" and np.ptp(seen) else 1.0
+        found[samples.symbols[samples.symbol[rows[0]]]] = [float(seen.mean()), float(unit)]
+    return found | (known or {})
+
+
+def _per_sample(samples: Samples, found: Norms) -> np.ndarray:
+    return np.array([found.get(symbol, [0, 1]) for symbol in samples.symbols])[samples.symbol].T
+
+
+def level(samples: Samples, found: Norms) -> np.ndarray:
+    centre, unit = _per_sample(samples, found)
+    return (_measured(samples) - centre) / unit
+
+
+def values(samples: Samples, found: Norms, rows: np.ndarray, moves: np.ndarray) -> np.ndarray:
+    """Moves from these rows, as values of the series itself."""
+    units, now = samples.recipe.study.label.units, samples.mid[rows, None]
+    moves = moves * _per_sample(samples, found)[1, rows, None]
+    return now * np.exp(moves / 1e4) if units == "log_bps" else now + moves / (100 if units == "rate_bps" else 1)

@@ -1,0 +1,53 @@
+"""The 101 formulaic alphas (Kakushadze 2015). This is the only module that touches qweave."""
+
+import io
+import re
+from collections import defaultdict
+from contextlib import redirect_stdout
+from typing import Any
+
+import polars as pl
+import qweave
+
+from lobtui.dataset.features.bars import CLOSE, HIGH, LOW, VOLUME, Bars
+
+MIN_SYMBOLS = 5  # a rank among fewer says next to nothing
+_ACROSS_SYMBOLS = re.compile(r"\b(rank|scale|group_neutralize)\(")
+_FIELDS = {"cap": "market_cap", "subindustry": "industry"}
+_NEEDS = {"market_cap": "market value", "vwap": "VWAP (see features.typical_vwap)"}
+_NEEDS |= dict.fromkeys(("sector", "industry"), "a sector for every symbol")
+
+
+def alphas(bars: Bars) -> dict[str, pl.Series]:
+    """Those of the 101 alphas, or of `features.alphas`, that the data has the inputs for."""
+    lacking, vwap = set(bars.lacking), pl.col("quote_volume") / VOLUME
+    if "quote_volume" in lacking:
+        vwap = (HIGH + LOW + CLOSE) / 3
+        lacking |= {"vwap"} if not bars.settings.typical_vwap or lacking & {"high", "low"} else set()
+    with redirect_stdout(io.StringIO()):
+        formulas = qweave.worldquant_alpha101(_FIELDS, [f"alpha{n}" for n in sorted(set(bars.settings.alphas))] or None)
+    usable, left_out = [], defaultdict(list)
+    for formula in formulas:
+        if need := _need(formula, lacking):
+            left_out[need].append(formula.output_name().removeprefix("alpha"))
+        else:
+            usable.append(formula)
+    bars.remarks.extend(f"Left out for want of {need}: alpha {', '.join(names)}." for need, names in left_out.items())
+    if not usable:
+        return {}
+    # A stock that has yet to join the index must not move the ranks, and no formula may reach across a gap.
+    rows = bars.frame.with_row_index().with_columns(
+        vwap=vwap, spell=pl.struct("stretch", "member").rle_id().cast(pl.Int64)
+    )
+    inputs = {name for formula in usable for name in formula.collect_inputs()}
+    members = rows.filter("member").select("index", "spell", "seq", *inputs)
+    values = qweave.with_alphas(members, "spell", "seq", usable)
+    values = rows.select("index").join(values, "index", how="left", maintain_order="left")
+    return {name: values[name] for name in (formula.output_name() for formula in usable)}
+
+
+def _need(formula: Any, lacking: set[str]) -> str:
+    if "peers" in lacking and _ACROSS_SYMBOLS.search(repr(formula)):
+        return f"{MIN_SYMBOLS} symbols to compare"
+    missing = min(lacking & set(formula.collect_inputs()), default="")
+    return _NEEDS.get(missing, missing)
