@@ -32,6 +32,7 @@ if TYPE_CHECKING:  # the heavy imports wait until they are needed, since the com
 
     from lobtui.data.importer import Progress
     from lobtui.data.store import Part
+    from lobtui.sessions.combination import Combination, Method
 
 __all__ = ["Lab", "Result", "feature", "network", "open"]
 Paths = Sequence[Path | str] | Path | str
@@ -185,6 +186,19 @@ class Lab:
 
     def runs(self) -> list[dict[str, Any]]:
         return [views.listing(*pair) for pair in folders.glances(folders.all_runs(self.workspace))]
+
+    def combine(
+        self,
+        strategies: Sequence[Result | str],
+        weights: Sequence[float] = (),
+        fit: Method | None = None,
+        lookback: int = 250,
+    ) -> Combination:
+        """Finished runs, each as a Result, "RUN" or "RUN:STRATEGY", as one portfolio."""
+        from lobtui.sessions.combination import combine
+
+        named = [(item if isinstance(item, str) else item.id).partition(":") for item in strategies]
+        return combine([(self.result(run).run, strategy or None) for run, _, strategy in named], weights, fit, lookback)
 
     def predict(self, model: Result | Path | str, data: Paths = (), only: Sequence[str] = ()) -> pl.DataFrame:
         """Score data with a run's models, or with a folder that `lobtui export model` wrote."""

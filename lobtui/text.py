@@ -36,7 +36,7 @@ def percent(share: float) -> str:
 def milliseconds(ms: float) -> str:
     unit, name = next(
         pair
-        for pair in ((86_400e3, "days"), (3600e3, "h"), (60e3, "min"), (1, "ms"))
+        for pair in ((86_400e3, "days"), (3600e3, "h"), (60e3, "min"), (1e3, "s"), (1, "ms"))
         if ms >= 2 * pair[0] or pair[0] == 1
     )
     return f"{ms / unit:,.{6 if unit == 1 else 3}g} {name}"

@@ -69,8 +69,8 @@ def _skill(evidence: Evidence, skilled: bool) -> str:
         return f"Too few {rows} rows moved, for this horizon, to tell whether {evidence.model} has skill."
     finding, form = "beats" if skilled else "is not clearly better than", evidence.form
     return (
-        f"{evidence.model} {finding} {evidence.reference}: its {evidence.measure} on {rows} rows is {skill.value:{form}} "
-        f"(95% interval {skill.low:{form}} to {skill.high:{form}})."
+        f"{evidence.model} {finding} {evidence.reference}: its {evidence.measure} on {rows} rows is "
+        f"{skill.value:{form}} (95% interval {skill.low:{form}} to {skill.high:{form}})."
     )
 
 

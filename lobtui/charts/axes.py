@@ -11,6 +11,7 @@ Ticks = Sequence[tuple[float, str]]
 Axis = Callable[[float, float, int], Ticks]  # from the range, and the most ticks that fit
 _CLOCK_STEPS = (0.001, 0.01, 0.1, 1, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 7200, 21_600, 43_200)
 _DAY = 86_400
+_YEAR = 365.2425 * _DAY
 
 
 def _multiples(low: float, high: float, step: float) -> list[float]:
@@ -34,6 +35,14 @@ def numbers(low: float, high: float, most: int, suffix: str = "", factor: float 
     return [(value / factor, label(value + 0.0) + suffix) for value in _multiples(low * factor, high * factor, step)]
 
 
+def whole_numbers(low: float, high: float, most: int) -> Ticks:
+    return [(place, f"{place:,.0f}") for place in _multiples(low, high, max(_round_step(low, high, most), 1))]
+
+
+def years(low: float, high: float, most: int) -> Ticks:
+    return [(place, label.replace(",", "")) for place, label in whole_numbers(low, high, most)]
+
+
 def percents(low: float, high: float, most: int) -> Ticks:
     return numbers(low, high, most, "%", 100)
 
@@ -48,6 +57,9 @@ def clock(timezone: str) -> Axis:
     zone = ZoneInfo(timezone)
 
     def ticks(low: float, high: float, most: int) -> Ticks:
+        if high - low > 2 * _YEAR:
+            ticked = years(1970 + low / _YEAR, 1970 + high / _YEAR, most)
+            return [((year - 1970) * _YEAR, label) for year, label in ticked]
         offset = (datetime.fromtimestamp(low, zone).utcoffset() or datetime.resolution).total_seconds()
         needed = (high - low) / most
         step = next((step for step in _CLOCK_STEPS if step >= needed), math.ceil(needed / _DAY) * _DAY)

@@ -12,11 +12,14 @@ from lobtui.charts import axes
 from lobtui.charts.look import Look, compact, number, plain
 from lobtui.charts.plot import Plot, Series
 from lobtui.errors import InputError
+from lobtui.sessions.folders import Run
+from lobtui.text import milliseconds
 
 Results = dict[str, Any]
 Curve = tuple[np.ndarray, np.ndarray]  # seconds since the epoch, and the return so far
 Curves = dict[tuple[str, str], Curve]  # by strategy and rung
 _LOOKS_AHEAD = ("oracle", "ceiling", "horizon_ceiling", "stale_mid")
+_POSITION_POINTS = 1200
 _SUMMARY = {
     "total_return": ("total return", "+.2%"),
     "average_return": ("average return", "+.2e"),
@@ -31,6 +34,7 @@ _SUMMARY = {
     "max_turnover": ("max turnover", ".2f"),
     "average_buy_cost": ("average buy cost", ".4f"),
     "average_sell_cost": ("average sell cost", ".4f"),
+    "cut_short": ("picks whose prices stopped", ","),
     "fill_rate": ("fill rate", ".1%"),
     "markout_bps": ("mark-out at 1 s, bp", "+.2f"),
 }
@@ -99,7 +103,69 @@ def drawdown(curve: Curve) -> Curve:
 
 
 def against_baselines(curves: Curves, strategy: str, rung: str) -> dict[str, Curve]:
-    return {name: curves[name, rung] for name in dict.fromkeys([strategy, "buy_and_hold", "last_move"])}
+    simple = "reversal" if ("reversal", rung) in curves else "last_move"
+    return {name: curves[name, rung] for name in dict.fromkeys([strategy, "buy_and_hold", simple])}
+
+
+def references(results: Results) -> list[str]:
+    """What a strategy is tabled beside. An oracle on bars would dwarf it."""
+    bound = "reversal" if "questions" in results else "last_move" if results["details"].get("interval") else "oracle"
+    return [bound, "buy_and_hold"]
+
+
+def seeds(look: Look, results: Results) -> Table:
+    agents = {name: model for name, model in results["models"].items() if "net_by_seed" in model}
+    rows = [
+        [name, look.percent(own["validation"]["net"]), *map(look.percent, own["net_by_seed"])]
+        for name, own in agents.items()
+    ]
+    others = [f"{place}" for place in range(2, len(rows[0]) - 1)]
+    title = f"Net return on {results['details']['split']} rows, by seed from best on validation"
+    return look.table(["agent", "validation", "traded", *others], rows, title)
+
+
+def read_positions(run: Run, strategy: str, symbol: str | None = None) -> tuple[str, Curve, Curve]:
+    """A symbol, its price, and the strategy's position in it."""
+    import polars as pl
+
+    prices = pl.read_parquet(run.table("prices"), glob=False)
+    symbol = symbol or prices["symbol"][0]
+    fills = pl.scan_parquet(run.table("fills"), glob=False).filter(strategy=strategy, symbol=symbol).collect()
+    price, held = (
+        (rows["ts"].cast(pl.Int64).to_numpy() / 1e9, rows[column].to_numpy())
+        for rows, column in ((prices.filter(symbol=symbol), "price"), (fills, "position"))
+    )
+    return symbol, price, held
+
+
+def positions(
+    look: Look,
+    results: Results,
+    symbol: str,
+    price: Curve,
+    held: Curve,
+    span: tuple[float, float] | None = None,
+    cursor: float | None = None,
+) -> Plot:
+    """The price, marked by the position that was held at each moment."""
+    seconds = np.linspace(*(span or price[0][[0, -1]]), _POSITION_POINTS)
+    signs = np.sign(np.append(0, held[1]))[np.searchsorted(held[0], seconds, side="right")]
+    sides = {"long": (1, look.good, "^"), "short": (-1, look.bad, "v"), "flat": (0, look.muted, ".")}
+    plain_marks = look.glyphs == "ascii" or not look.colour
+    series = [
+        Series(
+            f"{name} {np.mean(signs == sign):.0%}",
+            at,
+            np.interp(at, *price),
+            "points",
+            colour,
+            mark if plain_marks else None,
+        )
+        for name, (sign, colour, mark) in sides.items()
+        for at in [seconds[signs == sign]]
+    ]
+    clock = axes.clock(results["details"]["timezone"])
+    return Plot(look, f"{symbol}: price, by position", series, clock, x_range=span, cursor=cursor)
 
 
 def sensitivity(look: Look, results: Results, name: str, height: int = 11) -> list[RenderableType]:
@@ -107,18 +173,20 @@ def sensitivity(look: Look, results: Results, name: str, height: int = 11) -> li
     curves = results["details"]["models"].get(name, {}).get("sensitivity")
     if not curves:
         return []
+    in_bars = "capital" not in curves
 
     def plot(title: str, keys: dict[str, str], linear: bool = False) -> Plot:
         places = [x for x, _ in curves[next(iter(keys))]]
         at = places if linear else range(len(places))
         series = [Series(label, at, [y for _, y in curves[key]]) for key, label in keys.items()]
-        axis = axes.numbers if linear else axes.named([compact(x) for x in places])
+        unit = places[1] if in_bars and not linear else 1
+        axis = axes.numbers if linear else axes.named([compact(x / unit) for x in places])
         return Plot(look, title, series, axis, axes.percents, height=height)
 
     return [
-        plot("Return by latency, ms", {"latency_ms": "net", "latency_ms_at_mid": "mid"}),
+        plot(f"Return by latency, {'bars' if in_bars else 'ms'}", {"latency_ms": "net", "latency_ms_at_mid": "mid"}),
         plot("Net by fee, bp", {"fee_bps": ""}, linear=True),
-        plot("Net by capital (order size)", {"capital": ""}),
+        *([] if in_bars else [plot("Net by capital (order size)", {"capital": ""})]),
     ]
 
 
@@ -127,9 +195,11 @@ def break_even(look: Look, results: Results) -> Table:
     for name, found in results["break_even"].items():
         tuned = results["details"]["models"][name].get("tuned", [{}])[-1]
         latency = (
-            Text("never pays", look.muted) if found["latency_ms"] is None else f"{compact(found['latency_ms'])} ms"
+            Text("never pays", look.muted)
+            if found["latency_ms"] is None
+            else milliseconds(float(f"{found['latency_ms']:.4g}"))
         )
-        hold = f"{tuned['hold_ms'] / 1000:g} s" if tuned else "-"
+        hold = milliseconds(tuned["hold_ms"]) if tuned else "-"
         rows.append(
             [name, latency, number(found["fee_bps"], "+.2f") + " bp", number(tuned.get("threshold"), ".3g"), hold]
         )

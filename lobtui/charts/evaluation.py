@@ -8,7 +8,6 @@ from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
-from lobtui.charts import axes
 from lobtui.charts.look import Look, number, plain
 from lobtui.charts.plot import Plot, Series
 
@@ -22,7 +21,7 @@ _HEADINGS = {
     "mse": "MSE",
     "mae": "MAE",
 }
-_FORMS = {"accuracy": ".1%", "r2": "+.2%", "rows": ",", "mse": ".4g", "mae": ".4g"}
+_FORMS = {"accuracy": ".1%", "r2": "+.2%", "rows": ",", "mse": ".4g", "mae": ".4g", "bias": "+.2g"}
 
 
 def _heading(key: str) -> str:
@@ -70,11 +69,11 @@ def scores(look: Look, results: Results) -> Table:
     keys = (
         ["direction_auc", "auc", "accuracy", "f1", "mcc"]
         if results["details"]["classes"]
-        else ["r2", "mse", "mae", "direction_auc"]
+        else ["r2", "mse", "mae", "bias", "direction_auc"]
     )
     rows = []
     for name, model in results["models"].items():
-        skill, cells = model["skill"], [_score(key, model[split][key]) for key in keys]
+        skill, cells = model["skill"], [_score(key, model[split].get(key)) for key in keys]
         interval = f"{_score(keys[0], skill['low'])} to {_score(keys[0], skill['high'])}" if skill else "-"
         rows.append([plain(name, "bold" * (name == graded)), cells[0], interval, *cells[1:]])
         if seeds := model.get("seeds", {}).get(split):
@@ -87,8 +86,9 @@ def scores(look: Look, results: Results) -> Table:
                     for cell in (label, spread[0], f"sd {seeds[key]['deviation']:.3g}", *spread[1:])
                 ]
             )
+    units = "" if results["details"]["classes"] else f", errors in {results['details'].get('units', 'bp')}"
     columns = ["model", _heading(keys[0]), "95% interval", *map(_heading, keys[1:])]
-    return look.table(columns, rows, f"Scores on {results['rows'][split]:,} {split} rows")
+    return look.table(columns, rows, f"Scores on {results['rows'][split]:,} {split} rows{units}")
 
 
 def layers(look: Look, name: str, model: Results) -> Table:
@@ -164,18 +164,6 @@ def calibration(look: Look, results: Results, name: str) -> Plot:
     return Plot(
         look, "Calibration: share by probability", [*series, Series("", diagonal, diagonal, "points", look.muted)]
     )
-
-
-def r2_by_horizon(look: Look, results: Results) -> Plot:
-    split, horizons = results["details"]["split"], results["horizons_ms"]
-    series = []
-    for name, model in results["models"].items():
-        values = [np.nan if value is None else value for value in model[split]["r2_by_horizon"]]
-        series.append(Series(name, np.arange(len(values)), values))
-    shared = next(iter(horizons.values()))
-    labels = [f"{ms:,.3g}" if ms < 100 else f"{ms:,.0f}" for ms in shared] if len(horizons) == 1 else None
-    axis = axes.named(labels or [str(k + 1) for k in range(len(shared))])
-    return Plot(look, "Out-of-sample R² by horizon" + " in ms" * bool(labels), series, axis, axes.percents)
 
 
 def importance(look: Look, results: Results, name: str) -> RenderableType | None:

@@ -5,9 +5,9 @@ from rich.table import Table
 from rich.text import Text
 
 from lobtui.charts import axes, evaluation
+from lobtui.charts.layout import Flow, spaced
 from lobtui.charts.look import Look, compact, number, plain
 from lobtui.charts.plot import Plot, Series
-from lobtui.charts.report import Flow, spaced
 from lobtui.dataset.preview import ColumnCheck, Preview
 
 _LINE = 34

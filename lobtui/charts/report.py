@@ -3,15 +3,15 @@
 import html
 import io
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
-from rich.table import Table
+from rich.console import Console, Group, RenderableType
 from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
 from lobtui import files
-from lobtui.charts import backtest, evaluation, listings, training
+from lobtui.charts import backtest, evaluation, forecast, listings, panel, training
+from lobtui.charts.layout import Flow, spaced
 from lobtui.charts.look import Look, number, plain
 from lobtui.charts.plot import Plot
 from lobtui.sessions import views
@@ -26,27 +26,6 @@ body {{ color: {foreground}; background: {background}; margin: 2em; }}
 pre {{ font: 14px/1.15 'DejaVu Sans Mono', Menlo, Consolas, monospace; }}</style></head>
 <body><pre>{code}</pre></body></html>
 """
-
-
-@dataclass(frozen=True)
-class Flow:
-    """Side by side where there is room, and one under another where there is not."""
-
-    items: Sequence[RenderableType]
-    width: int = 38
-
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        across = max(min((options.max_width + 2) // (self.width + 2), len(self.items)), 1)
-        grid = Table.grid(padding=(1, 2, 0, 0), expand=True)
-        for _ in range(across):
-            grid.add_column(ratio=1)
-        for start in range(0, len(self.items), across):
-            grid.add_row(*self.items[start : start + across])
-        yield grid
-
-
-def spaced(items: Sequence[RenderableType | None]) -> Group:
-    return Group(*[piece for item in items if item is not None for piece in (Text(), item)][1:])
 
 
 def report(look: Look, run: Run, full: bool = True) -> Group:
@@ -73,12 +52,17 @@ def _sections(look: Look, run: Run, full: bool) -> Iterator[RenderableType | Non
     yield Flow([*shares, *(evaluation.layers(look, name, results["models"][name]) for name in networks)], 48)
     yield Flow(losses, 50) if losses else None
     yield evaluation.scores(look, results)
-    for name in shown if classes else ():
+    for name in [name for name in shown if "net_by_seed" not in results["models"][name]] if classes else ():
         plots = [evaluation.roc, evaluation.precision_recall, evaluation.calibration][: 3 if full else 1]
         yield Flow(
             [evaluation.model_confusion(look, results, name), *(plot(look, results, name) for plot in plots)], 39
         )
-    yield None if classes else evaluation.r2_by_horizon(look, results)
+    if forecast.has_values(results):
+        path = run.table("predictions")
+        for symbol in forecast.symbols(path)[: 8 if full else 1]:
+            track = forecast.read_track(path, results, graded, symbol)
+            yield forecast.against_actual(look, results, track, max(track.actual))
+    yield None if classes else Flow(forecast.errors(look, results, graded), 50)
     if results["backtests"]:
         curves, rungs = backtest.read_curves(run.table("equity")), backtest.rungs(results)
         timezone = results["details"]["timezone"]
@@ -86,16 +70,21 @@ def _sections(look: Look, run: Run, full: bool) -> Iterator[RenderableType | Non
         yield backtest.equity(
             look, f"{graded} by rung", {rung: curves[graded, rung] for rung in reversed(rungs)}, timezone
         )
-        compared = list(dict.fromkeys([graded, *shown, "oracle", "buy_and_hold"]))
+        compared = list(dict.fromkeys([graded, *shown, *backtest.references(results)]))
         for rung in [rungs[-1], *(["stale_mid"] if "stale_mid" in rungs else [])]:
             title = "As published, looking ahead" if rung == "stale_mid" else f"Return at {rung}"
             yield backtest.equity(look, title, {name: curves[name, rung] for name in compared}, timezone)
             yield backtest.summary(look, results, compared, rung)
+        yield from panel.questions(look, results, graded) if "questions" in results else ()
+        if "net_by_seed" in results["models"][graded]:
+            yield backtest.seeds(look, results)
+            yield backtest.positions(look, results, *backtest.read_positions(run, graded))
         yield backtest.break_even(look, results) if results["break_even"] else None
         yield Flow(backtest.sensitivity(look, results, graded)) if full else None
-    if full or len(results["details"]["models"][graded]["by"]["symbol"]) > 1:
+    if full or len(results["details"]["models"][graded]["by"].get("symbol", ())) > 1:
         yield from (table for name in shown for table in evaluation.breakdowns(look, results, name))
         yield from (evaluation.importance(look, results, name) for name in shown)
+    yield panel.rank_ic(look, results, None if full else 10)
 
 
 def comparison(look: Look, runs: Sequence[Run]) -> Group:

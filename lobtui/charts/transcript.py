@@ -6,8 +6,9 @@ from datetime import UTC, datetime
 from rich.console import Group, RenderableType
 
 from lobtui.charts import listings
+from lobtui.charts.layout import spaced
 from lobtui.charts.look import Look, plain
-from lobtui.charts.report import report, spaced
+from lobtui.charts.report import report
 from lobtui.events import types as events
 from lobtui.sessions import timeline
 from lobtui.sessions.folders import Session

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from lobtui import api, files
 from lobtui.cli.options import Data, Json, Output, Plugins, RunName, WorkspaceDir
+from lobtui.errors import InputError
 from lobtui.text import counted
 
 
@@ -66,6 +67,32 @@ def compare(
         output.show(comparison(output.look(), [result.run for result in results]))
 
 
+def combine(
+    names: Annotated[list[str], Argument(metavar="RUN[:STRATEGY]...", help="Default: each run's graded model.")],
+    weights: Annotated[str | None, Option(help="Fixed weights, such as 2,1. Default: equal.")] = None,
+    fit: Annotated[
+        Literal["inverse-volatility", "min-variance", "max-sharpe"] | None,
+        Option(help="Fit the weights every 20 days, on earlier days only."),
+    ] = None,
+    lookback: Annotated[int, Option(min=20, help="The most days to fit on.")] = 250,
+    as_json: Json = False,
+    workspace: WorkspaceDir = None,
+) -> None:
+    """Combine the strategies of finished runs into one portfolio, and show their correlations."""
+    from lobtui.charts.combination import combination
+    from lobtui.cli import output
+
+    try:
+        shares = [float(word) for word in weights.split(",")] if weights else []
+    except ValueError:
+        raise InputError(f"--weights takes numbers with commas between, not {weights!r}.") from None
+    found = api.open(workspace).combine(names, shares, fit, lookback)
+    if as_json:
+        output.show_json(found.summary())
+    else:
+        output.show(combination(output.look(), found))
+
+
 def predict(
     model: Annotated[str, Argument(metavar="RUN", help="A run, or a folder from `lobtui export model`.")],
     data: Data = None,
@@ -117,6 +144,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "runs": runs,
     "report": report,
     "compare": compare,
+    "combine": combine,
     "predict": predict,
     "export": export,
 }

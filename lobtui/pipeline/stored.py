@@ -18,6 +18,7 @@ from lobtui.dataset.scaling import Scaled, Scaler
 from lobtui.errors import InputError, check_format
 from lobtui.models.base import Inputs, Model, State
 from lobtui.pipeline import venue
+from lobtui.study import models
 from lobtui.study import networks as kinds
 from lobtui.study.agents import Ppo
 from lobtui.training import paths

@@ -52,7 +52,7 @@ class Data(Section):
     """The venue's local hours to sample, such as "10:00-15:30"."""
 
     interval: str = ""
-    """The length of a bar, such as "1h". Finer data is resampled. Unset, that of the longest series, or 1s of a book."""
+    """The length of a bar, such as "1h". Finer data is resampled. Unset, the longest series', or 1s on a book."""
     decide_at: time | None = None
     """Make daily bars from intraday ones, and decide at this local time, to trade at that day's close."""
 

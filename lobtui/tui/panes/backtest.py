@@ -9,30 +9,33 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
 
-from lobtui.charts import axes, backtest
+from lobtui.charts import axes, backtest, panel
+from lobtui.charts.layout import Flow, spaced
 from lobtui.charts.look import plain
-from lobtui.charts.report import Flow, spaced
 from lobtui.data.venue import local_time
 from lobtui.errors import InputError
 from lobtui.tui.panes.base import cycled
 from lobtui.tui.panes.finished import FinishedPane
 from lobtui.tui.widgets.dialogs import Ask
 from lobtui.tui.widgets.results import Grid, Results
+from lobtui.tui.widgets.span import Span
 
 
 class BacktestPane(FinishedPane):
     """One set of signals, priced under ever more real terms. `net` is the figure that counts.
 
     mid trades at the decision's mid; latency at the mid a moment later; spread at the ask or bid; net also walks the
-    depth and pays fees. Strategies marked * look ahead, and are there as bounds.
+    depth and pays fees. Strategies marked * look ahead, and are there as bounds. On bars, mid is the decision's
+    close and latency the next open. Positions marks the price by what was held. A long-short study also has Questions.
     """
 
-    VIEWS = ("Equity", "Ladder", "Costs", "Trades")
+    VIEWS = ("Equity", "Ladder", "Costs", "Trades", "Positions", "Questions")
     BINDINGS = [
         Binding("v", "view(1)", "View"),
         Binding("V", "view(-1)", "Previous view", show=False),
         Binding("m", "strategy", "Strategy"),
         Binding("r", "rung", "Rung"),
+        Binding("s", "symbol", "Symbol"),
         Binding("z", "zoom(0.5)", "Zoom"),
         Binding("Z", "zoom(2)", "Zoom out", show=False),
         Binding("left,h", "move(-1)", "Cursor back", show=False),
@@ -47,7 +50,17 @@ class BacktestPane(FinishedPane):
         yield Results()
 
     def applies(self, action: str) -> bool:
-        return action not in ("zoom", "move") or self.view == "Equity"
+        in_time = self.view in ("Equity", "Positions")
+        on_book = not self.results.get("details", {}).get("interval")
+        return {"zoom": in_time, "move": in_time, "symbol": self.view == "Positions", "open": on_book}.get(action, True)
+
+    @property
+    def views(self) -> tuple[str, ...]:
+        has = {
+            "Questions": "questions" in self.results,
+            "Positions": bool(self.run and self.run.table("prices").exists()),
+        }
+        return tuple(view for view in self.VIEWS if has.get(view, True))
 
     def focus_main(self) -> None:
         if not (self.query_one(Results).display and self.query_one(Results).focus_grid()):
@@ -59,8 +72,8 @@ class BacktestPane(FinishedPane):
             self._curves, self._rung = backtest.read_curves(self.run.table("equity")), backtest.rungs(self.results)[-1]
             self._fills = pl.read_parquet(self.run.table("fills"), glob=False)
             seconds = next(iter(self._curves.values()))[0]
-            self._whole = self._span = (float(seconds[0]), float(seconds[-1]))
-            self._cursor = self._whole[1]
+            self._span = Span.over(float(seconds[0]), float(seconds[-1]))
+            self._symbol: str | None = None
 
     @property
     def _strategy(self) -> str:
@@ -82,8 +95,13 @@ class BacktestPane(FinishedPane):
         trades.display, self.picture.display = self.view == "Trades", self.view != "Trades"
         if self.view == "Equity":
             self.picture.show(self._equity(), fills=True)
+        elif self.view == "Positions" and self.run:
+            held = backtest.read_positions(self.run, strategy, self._symbol)
+            self.picture.show(backtest.positions(look, results, *held, self._span.shown, self._span.cursor), fills=True)
+        elif self.view == "Questions":
+            self.picture.show(spaced(panel.questions(look, results, strategy)))
         elif self.view == "Ladder":
-            compared = list(dict.fromkeys([strategy, "buy_and_hold", "oracle"]))
+            compared = list(dict.fromkeys([strategy, *reversed(backtest.references(results))]))
             tables = [backtest.ladder(look, results, strategy), backtest.summary(look, results, compared, rung)]
             by_rung = {name: self._curves[strategy, name] for name in reversed(backtest.rungs(results))}
             self.picture.show(
@@ -112,10 +130,12 @@ class BacktestPane(FinishedPane):
 
     def _equity(self) -> RenderableType:
         curves = backtest.against_baselines(self._curves, self._strategy, self._rung)
-        readout = Text(axes.instant(int(self._cursor * 1e9), self._timezone)[:-4], self.look.muted, no_wrap=True)
+        readout = Text(axes.instant(int(self._span.cursor * 1e9), self._timezone)[:-4], self.look.muted, no_wrap=True)
         for name, curve in curves.items():
-            readout.append(plain(f"  {name} ")).append(self.look.percent(float(np.interp(self._cursor, *curve))))
-        plot = partial(backtest.equity, self.look, timezone=self._timezone, span=self._span, cursor=self._cursor)
+            readout.append(plain(f"  {name} ")).append(self.look.percent(float(np.interp(self._span.cursor, *curve))))
+        plot = partial(
+            backtest.equity, self.look, timezone=self._timezone, span=self._span.shown, cursor=self._span.cursor
+        )
         drawdowns = {name: backtest.drawdown(curve) for name, curve in curves.items()}
         layout = Layout()
         layout.split_column(
@@ -137,18 +157,18 @@ class BacktestPane(FinishedPane):
 
     def action_move(self, steps: int) -> None:
         if self.results:
-            low, high = self._span
-            self._cursor = float(np.clip(self._cursor + steps * (high - low) / 50, *self._whole))
-            self.action_zoom(1) if not low <= self._cursor <= high else self.redraw()
+            self._span = self._span.moved(steps)
+            self.redraw()
 
     def action_zoom(self, factor: float) -> None:
-        """About the cursor."""
         if self.results:
-            first, last = self._whole
-            length = min(max((self._span[1] - self._span[0]) * factor, 1), last - first)
-            low = float(np.clip(self._cursor - length / 2, first, last - length))
-            self._span = (low, low + length)
+            self._span = self._span.zoomed(factor)
             self.redraw()
+
+    def action_symbol(self) -> None:
+        symbols = self._fills["symbol"].unique().sort().to_list()
+        self._symbol = cycled(symbols, self._symbol or symbols[0])
+        self.redraw()
 
     async def on_data_table_cell_selected(self, event: Grid.CellSelected) -> None:
         await self.run_action("open")
@@ -158,7 +178,7 @@ class BacktestPane(FinishedPane):
         fills = self._fills.filter(strategy=self._strategy) if self.results else pl.DataFrame()
         if fills.is_empty():
             raise InputError("There is no trade to open.")
-        nearest = int(np.abs(fills["ts"].cast(pl.Int64).to_numpy() / 1e9 - self._cursor).argmin())
+        nearest = int(np.abs(fills["ts"].cast(pl.Int64).to_numpy() / 1e9 - self._span.cursor).argmin())
         trade = (self.view == "Trades" and self.query_one(Results).row) or fills.row(nearest, named=True)
         await self.app.open_book(trade["symbol"], str(trade["date"]), trade["seq"])
 

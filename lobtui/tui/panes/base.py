@@ -43,6 +43,11 @@ class Pane(Vertical):
     def look(self) -> Look:
         return self.app.look
 
+    @property
+    def views(self) -> tuple[str, ...]:
+        """Those that apply now."""
+        return self.VIEWS
+
     def subject(self) -> object:
         """Whatever the picture depends on, other than the view, the theme and the size."""
         return None
@@ -81,7 +86,7 @@ class Pane(Vertical):
 
     def show_views(self, *notes: Text) -> None:
         line = Text(no_wrap=True, overflow="ellipsis")
-        for view in self.VIEWS:
+        for view in self.views:
             style = (
                 Style(bold=True, underline=True, color=self.look.series[0])
                 if view == self.view
@@ -100,7 +105,7 @@ class Pane(Vertical):
             self.switch(view)
 
     def action_view(self, step: int) -> None:
-        self.switch(cycled(self.VIEWS, self.view, step))
+        self.switch(cycled(self.views, self.view, step))
 
     def switch(self, view: str) -> None:
         self.view = view

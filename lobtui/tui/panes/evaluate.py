@@ -1,6 +1,7 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from rich.console import Group, RenderableType
 from rich.layout import Layout
 from rich.text import Text
@@ -8,15 +9,16 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.events import Click
 
-from lobtui.charts import axes, backtest, evaluation
+from lobtui.charts import axes, backtest, evaluation, forecast, panel
+from lobtui.charts.layout import Flow, spaced
 from lobtui.charts.look import plain
 from lobtui.charts.plot import Plot, Series
-from lobtui.charts.report import Flow, spaced
 from lobtui.errors import InputError
 from lobtui.tui.panes.base import cycled
 from lobtui.tui.panes.finished import FinishedPane
 from lobtui.tui.widgets.dialogs import Dialog
 from lobtui.tui.widgets.results import Grid, Results
+from lobtui.tui.widgets.span import Span
 
 
 class Samples(Dialog[dict[str, Any]]):
@@ -44,10 +46,10 @@ class EvaluatePane(FinishedPane):
 
     In Confusion, the arrows move between cells and Enter lists a cell's samples. In Threshold, left and right move
     the least confidence at which a direction is called. That view shows validation rows only, so that choosing a
-    threshold does not use up the test rows.
+    threshold does not use up the test rows. In Forecast, left and right move a cursor, and up and down the horizon.
     """
 
-    VIEWS = ("Verdict", "Confusion", "Curves", "Threshold", "Breakdown")
+    VIEWS = ("Verdict", "Confusion", "Forecast", "Curves", "Threshold", "Breakdown")
     BINDINGS = [
         Binding("v", "view(1)", "View"),
         Binding("V", "view(-1)", "Previous view", show=False),
@@ -56,6 +58,9 @@ class EvaluatePane(FinishedPane):
         Binding("right,l", "move(0, 1)", "Right", show=False),
         Binding("up,k", "move(-1, 0)", "Up", show=False),
         Binding("down,j", "move(1, 0)", "Down", show=False),
+        Binding("s", "symbol", "Symbol"),
+        Binding("z", "zoom(0.5)", "Zoom"),
+        Binding("Z", "zoom(2)", "Zoom out", show=False),
         Binding("enter", "samples", "Samples"),
         Binding("c", "confirm", "Confirm on test rows"),
         Binding("e", "export", "Export predictions"),
@@ -64,11 +69,45 @@ class EvaluatePane(FinishedPane):
 
     def applies(self, action: str) -> bool:
         applies = {"samples": self.view == "Confusion", "confirm": bool(self.results.get("dev"))}
-        return applies.get(action, True)
+        return applies.get(action, self.view == "Forecast" or action not in ("symbol", "zoom"))
+
+    @property
+    def views(self) -> tuple[str, ...]:
+        values = bool(self.results) and forecast.has_values(self.results)
+        return tuple(view for view in self.VIEWS if view != ("Confusion" if values else "Forecast"))
 
     def loaded(self) -> None:
         self.app.model, self._cell, self._threshold = self.results["verdict"]["model"], (0, 0), 0
-        self.refresh_bindings()
+        self._tracks: dict[tuple[str, str], forecast.Track] = {}
+        if self.run and forecast.has_values(self.results):
+            self._symbols = forecast.symbols(self.run.table("predictions"))
+            self._symbol = self._symbols[0]
+            self._horizon, seconds = max(self._track.actual), self._track.seconds
+            self._span = Span.over(seconds[0], seconds[-1], float(np.median(np.diff(seconds))))
+
+    @property
+    def _track(self) -> forecast.Track:
+        assert self.run
+        if (key := (self._model, self._symbol)) not in self._tracks:
+            self._tracks = {key: forecast.read_track(self.run.table("predictions"), self.results, *key)}
+        return self._tracks[key]
+
+    def _forecast_view(self) -> RenderableType:
+        shown = self.look, self.results, self._track, self._horizon
+        layout = Layout()
+        layout.split_column(
+            Layout(forecast.against_actual(*shown, self._span.shown, self._span.cursor)),
+            Layout(forecast.readout(*shown, self._span.cursor), size=1),
+        )
+        return layout
+
+    def action_symbol(self) -> None:
+        self._symbol = cycled(self._symbols, self._symbol)
+        self.redraw()
+
+    def action_zoom(self, factor: float) -> None:
+        self._span = self._span.zoomed(factor)
+        self.redraw()
 
     @property
     def _model(self) -> str:
@@ -88,11 +127,14 @@ class EvaluatePane(FinishedPane):
         tables = [evaluation.scores(look, results)]
         if results["backtests"] and self.size.width > 148:
             tables.append(backtest.ladder(look, results, model))
-        if self._labels:
+        if "net_by_seed" in results["models"][model]:
+            charts: list[RenderableType] = []
+            tables.insert(0, backtest.seeds(look, results))
+        elif self._labels:
             charts = [evaluation.model_confusion(look, results, model), evaluation.roc(look, results, model)]
             charts += [evaluation.class_shares(look, results["labels"])]
         else:
-            charts = [evaluation.r2_by_horizon(look, results)]
+            charts = [*forecast.errors(look, results, model)]
         charts += (
             [evaluation.layers(look, model, results["models"][model])] if "layers" in results["models"][model] else []
         )
@@ -119,15 +161,16 @@ class EvaluatePane(FinishedPane):
         return layout
 
     def _curves_view(self) -> RenderableType:
-        if not self._labels:
-            return Layout(evaluation.r2_by_horizon(self.look, self.results))
-        roc, *others = (
-            Layout(plot(self.look, self.results, self._model))
-            for plot in (evaluation.roc, evaluation.precision_recall, evaluation.calibration)
+        shown, curves = (
+            (self.look, self.results, self._model),
+            (evaluation.roc, evaluation.precision_recall, evaluation.calibration),
         )
+        first, *others = map(Layout, [plot(*shown) for plot in curves] if self._labels else forecast.errors(*shown))
+        if not others:
+            return first
         layout, right = Layout(), Layout()
         right.split_column(*others)
-        layout.split_row(roc, right)
+        layout.split_row(first, right)
         return layout
 
     def _threshold_view(self) -> RenderableType:
@@ -155,7 +198,8 @@ class EvaluatePane(FinishedPane):
 
     def _breakdown_view(self) -> RenderableType:
         tables = evaluation.breakdowns(self.look, self.results, self._model)
-        return spaced([*tables, evaluation.importance(self.look, self.results, self._model)])
+        ranks = panel.rank_ic(self.look, self.results, None)
+        return spaced([*tables, evaluation.importance(self.look, self.results, self._model), ranks])
 
     def action_model(self) -> None:
         if names := list(self.results.get("models", ())):
@@ -165,6 +209,8 @@ class EvaluatePane(FinishedPane):
     def action_move(self, down: int, right: int) -> None:
         if self.results and self.view == "Threshold":
             self._threshold = max(self._threshold + right - down, 0)
+        elif self.results and self.view == "Forecast":
+            self._span, self._horizon = self._span.moved(right), cycled(list(self._track.actual), self._horizon, -down)
         elif self.results and self.view == "Confusion" and self._labels:
             self._cell = ((self._cell[0] + down) % len(self._labels), (self._cell[1] + right) % len(self._labels))
         self.redraw()
@@ -194,7 +240,7 @@ class EvaluatePane(FinishedPane):
         )
 
         async def chosen(sample: dict[str, Any] | None) -> None:
-            if sample:
+            if sample and not self.results["details"].get("interval"):
                 await self.app.open_book(sample["symbol"], sample["date"], sample["seq"])
 
         def show(found: pl.DataFrame) -> None:

@@ -49,12 +49,15 @@ class FinishedPane(Pane):
             try:
                 if run != self.run:
                     self.results, self.run = run.results(), run
+                    self.view = self.view if self.view in self.views else self.views[0]
                     self.loaded()
+                    self.refresh_bindings()
                 self.draw_results()
             except Exception as error:
                 self.show_nothing(f"The results of run {run.id} cannot be shown. {explain(error)[0]}")
 
     def show_nothing(self, why: str) -> None:
         self.run, self.results, self.picture.display = None, {}, True
+        self.view = self.view if self.view in self.views else self.views[0]
         self.show_views(plain(""))
         self.picture.show(self.empty(why))

@@ -1,0 +1,53 @@
+"""Several runs' strategies as one portfolio."""
+
+import numpy as np
+from rich.console import Group
+
+from lobtui.charts import axes, backtest
+from lobtui.charts.layout import Flow, spaced
+from lobtui.charts.look import Look, number, plain
+from lobtui.charts.plot import Plot, Series
+from lobtui.sessions.combination import Combination
+
+
+def combination(look: Look, found: Combination) -> Group:
+    summary, seconds = found.summary(), found.dates.to_physical().to_numpy() * 86_400.0
+    heading = (
+        f"{found.method.capitalize()} weights, {summary['days']:,} days from {summary['start']} to {summary['end']}"
+    )
+    rows = [
+        [
+            plain(name, "bold" * (name == "combined")),
+            number(own.get("mean_weight"), ".0%"),
+            look.percent(own["total_return"]),
+            number(own["daily_sharpe"], "+.3f"),
+            f"{own['max_drawdown']:.1%}",
+        ]
+        for name, own in (summary["strategies"] | {"combined": summary["combined"]}).items()
+    ]
+    pairs = [
+        [f"{k + 1} {name}", *(number(value, "+.2f") for value in summary["correlations"][k])]
+        for k, name in enumerate(found.names)
+    ]
+    tables = [
+        look.table(["strategy", "weight", "net", "daily Sharpe", "drawdown"], rows, "Returns"),
+        look.table(["", *map(str, range(1, len(pairs) + 1))], pairs, "Correlations of daily returns"),
+    ]
+    lines = {"combined": found.combined} | dict(zip(found.names, found.returns.T, strict=True))
+    plots = [
+        backtest.equity(look, "Net return", {n: (seconds, np.cumprod(1 + r) - 1) for n, r in lines.items()}, "UTC")
+    ]
+    if np.ptp(found.weights, axis=0).any():
+        series = [Series(name, seconds, own) for name, own in zip(found.names, found.weights.T, strict=True)]
+        plots.append(Plot(look, "Weights, each fitted on earlier days", series, axes.clock("UTC"), axes.percents))
+    caution = (
+        "Runs that were chosen for their test results flatter this. Moving capital between them costs nothing here."
+    )
+    return spaced(
+        [
+            plain(heading + ", SIMULATED" * found.simulated, "bold"),
+            Flow(tables, 56),
+            Flow(plots, 60),
+            plain(caution, look.muted),
+        ]
+    )

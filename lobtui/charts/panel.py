@@ -1,0 +1,155 @@
+"""A long-short study's answers to its critics. Returns are means for each bar, in basis points."""
+
+from typing import Any
+
+import numpy as np
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from lobtui.charts import axes
+from lobtui.charts.layout import Flow
+from lobtui.charts.look import Look, number, plain
+from lobtui.charts.plot import Plot, Series
+
+Results = dict[str, Any]
+_FEATURES = 25
+
+
+def _bps(look: Look, value: float | None) -> Text:
+    return look.signed(value, number(value and value * 1e4, "+.1f"))
+
+
+def _with_t(look: Look, text: Text, t: float | None) -> Text:
+    return Text.assemble(text, (f" ({number(t, '+.1f')})", "bold" if abs(t or 0) >= 2 else look.muted))
+
+
+def _noted(look: Look, table: Table, note: str) -> Group:
+    return Group(table, plain(note, look.muted))
+
+
+def timing(look: Look, answers: Results) -> RenderableType:
+    later = "at the close" if answers["decide_at"] else "next open"
+    headings = {
+        "mid": f"at {answers['decide_at'][:5]}" if answers["decide_at"] else "signal's close",
+        "latency": later,
+        "net": "net",
+    }
+    rungs = [rung for rung in headings if rung in answers["timing"]["reversal"]["rungs"]]
+    rows = [
+        [
+            name,
+            *(_with_t(look, _bps(look, own["rungs"][rung]["mean"]), own["rungs"][rung]["t"]) for rung in rungs),
+            look.signed(own["annual"], number(own["annual"], "+.0%")),
+            number(own["sortino"], "+.2f"),
+            f"{own['cut_short']:,}",
+        ]
+        for name, own in answers["timing"].items()
+    ]
+    table = look.table(
+        ["", *map(headings.get, rungs), "a year", "Sortino", "cut"], rows, "When is it traded? Mean bp (Newey-West t)"
+    )  # type: ignore[list-item]
+    return _noted(
+        look, table, "Nobody can trade at the price that gave the signal. cut: picks closed at their last price."
+    )
+
+
+def years(look: Look, answers: Results, name: str) -> list[RenderableType]:
+    found = answers["years"]
+    rows = [
+        [year, _bps(look, found[name]["mid"].get(year)), *(_bps(look, own["net"].get(year)) for own in found.values())]
+        for year in found[name]["net"]
+    ]
+    table = look.table(["year", f"{name} at mid", *found], rows, "Does the edge decay? Mean net bp")
+    series = [
+        Series(other, list(map(int, own["net"])), np.multiply(list(own["net"].values()), 1e4))
+        for other, own in found.items()
+    ]
+    return [table, *[Plot(look, "Mean net bp by year", series, axes.years)] * (len(rows) > 2)]
+
+
+def models(look: Look, answers: Results) -> list[RenderableType]:
+    rows = [
+        [
+            f"{pair['first']}, {pair['second']}",
+            number(pair["dm_t"], "+.2f"),
+            number(pair["dm_p"]),
+            number(pair["return_t"], "+.2f"),
+            f"{pair['shared']:.0%}",
+            number(pair["correlation"], "+.2f"),
+        ]
+        for pair in answers["pairs"]
+    ]
+    table = look.table(["pair", "DM t", "p", "return t", "same picks", "corr."], rows, "Do the models differ?")
+    note = "Diebold-Mariano on errors, and t of the difference in net returns: above 0, the first is better. "
+    note += f"By chance, {answers['pairs'][0]['by_chance']:.0%} of picks would be the same."
+    calls = [(name, number(own["z"], "+.2f"), number(own["p"], ".2g")) for name, own in answers["accuracy"].items()]
+    return [_noted(look, table, note), look.table(["model", "z", "p"], calls, "Better than chance? Pesaran-Timmermann")]
+
+
+def factors(look: Look, answers: Results) -> RenderableType:
+    fits = {name: fit for name, fit in answers["factors"].items() if fit}
+    terms = dict.fromkeys(term for fit in fits.values() for term in fit["terms"])
+
+    def cell(term: str, found: Results | None) -> Text:
+        if found is None:
+            return Text("")
+        return _with_t(
+            look, _bps(look, found["value"]) if term == "alpha" else Text(f"{found['value']:+.2f}"), found["t"]
+        )
+
+    rows: list[list[object]] = [
+        [term + " bp" * (term == "alpha"), *(cell(term, fit["terms"].get(term)) for fit in fits.values())]
+        for term in terms
+    ]
+    rows.append(["R²", *(number(fit["r2"], ".2f") for fit in fits.values())])
+    table = look.table(["", *fits], rows, "Do factors or plain reversal explain it? At the mid (t)")
+    lacking = (
+        "The market here is the universe's mean. Import Kenneth French's daily factors for size, value and momentum."
+    )
+    return table if answers["factor_source"] == "french" else _noted(look, table, lacking)
+
+
+def profile(look: Look, answers: Results, name: str) -> Plot:
+    paths = answers["profiles"][name] | {"all": answers["profiles"]["all"]}
+    colours = {"long": look.good, "short": look.bad, "all": look.muted}
+    series = [Series(side, np.arange(1 - len(path), 1), path, colour=colours[side]) for side, path in paths.items()]
+    return Plot(look, f"What did {name} pick? Return in the bars before", series, y_axis=axes.percents)
+
+
+def by_k(look: Look, answers: Results, name: str) -> Table:
+    rows = [
+        [
+            plain(row["k"], "bold" * (row["k"] == answers["k"])),
+            _bps(look, row["mid"]),
+            _with_t(look, _bps(look, row["mean"]), row["t"]),
+            f"{row['deviation'] * 1e4:.0f}",
+        ]
+        for row in answers["by_k"][name]
+    ]
+    return look.table(["k", "mid", "net (t)", "deviation"], rows, f"What if k changes? {name}, bp")
+
+
+def questions(look: Look, results: Results, name: str) -> list[RenderableType]:
+    answers = results["questions"]
+    name = name if name in answers["timing"] else results["verdict"]["model"]
+    return [
+        timing(look, answers),
+        Flow(years(look, answers, name), 64),
+        Flow(models(look, answers), 64),
+        factors(look, answers),
+        Flow([profile(look, answers, name), by_k(look, answers, name)], 50),
+    ]
+
+
+def rank_ic(look: Look, results: Results, most: int | None = _FEATURES) -> RenderableType | None:
+    table, splits = results.get("rank_ic"), ("train", results["details"]["split"])
+    if not table:
+        return None
+
+    def cell(found: Results | None) -> Text:
+        return _with_t(look, Text(f"{found['ic']:+.4f}"), found["t"]) if found else Text("-")
+
+    rows = [[entry["feature"], *(cell(entry[split]) for split in splits)] for entry in table[:most]]
+    title = "Rank IC (t)" + f", the best {len(rows)} of {len(table)} on training rows" * (len(rows) < len(table))
+    return look.table(["feature", *splits], rows, title)
