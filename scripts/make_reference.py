@@ -7,7 +7,8 @@ from pathlib import Path
 from lobtui import resources
 from lobtui.dataset import features
 from lobtui.study import fields, models, toml
-from lobtui.study.groups import BOOK_GROUPS
+from lobtui.study.groups import BAR_GROUPS, BOOK_GROUPS
+from lobtui.study.networks import Network
 from lobtui.tui import help, panes
 from lobtui.tui.app import Workstation
 
@@ -33,17 +34,23 @@ def study_keys() -> str:
     columns, kinds, shared = ["Key", "Default", "Meaning"], [], {}
     for name, kind in models.KINDS.items():
         own = [key for key in fields.keys_of(kind.model_construct(network="")) if key.name != "kind"]
-        common = [key for key in own if key.name in kinds.Network.model_fields and issubclass(kind, kinds.Network)]
+        common = [key for key in own if key.name in Network.model_fields and issubclass(kind, Network)]
         shared |= {key.name: key for key in common}
         kinds += [[f"`{name}`", *row] for row in key_rows(key for key in own if key not in common)]
-    groups = [[f"`{name}`", " ".join(features.group(name).__doc__.split())] for name in BOOK_GROUPS]
+    groups = {
+        bars: [[f"`{name}`", " ".join(features.group(name, bars).__doc__.split())] for name in names]
+        for bars, names in ((False, BOOK_GROUPS), (True, BAR_GROUPS))
+    }
     sections = [
         MADE_BY,
         "# Study keys",
         "An empty default means that the key is unset. [studies.md](studies.md) says how they work together.",
         table(columns, key_rows(keys)),
-        "## Feature groups",
-        table(["Group", "Columns"], groups),
+        "## Feature groups of order books",
+        table(["Group", "Columns"], groups[False]),
+        "## Feature groups of bars and series",
+        "Rolling features span 6, 15, 30, 60, 120 and 300 bars, or as many as their unbroken stretch has so far.",
+        table(["Group", "Columns"], groups[True]),
         "## Models",
         "Each is a table `[models.NAME]`, whose `kind` defaults to its name. Every torch network takes:",
         table(columns, key_rows(shared.values())),

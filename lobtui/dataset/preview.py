@@ -5,8 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from lobtui.data import sql
 from lobtui.data.store import Pool
-from lobtui.dataset import prepared, samples
+from lobtui.dataset import day, prepared, samples, selection
+from lobtui.dataset.bars import queries
+from lobtui.dataset.bars import recipe as bar_recipe
 from lobtui.dataset.extra import KEY, last_known
 from lobtui.dataset.prepared import Dataset
 from lobtui.dataset.samples import Samples
@@ -39,12 +42,13 @@ class ColumnCheck:
     spread_bps: float
 
 
-def _dataset(workspace: Workspace, books: Pool, study: Study) -> Dataset:
+def _dataset(workspace: Workspace, pool: Pool, study: Study) -> Dataset:
     """Samples, labels and splits do not depend on the features, so the costly ones are left out."""
-    plain = study.features.model_copy(update={"groups": ["raw_book"], "sql": "", "levels": 1})
-    baseline = {"baseline": Repeat() if study.label.kind == "returns" else Majority()}
+    bars = selection.interval(selection.sampled(pool, study.data), study.data)
+    plain = study.features.model_copy(update={"groups": ["level" if bars else "raw_book"], "sql": "", "levels": 1})
+    baseline = {"baseline": Repeat() if study.label.predicts == "returns" else Majority()}
     with samples.load(
-        workspace, books, study.model_copy(update={"features": plain, "models": baseline, "only": []})
+        workspace, pool, study.model_copy(update={"features": plain, "models": baseline, "only": []})
     ) as found:
         return prepared.prepare(found)
 
@@ -60,19 +64,30 @@ def _thinned(rows: np.ndarray) -> np.ndarray:
     return rows[:: -(-len(rows) // _MAX_ROWS)]
 
 
-def preview(workspace: Workspace, books: Pool, study: Study, features: int) -> Preview:
-    data = _dataset(workspace, books, study)
+def _feature_count(workspace: Workspace, pool: Pool, study: Study, found: Samples) -> int:
+    past, query = found.history, study.features.sql
+    count = len((bar_recipe.recipe(study, past) if past else day.recipe(study, found.pool)).names)
+    if query:
+        readable = selection.readable(pool, study.data, bars=bool(past))
+        connection = queries.connect(queries.stacked(past, readable)) if past else sql.connect(workspace, readable)
+        with connection, sql.reporting(query):
+            count += len(sql.select(connection, query).columns) - len(KEY)
+    return count
+
+
+def preview(workspace: Workspace, pool: Pool, study: Study) -> Preview:
+    data = _dataset(workspace, pool, study)
     found, outcomes, train = data.samples, data.outcomes, data.folds[0].train
     rows, beyond = _thinned(train), {}
-    if not found.recipe.normalised:
-        fee_bps, per_unit = study.backtest.taker_fees(found.pool.parts[0].instrument)
+    if not found.recipe.normalised and found.pool.parts[0].kind != "series":
+        fee_bps, per_unit = study.backtest.taker_fees(found.pool.parts[0].instrument, bool(found.history))
         cost_bps = (found.spread[rows] + 2 * per_unit / (study.backtest.multiplier or 1)) / found.mid[
             rows
         ] * 1e4 + 2 * fee_bps
         for horizon in sorted({*HORIZONS, round(data.horizon_samples)}):
             moves = np.abs(_forward_bps(found, train, rows, horizon))
             beyond[horizon] = float(np.sum(moves > cost_bps) / max(np.isfinite(moves).sum(), 1))
-    labels = outcomes.targets(outcomes.fit_margin(train))[train]
+    labels = outcomes.targets(outcomes.fit_margin(train))[train] if outcomes.classes else None
     return Preview(
         rows=data.row_counts(),
         labels={name: int(np.sum(labels == k)) for k, name in enumerate(outcomes.classes)},
@@ -81,21 +96,23 @@ def preview(workspace: Workspace, books: Pool, study: Study, features: int) -> P
         timezone=found.pool.parts[0].timezone,
         independent_samples=round(len(train) / data.horizon_samples),
         shape={
-            "features": features,
+            "features": _feature_count(workspace, pool, study, found),
             "window": study.features.window,
-            "outputs": len(outcomes.classes) or study.label.horizons,
+            "outputs": len(outcomes.classes) or outcomes.moves.shape[1],
         },
     )
 
 
-def check_column(workspace: Workspace, books: Pool, study: Study, values: pl.DataFrame) -> ColumnCheck:
+def check_column(workspace: Workspace, pool: Pool, study: Study, values: pl.DataFrame) -> ColumnCheck:
     """`values` has the key and one column. Horizons count the study's samples."""
-    data, name = _dataset(workspace, books, study), values.columns[len(KEY)]
+    data, name = _dataset(workspace, pool, study), values.columns[len(KEY)]
     found, train = data.samples, data.folds[0].train
     rows = _thinned(train)
-    column = np.concatenate(
-        [last_known(name, values.lazy(), part, found.seq[rows[places]])[:, 0] for part, places in found.by_part(rows)]
-    )
+    if found.bars is None:
+        days = (last_known(name, values.lazy(), part, found.seq[rows[places]]) for part, places in found.by_part(rows))
+        column = np.concatenate(list(days))[:, 0]
+    else:
+        column = queries.last_known(name, values, found.bars)[rows, 0]
     forward = {str(horizon): _forward_bps(found, train, rows, horizon) for horizon in HORIZONS}
     table = pl.DataFrame({"value": column, **forward}).filter(pl.col("value").is_finite()).fill_nan(None)
     if table.height < 10:

@@ -179,6 +179,9 @@ def _from_bars(pool: Pool, own: Pool, study: Study, cache: Path, signals: Path |
     def connect() -> duckdb.DuckDBPyConnection:
         return queries.connect(queries.stacked(past, selection.readable(pool, study.data, bars=True)))
 
+    def at_bars(values: Extra) -> np.ndarray:
+        return queries.last_known(values.key, pl.read_parquet(values.path, glob=False), bars)
+
     extras = extra.gather(connect, extra.queries(study, past.view), study, signals, scratch)
     added = extras.pop("features.sql", None)
     x = recipe.cached(bars, [part.id for part in selection.needed(pool, study).parts], cache)
@@ -196,9 +199,9 @@ def _from_bars(pool: Pool, own: Pool, study: Study, cache: Path, signals: Path |
         offsets=np.cumsum([0, *(part.rows for part in past.parts)]),
         starts=bars["stretch"].arg_unique().to_numpy().astype(np.int64),
         imbalance=np.zeros(bars.height, np.float32),
-        x=np.hstack([x, queries.values_at(added, bars)]) if added else x,
+        x=np.hstack([x, at_bars(added)]) if added else x,
         groups=_groups(recipe, added),
-        signals={key.split(".")[1]: queries.values_at(values, bars)[:, 0] for key, values in extras.items()},
+        signals={key.split(".")[1]: at_bars(values)[:, 0] for key, values in extras.items()},
         bars=bars,
         **{column.name: column.to_numpy(writable=True) for column in columns},
     )

@@ -7,7 +7,7 @@ import polars as pl
 from lobtui.data import sql, timeseries
 from lobtui.data.store import Pool
 from lobtui.dataset.bars.history import History
-from lobtui.dataset.extra import KEY, Extra
+from lobtui.dataset.extra import KEY
 from lobtui.errors import InputError
 
 _SERIES = ["interval", "date", "seq", "ts", "known_ts"]
@@ -35,11 +35,10 @@ def connect(rows: pl.DataFrame) -> duckdb.DuckDBPyConnection:
     return connection
 
 
-def values_at(extra: Extra, bars: pl.DataFrame) -> np.ndarray:
+def last_known(key: str, rows: pl.DataFrame, bars: pl.DataFrame) -> np.ndarray:
     """For each bar, the values of its symbol's last row at or before it."""
-    rows = pl.read_parquet(extra.path, glob=False)
     if (twice := rows.filter(pl.struct(KEY).is_duplicated())).height:
-        raise InputError("{} gives several rows for {} {} seq {}.".format(extra.key, *twice.select(KEY).row(0)))
+        raise InputError("{} gives several rows for {} {} seq {}.".format(key, *twice.select(KEY).row(0)))
     places = bars.select(KEY).join(rows.select(KEY).with_row_index(), KEY, how="left", maintain_order="left")
     latest = places.select(pl.col("index").forward_fill().over("symbol")).to_series()
     return rows.drop(KEY).select(pl.all().gather(latest)).to_numpy().astype(np.float32)

@@ -13,13 +13,12 @@ from textual.widgets import DataTable, Static, TextArea
 from lobtui import files, plugins
 from lobtui.charts import preview as preview_charts
 from lobtui.charts.look import plain
-from lobtui.data import sql
-from lobtui.dataset import day, extra, features, preview, selection
+from lobtui.dataset import features, preview
 from lobtui.errors import InputError, explain
 from lobtui.jobs import errands
 from lobtui.study import fields, models, toml
 from lobtui.study.fields import Key
-from lobtui.study.groups import BOOK_GROUPS
+from lobtui.study.groups import BAR_GROUPS, BOOK_GROUPS
 from lobtui.study.schema import Study
 from lobtui.text import printable, slug
 from lobtui.tui.panes.base import Pane
@@ -208,7 +207,11 @@ class StudyPane(Pane):
             self.app.draft.change(*(f"models.{name}.{setting}" for setting in settings), *kept)
 
         kinds = [
-            name for name, kind in models.KINDS.items() if study.label.predicts in kind.predicts and name != "plugin"
+            name
+            for name, kind in models.KINDS.items()
+            if study.label.predicts in kind.predicts
+            and name != "plugin"
+            and (study.label.kind == "values" or not issubclass(kind, models.Forecaster))
         ]
         self._choose("Add a model", dict.fromkeys(kinds, "") | dict.fromkeys(plugins.NETWORKS, "from a plugin"), add)
 
@@ -238,12 +241,7 @@ class StudyPane(Pane):
         picture, sitting = self.query_one(Picture), self.app.sitting
 
         def read() -> preview.Preview:
-            books = self.app.pool()
-            count = len(day.recipe(study, selection.sampled(books, study.data)).names)
-            if study.features.sql:
-                with sql.connect(sitting.workspace, books) as connection, sql.reporting(study.features.sql):
-                    count += len(sql.select(connection, study.features.sql).columns) - len(extra.KEY)
-            return preview.preview(sitting.workspace, books, study, count)
+            return preview.preview(sitting.workspace, self.app.pool(), study)
 
         def failed(error: Exception) -> None:
             picture.show(self.empty(explain(error)[0]))
@@ -270,9 +268,11 @@ def _entries(study: Study) -> list[Entry]:
     entries = []
     for key in fields.keys_of(study):
         if key.name == "features.groups":
-            for name in dict.fromkeys([*BOOK_GROUPS, *plugins.FEATURES, *key.value]):
-                known = name in BOOK_GROUPS or name in plugins.FEATURES
-                entries.append(Entry(key, name, (features.group(name).__doc__ or "") if known else "No plugin has it."))
+            offered = {"book": [*BOOK_GROUPS], "any": [*BAR_GROUPS, *BOOK_GROUPS]}.get(study.data.kind, [*BAR_GROUPS])
+            for name in dict.fromkeys([*offered, *plugins.FEATURES, *key.value]):
+                bars, known = study.data.kind != "book" and name in BAR_GROUPS, name in (*offered, *plugins.FEATURES)
+                about = (features.group(name, bars).__doc__ or "") if known else "There is no such group for this data."
+                entries.append(Entry(key, name, about))
         elif key.name == "only":
             entries += [
                 Entry(key, name, f"Whether to fit this {model.kind} model.") for name, model in study.models.items()
