@@ -3,16 +3,13 @@
 from collections.abc import Callable
 
 import numpy as np
-import torch
 
-from lobtui import resources
-from lobtui.models import networks
 from lobtui.models.base import Inputs, Task
 from lobtui.study import networks as kinds
 from lobtui.study.training import Train
-from lobtui.training.feed import Feed
 from lobtui.training.paths import Path
-from lobtui.training.step import Objective, Optimiser, Stepper, captured
+from lobtui.training.recipe import Recipe
+from lobtui.training.step import Part, Stepper, captured
 
 
 def random_task(features: int, rows: int = 6000) -> Task:
@@ -22,14 +19,14 @@ def random_task(features: int, rows: int = 6000) -> Task:
 
 
 def stepper(task: Task, batch: int, hidden: int, path: Path, members: int = 1) -> Callable[[], None]:
-    settings, train = kinds.Lstm(hidden=hidden), Train(optimiser="sgd")
-    shape = networks.Shape(task.inputs.x.shape[1], 100, 3)
-    network = networks.build(settings, shape, range(members)).to(path.device)
-    network.recurrence = resources.load(path.recurrence)
-    feed, optimiser = Feed(task, range(members), batch, 1, path.device), Optimiser(network, train, path.device)
-    optimiser.set_rate(1e-4)
-    batches, totals = feed.steps(0), torch.zeros(3, members, device=path.device)
+    part = Part(
+        Recipe(
+            kinds.Lstm(hidden=hidden), Train(optimiser="sgd", mode="window", batch=batch), members, task.inputs, path
+        ),
+        task,
+    )
+    part.optimiser.set_rate(1e-4)
+    batches = part.steps(0)
     next(batches)
-    step = Stepper(network, feed, Objective(task, settings, path.device), optimiser, settings, totals)
-    step = captured(step, []) if path.graphed else step
+    step = captured(Stepper([part]), []) if path.graphed else Stepper([part])
     return lambda: (next(batches), step())

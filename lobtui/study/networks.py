@@ -1,10 +1,18 @@
 """The settings of torch networks."""
 
-from typing import ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from lobtui.study.section import Reader, Weighted
+
+
+def _listed(value: Any) -> Any:
+    """So that `--set models.mlp.widths=31,10,5` works, and one width alone."""
+    return value.split(",") if isinstance(value, str) else [value] if isinstance(value, int) else value
+
+
+Widths = Annotated[list[Annotated[int, Field(ge=1, le=8192)]], BeforeValidator(_listed)]
 
 
 class Network(Weighted, Reader):
@@ -14,6 +22,8 @@ class Network(Weighted, Reader):
 
     rate: float | None = Field(None, gt=0)
     """This model's learning rate, in place of `train.rate`."""
+    batch: int | None = Field(None, ge=1, le=65_536)
+    """This model's batch, in place of `train.batch`."""
     reduction: Literal["mean", "sum"] = "mean"
     """Whether the loss is averaged or summed over the batch."""
     loss_scale: float = Field(1, gt=0)
@@ -26,8 +36,8 @@ class Recurrent(Network):
     """Units in each recurrent layer."""
     layers: int = Field(1, ge=1, le=8)
     """Recurrent layers, stacked."""
-    dense: int = Field(10, ge=1, le=4096)
-    """Units in the dense layer before the output."""
+    dense: int = Field(10, ge=0, le=4096)
+    """Units in the dense layer before the output, or 0 for no such layer."""
 
 
 class Lstm(Recurrent):
@@ -35,6 +45,8 @@ class Lstm(Recurrent):
     kind: Literal["lstm"] = "lstm"
     batch_norm: bool = False
     """Normalise each feature by batch statistics. Needs window training, since on a stream they see later steps."""
+    dropout: float = Field(0, ge=0, le=0.95)
+    """The share of each layer's inputs and recurrent connections dropped in training, with one mask per sequence."""
 
 
 class Gru(Recurrent):
@@ -49,6 +61,10 @@ class Mlp(Network):
     """Units in each hidden layer."""
     layers: int = Field(2, ge=1, le=16)
     """Hidden layers."""
+    widths: Widths = Field(default_factory=list, max_length=16)
+    """Units in each hidden layer, such as [31, 10, 5], in place of `hidden` and `layers`."""
+    dropout: float = Field(0, ge=0, le=0.95)
+    """The share of hidden units dropped in training."""
     lags: int = Field(10, ge=1)
     """How many of the window's last rows it reads."""
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from lobtui.study.networks import Lstm
+from lobtui.study.networks import Lstm, Network
 from lobtui.study.section import ModelBase, Section
 
 
@@ -13,12 +13,15 @@ class Train(Section):
     """auto, cpu, mps, cuda or cuda:N."""
     path: Literal["auto", "plain", "fused", "graphed", "triton"] = "auto"
     """The code that computes a step. `auto` picks the fastest that has been proven on the device."""
-    mode: Literal["stream", "window"] = "stream"
-    """Whether a recurrent model takes its loss at every step of a stretch, or only at a window's last."""
+    mode: Literal["stream", "window", "stateful"] = "stream"
+    """Whether a recurrent model takes its loss at every step of a stretch, or only at a window's last. Under
+    `stateful`, each row of an LSTM's batch continues that row of the batch before, and its state is carried."""
     warmup: float = Field(0.2, ge=0, lt=1)
     """The share of a stretch that only builds up state."""
-    optimiser: Literal["adam", "sgd"] = "adam"
-    """SGD has momentum 0.9."""
+    optimiser: Literal["adam", "sgd", "rmsprop"] = "adam"
+    """SGD has momentum 0.9, and RMSprop a decay of 0.9."""
+    loss: Literal["mse", "mae"] = "mse"
+    """The loss on returns: the squared or the absolute error. Classes always take cross-entropy."""
     rate: float = Field(0.01, gt=0)
     """The learning rate."""
     rate_decay: float = Field(1, gt=0, le=1)
@@ -38,10 +41,19 @@ class Train(Section):
     patience: int = Field(5, ge=1)
     """Stop after this many validations without a new best loss."""
 
+    def batch_of(self, model: ModelBase) -> int:
+        return (model.batch if isinstance(model, Network) else None) or self.batch
+
     def conflicts(self, model: ModelBase) -> dict[str, bool]:
         """What could be wrong between these settings and a model's, and whether it is."""
         return {
             'batch_norm would look ahead on a stream, so set train.mode = "window"': (
-                isinstance(model, Lstm) and model.batch_norm and self.mode == "stream"
+                isinstance(model, Lstm) and model.batch_norm and self.mode != "window"
+            ),
+            'only an lstm carries its state, so set train.mode = "stream"': (
+                self.mode == "stateful"
+                and isinstance(model, Network)
+                and model.recurrent
+                and not isinstance(model, Lstm)
             ),
         }

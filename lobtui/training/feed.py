@@ -1,20 +1,23 @@
 """Training batches. The series stays on the device, and a batch is only the numbers of its windows' last rows.
 
-Data over the budget comes in shards of consecutive rows, and the next is read while one is in use. Every draw depends
-only on the seeds and the step, so a resumed run sees the same batches.
+Only the rows that windows touch are held. Data over the budget comes in shards, and the next is read while one is in
+use. Every draw depends only on the seeds and the step, so a resumed run sees the same batches.
 """
 
 from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from lobtui.dataset.scaling import Rows
 from lobtui.models.base import Task
 
 CPU_BUDGET_BYTES = 2**27
+_GAP_ROWS = 256  # reading through a shorter gap is quicker than reading on either side of it
 
 
 def budget_rows(device: torch.device, row_bytes: int) -> int:
@@ -24,25 +27,53 @@ def budget_rows(device: torch.device, row_bytes: int) -> int:
     return max(budget // row_bytes, 1)
 
 
+def packed(ends: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows in the windows that end at the sorted rows, and each end's place among them."""
+    added = np.minimum(np.diff(ends, prepend=ends[0] - window), window)
+    places = added.cumsum() - 1
+    return np.repeat(ends - places, added) + np.arange(places[-1] + 1), places
+
+
+def read(x: Rows, rows: np.ndarray) -> np.ndarray:
+    """Sorted rows, which may lie in runs far apart."""
+    runs = np.split(rows, np.flatnonzero(np.diff(rows) > _GAP_ROWS) + 1)
+    return np.concatenate([x[run[0] : run[-1] + 1][run - run[0]] for run in runs])
+
+
+@dataclass(frozen=True, eq=False)
+class _Layout:
+    """Where a shard's rows go in the feed's arrays."""
+
+    rows: np.ndarray
+    held: np.ndarray  # the place of each of those rows
+    trained: np.ndarray  # the place of each training row
+    size: int
+    begins: Sequence[int] | np.ndarray = ()  # the places where a state starts anew
+
+
 class Feed:
     def __init__(self, task: Task, seeds: Sequence[int], batch: int, scored: int, device: torch.device) -> None:
         """`scored` is how many of a window's last steps count in the loss."""
         self._task, self._seeds, self._device, self._scored = task, seeds, device, scored
         window, features = task.inputs.window, task.inputs.x.shape[1]
         most = budget_rows(device, 4 * (features + task.inputs.outputs) + 8)
-        shards = np.split(task.train, np.flatnonzero(np.diff((task.train - task.train[0]) // most)) + 1)
-        self._shards = [(int(rows[0]) - window + 1, rows) for rows in shards]
-        self.batch = min(batch, len(task.train))
-        self._steps = [max(len(rows) // (self.batch * scored), 1) for rows in shards]
-        self.steps_per_epoch = sum(self._steps)
+        self._shards = np.split(task.train, np.flatnonzero(np.diff((task.train - task.train[0]) // most)) + 1)
+        self.batch = self.batch_for(task, batch)
+        sizes = [self._lay(rows).size for rows in self._shards]
+        self._steps = [self._steps_in(rows, size) for rows, size in zip(self._shards, sizes, strict=True)]
+        self.steps_per_epoch, self.budget_share = sum(self._steps), max(sizes) / most
 
         # Fixed addresses, as a captured graph needs.
-        size = max(int(rows[-1]) + 1 - first for first, rows in self._shards)
+        size = max(sizes)
         self._x = torch.zeros(size, features, device=device)
         self._y = torch.zeros(size, *task.y.shape[1:], dtype=_target_type(task), device=device)
         self._counts = torch.zeros(size, device=device)
         self._ends = torch.zeros(len(seeds), self.batch, 1, dtype=torch.int64, device=device)
         self._back = torch.arange(1 - window, 1, device=device)
+
+    @staticmethod
+    def batch_for(task: Task, asked: int) -> int:
+        return min(asked, len(task.train))
 
     def current(self) -> tuple[Tensor, Tensor, Tensor]:
         """Windows, the targets of their scored steps, and whether each of those is a training row."""
@@ -55,17 +86,18 @@ class Feed:
         plan = self._plan(done)
         upcoming, loaded = next(plan), None
         with ThreadPoolExecutor(1) as reader:
-            reading: Future[list[Tensor]] = reader.submit(self._read, upcoming[1])
+            reading = reader.submit(self._read, upcoming[1])
             while True:
                 (epoch, shard, skip), upcoming = upcoming, next(plan)
                 if shard != loaded:
-                    for target, source in zip((self._x, self._y, self._counts), reading.result(), strict=True):
+                    layout, tensors = reading.result()
+                    for target, source in zip((self._x, self._y, self._counts), tensors, strict=True):
                         target[: len(source)].copy_(source, non_blocking=True)
                     loaded = shard
                 if upcoming[1] != shard:
                     reading = reader.submit(self._read, upcoming[1])
-                for ends in self._draw(epoch, shard)[skip:]:
-                    self._ends.copy_(ends)
+                for drawn in torch.from_numpy(self._draw(epoch, shard, layout)).to(self._device)[skip:]:
+                    self._show(drawn)
                     yield epoch
 
     def _plan(self, done: int) -> Iterator[tuple[int, int, int]]:
@@ -76,20 +108,74 @@ class Feed:
                     yield epoch, int(shard), skip
                 skip = max(skip - self._steps[shard], 0)
 
-    def _draw(self, epoch: int, shard: int) -> Tensor:
-        first, rows = self._shards[shard]
-        shape = (self._steps[shard], self.batch)
-        short = shape[0] * shape[1] > len(rows)
-        draws = [np.random.default_rng([seed, epoch, shard]).choice(rows, shape, replace=short) for seed in self._seeds]
-        return torch.from_numpy(np.stack(draws, axis=1)[..., None] - first).to(self._device)
+    def _lay(self, train: np.ndarray) -> _Layout:
+        rows, places = packed(train, self._task.inputs.window)
+        return _Layout(rows, np.arange(len(rows)), places, len(rows))
 
-    def _read(self, shard: int) -> list[Tensor]:
-        first, rows = self._shards[shard]
-        x = self._task.inputs.x[first : rows[-1] + 1]
-        y, counts = np.zeros((len(x), *self._task.y.shape[1:]), self._task.y.dtype), np.zeros(len(x), np.float32)
-        y[rows - first], counts[rows - first] = self._task.y[rows], 1
+    def _steps_in(self, train: np.ndarray, size: int) -> int:
+        return max(len(train) // (self.batch * self._scored), 1)
+
+    def _draw(self, epoch: int, shard: int, layout: _Layout) -> np.ndarray:
+        """Steps × members × batch: the place of each window's last row."""
+        shape, places = (self._steps[shard], self.batch), layout.trained
+        short = shape[0] * shape[1] > len(places)
+        generators = (np.random.default_rng([seed, epoch, shard]) for seed in self._seeds)
+        return np.stack([generator.choice(places, shape, replace=short) for generator in generators], axis=1)
+
+    def _show(self, drawn: Tensor) -> None:
+        self._ends.copy_(drawn[..., None])
+
+    def _read(self, shard: int) -> tuple[_Layout, list[Tensor]]:
+        task, train = self._task, self._shards[shard]
+        layout = self._lay(train)
+        x, counts = np.zeros((layout.size, task.inputs.x.shape[1]), np.float32), np.zeros(layout.size, np.float32)
+        y = np.zeros((layout.size, *task.y.shape[1:]), task.y.dtype)
+        x[layout.held], y[layout.trained], counts[layout.trained] = read(task.inputs.x, layout.rows), task.y[train], 1
         tensors = [torch.from_numpy(array) for array in (x, y, counts)]
-        return [tensor.pin_memory() for tensor in tensors] if self._device.type == "cuda" else tensors
+        return layout, [tensor.pin_memory() for tensor in tensors] if self._device.type == "cuda" else tensors
+
+
+class StatefulFeed(Feed):
+    """Each row of a batch continues that row of the batch before.
+
+    Every unbroken run of training rows is cut into windows that do not overlap, and each row of the batch takes its
+    share of them in order. After the last comes a blank window, for the rows whose share is one shorter.
+    """
+
+    LEAST_WINDOWS = 4  # in a share: with fewer, the network would seldom meet a carried state
+
+    def __init__(self, task: Task, seeds: Sequence[int], batch: int, scored: int, device: torch.device) -> None:
+        super().__init__(task, seeds, batch, scored, device)
+        self.continues = torch.zeros(self.batch, device=device)  # 1 where the state is to be carried
+
+    @staticmethod
+    def batch_for(task: Task, asked: int) -> int:
+        return min(asked, max(len(task.train) // (StatefulFeed.LEAST_WINDOWS * task.inputs.window), 1))
+
+    def _lay(self, train: np.ndarray) -> _Layout:
+        window = self._task.inputs.window
+        rows, places = packed(train, window)
+        begins = np.flatnonzero((np.diff(rows, prepend=-2) > 1) | np.isin(rows, self._task.inputs.starts))
+        lengths = np.diff(begins, append=len(rows))
+        padding = -lengths % window
+        held = np.arange(len(rows)) + np.repeat(padding.cumsum() - padding, lengths)
+        return _Layout(rows, held, held[places], len(rows) + int(padding.sum()) + window, held[begins])
+
+    def _steps_in(self, train: np.ndarray, size: int) -> int:
+        return -(-(size // self._scored - 1) // self.batch)
+
+    def _draw(self, epoch: int, shard: int, layout: _Layout) -> np.ndarray:
+        """Steps × (each window's last row, whether it continues) × batch."""
+        window = self._scored
+        blank = layout.size // window - 1
+        edges = blank * np.arange(self.batch + 1) // self.batch
+        windows = edges[:-1] + np.arange(self._steps[shard])[:, None]
+        continues = (windows > edges[:-1]) & ~np.isin(windows * window, layout.begins)
+        return np.stack([np.where(windows < edges[1:], windows, blank) * window + window - 1, continues], axis=1)
+
+    def _show(self, drawn: Tensor) -> None:
+        super()._show(drawn[0])
+        self.continues.copy_(drawn[1])
 
 
 def _target_type(task: Task) -> torch.dtype:

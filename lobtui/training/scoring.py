@@ -1,7 +1,8 @@
 """Running a network over given rows. Validation, test and `predict` all come through here.
 
 A window-trained model sees the window that ends at each row. A stream-trained one sees what it was trained on:
-stretches one window long that overlap by the warm-up, laid from the start of the row's unbroken run of samples.
+stretches one window long that overlap by the warm-up, laid from the start of the row's unbroken run of samples. A
+stateful one carries its state from that start.
 """
 
 from collections.abc import Iterator
@@ -13,7 +14,8 @@ from torch import Tensor
 
 from lobtui.models.base import Inputs
 from lobtui.models.networks import Population
-from lobtui.training.feed import budget_rows
+from lobtui.models.networks.lstm import Lstm
+from lobtui.training.feed import budget_rows, packed, read
 
 _BATCH_ROWS = {"cpu": 12_800, "cuda": 2**18, "mps": 2**16}
 
@@ -30,7 +32,7 @@ class Scorer:
     def __init__(self, inputs: Inputs, rows: np.ndarray, scored: int, members: int, device: torch.device) -> None:
         self._inputs, self._scored, self._members, self._device = inputs, scored, members, device
         self._batch = max(_BATCH_ROWS[device.type] // (inputs.window * members) // 16, 1) * 16
-        most = budget_rows(device, 4 * inputs.x.shape[1])
+        self.rows_run, most = len(rows), budget_rows(device, 4 * inputs.x.shape[1])
         self._groups = np.split(rows, np.flatnonzero(np.diff((rows - rows[0]) // most)) + 1)
         self._resident = list(self._blocks()) if len(self._groups) == 1 else None
 
@@ -40,11 +42,12 @@ class Scorer:
             start = inputs.starts[np.searchsorted(inputs.starts, rows, side="right") - 1]
             stretch, step = np.divmod(rows - start - warmup, self._scored)
             begins, sequence = np.unique(start + stretch * self._scored, return_inverse=True)
+            held, ends = packed(begins + inputs.window - 1, inputs.window)
             # Rows after the last wanted one cannot reach it, so zeros stand in for them.
-            x = np.pad(inputs.x[begins[0] : rows[-1] + 1], ((0, self._scored), (0, 0)))
+            x = np.pad(read(inputs.x, held[held <= rows[-1]]), ((0, self._scored), (0, 0)))
             edges = np.searchsorted(sequence, np.arange(0, len(begins) + self._batch, self._batch)).tolist()
             picks = sequence % self._batch * self._scored + step
-            x_, begins_, picks_ = (torch.from_numpy(a).to(self._device) for a in (x, begins - begins[0], picks))
+            x_, begins_, picks_ = (torch.from_numpy(a).to(self._device) for a in (x, ends - inputs.window + 1, picks))
             yield _Block(x_, begins_, picks_, edges)
 
     @torch.no_grad()
@@ -59,6 +62,41 @@ class Scorer:
         return torch.cat(outputs, dim=1)
 
 
-def scored_outputs(network: Population, windows: Tensor, scored: int) -> Tensor:
+class StatefulScorer:
+    LANES, STEPS = 16, 512  # stretches side by side, and the rows of each in one call
+
+    def __init__(self, inputs: Inputs, rows: np.ndarray, device: torch.device) -> None:
+        self._inputs, self._device = inputs, device
+        stretch = np.searchsorted(inputs.starts, rows, side="right") - 1
+        firsts = np.flatnonzero(np.diff(stretch, prepend=-1))
+        self._stretches = list(zip(inputs.starts[stretch[firsts]], np.split(rows, firsts[1:]), strict=True))
+        self.rows_run = sum(int(wanted[-1] + 1 - start) for start, wanted in self._stretches)
+
+    @torch.no_grad()
+    def __call__(self, network: Population) -> Tensor:
+        """Members × rows × outputs."""
+        assert isinstance(network, Lstm)
+        network.eval()
+        groups = (self._stretches[at : at + self.LANES] for at in range(0, len(self._stretches), self.LANES))
+        return torch.cat([piece for group in groups for piece in self._through(network, group)], dim=1)
+
+    def _through(self, network: Lstm, stretches: list[tuple[int, np.ndarray]]) -> list[Tensor]:
+        carried, pieces = network.at_rest(len(stretches)), [list[Tensor]() for _ in stretches]
+        for done in range(0, max(wanted[-1] + 1 - start for start, wanted in stretches), self.STEPS):
+            x = np.zeros((len(stretches), self.STEPS, self._inputs.x.shape[1]), np.float32)
+            for lane, (start, wanted) in enumerate(stretches):
+                if (length := min(wanted[-1] + 1 - start - done, self.STEPS)) > 0:
+                    x[lane, :length] = self._inputs.x[start + done : start + done + length]
+            windows = torch.from_numpy(x).to(self._device).expand(len(carried), -1, -1, -1)
+            outputs = network(windows, True, carried=carried)
+            for lane, (start, wanted) in enumerate(stretches):
+                low, high = np.searchsorted(wanted, [start + done, start + done + self.STEPS])
+                if low < high:
+                    pieces[lane].append(outputs[:, lane, wanted[low:high] - start - done])
+        return [piece for lane in pieces for piece in lane]
+
+
+def scored_outputs(network: Population, windows: Tensor, scored: int, **extras: Tensor) -> Tensor:
     """Members × batch × scored steps × outputs."""
-    return network(windows, True)[:, :, -scored:] if scored > 1 else network(windows, False)[:, :, None]
+    outputs = network(windows, scored > 1, **extras)
+    return outputs[:, :, -scored:] if scored > 1 else outputs[:, :, None]

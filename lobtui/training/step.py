@@ -1,40 +1,40 @@
 """One training step: loss, gradients and a fused update, with nothing that waits for the device."""
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from itertools import accumulate
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.optim.adam import adam
+from torch.optim.rmsprop import rmsprop
 from torch.optim.sgd import sgd
 
 from lobtui.models.base import Task
 from lobtui.models.networks import Population
-from lobtui.study import networks as kinds
+from lobtui.models.networks.lstm import Lstm
 from lobtui.study.training import Train
-from lobtui.training.feed import Feed
+from lobtui.training.feed import StatefulFeed
+from lobtui.training.recipe import Recipe
 from lobtui.training.scoring import scored_outputs
 
 MOMENTUM = 0.9
 
 
-class Objective:
-    def __init__(self, task: Task, settings: kinds.Network, device: torch.device) -> None:
-        self._classify = task.inputs.classify
-        weighted = self._classify and settings.class_weights
-        self._weights = torch.tensor(task.class_weights(), dtype=torch.float32, device=device) if weighted else None
-
-    def __call__(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        """The loss of each row, and whether it was classed right."""
-        if not self._classify:
-            losses = (outputs - targets).square().mean(-1)
-            return losses, torch.zeros_like(losses)
-        # With the few classes outermost, every reduction runs over whole vectors of rows.
-        logits = outputs.movedim(-1, 0).contiguous()
-        chosen = logits.gather(0, targets[None])[0]
-        losses = logits.logsumexp(0) - chosen
-        hits = chosen.detach() >= logits.detach().amax(0)
-        return losses if self._weights is None else losses * self._weights[targets], hits.float()
+def row_losses(outputs: Tensor, targets: Tensor, class_weights: Tensor, loss: str) -> tuple[Tensor, Tensor]:
+    """The loss of each row, and whether it was classed right. Everything has the members first."""
+    if targets.is_floating_point():
+        errors = outputs - targets
+        losses = (errors.abs() if loss == "mae" else errors.square()).mean(-1)
+        return losses, torch.zeros_like(losses)
+    # With the few classes outermost, every reduction runs over whole vectors of rows.
+    logits = outputs.movedim(-1, 0).contiguous()
+    chosen = logits.gather(0, targets[None])[0]
+    hits = chosen.detach() >= logits.detach().amax(0)
+    return (logits.logsumexp(0) - chosen) * class_weights.gather(1, targets.flatten(1)).view_as(targets), hits.float()
 
 
 class Optimiser:
@@ -65,7 +65,7 @@ class Optimiser:
                 [tensor for tensor, own in zip(tensors, self._penalties, strict=True) if own == penalty]
                 for tensors in (self.parameters, gradients, self._first, self._second, self._steps)
             )
-            common: dict[str, Any] = {"fused": True, "lr": rate, "weight_decay": penalty, "maximize": False}
+            common: dict[str, Any] = {"lr": rate, "weight_decay": penalty, "maximize": False}
             if self._train.optimiser == "adam":
                 settings: dict[str, Any] = {
                     "amsgrad": False,
@@ -74,35 +74,110 @@ class Optimiser:
                     "eps": 1e-8,
                     "capturable": self._on_cuda,
                 }
-                adam(weights, grads, first, second, [], steps, **common, **settings)
+                adam(weights, grads, first, second, [], steps, fused=True, **common, **settings)
+            elif self._train.optimiser == "rmsprop":
+                settings = {
+                    "alpha": MOMENTUM,
+                    "eps": 1e-7,
+                    "momentum": 0,
+                    "centered": False,
+                    "capturable": self._on_cuda,
+                }
+                rmsprop(weights, grads, second, [], [], steps, foreach=True, **common, **settings)
             else:
-                sgd(weights, grads, [*first], momentum=MOMENTUM, dampening=0, nesterov=False, **common)
+                sgd(weights, grads, [*first], fused=True, momentum=MOMENTUM, dampening=0, nesterov=False, **common)
+
+
+class Part:
+    """One task's members of a population, with all that their step reads and writes."""
+
+    def __init__(self, recipe: Recipe, task: Task) -> None:
+        settings, device, members = recipe.settings, recipe.path.device, recipe.members
+        self.recipe, self._seeds = recipe, range(task.seed, task.seed + members)
+        self.network, self.feed = recipe.network(task.seed), recipe.feed(task)
+        self.optimiser = Optimiser(self.network, recipe.train, device)
+        weighted = task.inputs.classify and settings.class_weights
+        weights = task.class_weights() if weighted else np.ones(task.inputs.outputs)
+        self.class_weights = torch.tensor(weights, dtype=torch.float32, device=device).expand(members, -1)
+        self.totals = torch.zeros(members, 3, device=device)  # each member's summed loss, hits and rows
+        self.extras: dict[str, Tensor] = {}  # what the network takes besides the windows
+        if recipe.dropout:
+            self.extras["masks"] = torch.ones(members, self.feed.batch, sum(self.network.droppable), device=device)
+        if recipe.stateful and isinstance(self.network, Lstm):
+            self.extras["carried"] = self.network.at_rest(self.feed.batch)
+
+    def changing(self) -> list[Tensor]:
+        """Every tensor that a step writes to."""
+        carried = [self.extras["carried"]] if self.recipe.stateful else []
+        return [*self.network.state_dict().values(), *self.optimiser.tensors(), self.totals, *carried]
+
+    def steps(self, done: int) -> Generator[int, None, None]:
+        """Make ready for each step in turn, from the one after `done`. Yields its epoch."""
+        with closing(self.feed.steps(done)) as epochs:
+            for step, epoch in enumerate(epochs, done):
+                if self.recipe.dropout:
+                    self._draw_masks(step)
+                if isinstance(self.feed, StatefulFeed):
+                    self.extras["carried"].mul_(self.feed.continues[:, None, None, None])
+                yield epoch
+
+    def _draw_masks(self, step: int) -> None:
+        """From the member's seed and the step alone, so that neither a resume nor other members change them."""
+        masks, dropout = self.extras["masks"], self.recipe.dropout
+        size = masks[0].numel()
+        bits = [np.random.PCG64([seed, step, 0, 1]).random_raw(-(-size // 4)) for seed in self._seeds]
+        kept = np.stack(bits).view(np.uint16)[:, :size] >= round(dropout * 2**16)
+        masks.copy_(torch.from_numpy(kept * np.float32(1 / (1 - dropout))).view_as(masks))
 
 
 class Stepper:
-    def __init__(
-        self,
-        network: Population,
-        feed: Feed,
-        objective: Objective,
-        optimiser: Optimiser,
-        settings: kinds.Network,
-        totals: Tensor,
-    ) -> None:
-        """`totals` gathers each member's summed loss, hits and rows."""
-        self._network, self._feed, self._objective = network, feed, objective
-        self._optimiser, self._settings, self._totals = optimiser, settings, totals
+    """Steps the parts as one network. From here on their tensors are views of its own."""
+
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self._parts, self._recipe = parts, parts[0].recipe
+        self._sizes = [part.recipe.members for part in parts]
+        self._network = parts[0].network
+        if len(parts) > 1:
+            self._network = copy.deepcopy(self._network)
+            self._network.tasks = self._sizes
+            states = [each.state_dict(keep_vars=True).values() for each in (self._network, *(p.network for p in parts))]
+            for whole, *pieces in zip(*states, strict=True):
+                whole.data = _pooled(pieces)
+        self._network.train()
+        self._parameters = [weights for weights in self._network.parameters() if weights.requires_grad]
+        self._totals = _pooled([part.totals for part in parts])
+        self._extras = {name: _pooled([part.extras[name] for part in parts]) for name in parts[0].extras}
+        self._class_weights = torch.cat([part.class_weights for part in parts])
+        scales = [part.recipe.settings.loss_scale for part in parts]
+        self._scales = self._totals.new_tensor(np.repeat(scales, self._sizes))
 
     def __call__(self) -> None:
-        windows, targets, counts = self._feed.current()
-        losses, hits = self._objective(scored_outputs(self._network, windows, targets.shape[2]), targets)
+        parts, network = self._parts, self._network
+        firsts = accumulate(self._sizes, initial=0)
+        network.training_members = [
+            first + member
+            for part, first in zip(parts, firsts, strict=False)
+            for member in part.network.training_members
+        ]
+        batches = zip(*(part.feed.current() for part in parts), strict=True)
+        windows, targets, counts = (torch.cat(pieces) if len(parts) > 1 else pieces[0] for pieces in batches)
+        outputs = scored_outputs(network, windows, targets.shape[2], **self._extras)
+        losses, hits = row_losses(outputs, targets, self._class_weights, self._recipe.train.loss)
         loss, hit, rows = ((values * counts).sum((1, 2)) for values in (losses, hits, 1.0))
         # Members share no weights, so the gradient of their sum is each one's own.
-        total = (loss / rows if self._settings.reduction == "mean" else loss).sum() * self._settings.loss_scale
-        parameters = self._optimiser.parameters
-        gradients = torch.autograd.grad(total, parameters, materialize_grads=True)
-        self._optimiser.update([gradient.contiguous() for gradient in gradients])
-        self._totals += torch.stack([loss.detach(), hit, rows])
+        total = ((loss / rows if self._recipe.settings.reduction == "mean" else loss) * self._scales).sum()
+        gradients = [each.contiguous() for each in torch.autograd.grad(total, self._parameters, materialize_grads=True)]
+        shares = zip(*(each.split(self._sizes) for each in gradients), strict=True) if len(parts) > 1 else [gradients]
+        for part, share in zip(parts, shares, strict=True):
+            part.optimiser.update(list(share))
+        self._totals += torch.stack([loss.detach(), hit, rows], dim=1)
+
+
+def _pooled(pieces: Sequence[Tensor]) -> Tensor:
+    whole = torch.cat([piece.data for piece in pieces])
+    for piece, view in zip(pieces, whole.split([len(piece) for piece in pieces]), strict=True):
+        piece.data = view
+    return whole
 
 
 def captured(step: Callable[[], None], state: list[Tensor]) -> Callable[[], None]:

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 
-def worst_error(recurrence, shape, every_step, device="cpu", members=None):
+def worst_error(recurrence, shape, every_step, device="cpu", members=None, dropout=False):
     count, batch, time, features, hidden = shape
     members = members or list(range(count))
     generator = torch.Generator().manual_seed(sum(shape))
@@ -22,12 +22,14 @@ def worst_error(recurrence, shape, every_step, device="cpu", members=None):
     ]
     probes = [random(count, batch, *([time] if every_step else []), hidden), *random(2, count, batch, hidden)]
 
+    mask = 2.0 * (random(count, batch, hidden) > 0) if dropout else None
+
     def measured(outputs, leaves):
         loss = sum((output * probe[members].to(output)).sum() for output, probe in zip(outputs, probes, strict=True))
         return [*outputs, *torch.autograd.grad(loss, leaves)]
 
     ours = [tensor.to(device).requires_grad_() for tensor in inputs]
-    output, state = recurrence(*ours[:4], tuple(ours[4:]), every_step, members)
+    output, state = recurrence(*ours[:4], tuple(ours[4:]), every_step, members, mask.to(device) if dropout else None)
     found = measured([part[members] for part in (output, *state)], ours)
 
     x, w_input, w_hidden, bias, h0, c0 = exact = [tensor.detach().double().requires_grad_() for tensor in inputs]
@@ -36,6 +38,12 @@ def worst_error(recurrence, shape, every_step, device="cpu", members=None):
         weights = {"weight_ih_l0": w_input[i], "weight_hh_l0": w_hidden[i], "bias_ih_l0": bias[i]}
         weights["bias_hh_l0"] = torch.zeros_like(bias[i])
         steps, (h, c) = torch.func.functional_call(layer, weights, (x[i], (h0[i : i + 1], c0[i : i + 1])))
+        if dropout:
+            (h, c), each = (h0[i : i + 1], c0[i : i + 1]), []
+            for now in x[i].split(1, dim=1):
+                step, (h, c) = torch.func.functional_call(layer, weights, (now, (h * mask[i], c)))
+                each.append(step)
+            steps = torch.cat(each, dim=1)
         results.append((steps if every_step else h[0], h[0], c[0]))
     expected = measured([torch.stack(parts) for parts in zip(*results, strict=True)], exact)
     errors = [(a.cpu() - b).abs().max() / b.abs().max() for a, b in zip(found, expected, strict=True)]

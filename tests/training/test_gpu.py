@@ -1,5 +1,7 @@
 """These need only torch, numpy, numba, pydantic and safetensors: `pytest --noconftest tests/training/test_gpu.py`."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -22,7 +24,10 @@ def test_the_triton_kernel_matches_float64(shape, every_step):
 
 
 @pytest.mark.parametrize("path", ["plain", "graphed", "triton"])
-@pytest.mark.parametrize("settings", [kinds.Lstm(hidden=16), kinds.Gru(hidden=16), kinds.Mlp()])
+@pytest.mark.parametrize(
+    "settings",
+    [kinds.Lstm(hidden=16), kinds.Lstm(hidden=16, dropout=0.1), kinds.Gru(hidden=16), kinds.Mlp(dropout=0.5)],
+)
 def test_each_path_trains_as_the_cpu_does_and_its_weights_load_there(path, settings):
     task = toy_task()
     on_gpu, on_cpu = (
@@ -32,3 +37,16 @@ def test_each_path_trains_as_the_cpu_does_and_its_weights_load_there(path, setti
     found = on_gpu.predict(weights, task.inputs, task.validation)
     assert np.allclose(found, on_cpu.predict(weights, task.inputs, task.validation), atol=5e-3)
     assert np.abs(found - on_cpu.predict(on_cpu.fit(task), task.inputs, task.validation)).mean() < 0.02
+
+
+@pytest.mark.parametrize("path", ["plain", "graphed", "triton"])
+@pytest.mark.parametrize(("mode", "optimiser"), [("stream", "rmsprop"), ("stateful", "adam")])
+def test_tasks_train_together_as_on_the_cpu(path, mode, optimiser):
+    tasks, shared = [replace(toy_task(), seed=seed) for seed in range(3)], {"mode": mode, "optimiser": optimiser}
+    on_gpu, on_cpu = (
+        Learner(kinds.Lstm(hidden=16), Train(device=d, path=p, max_steps=20, **shared))
+        for d, p in (("cuda", path), ("cpu", "plain"))
+    )
+    for task, weights in zip(tasks, on_gpu.fit_together(tasks), strict=True):
+        found, expected = (on_cpu.predict(w, task.inputs, task.validation) for w in (weights, on_cpu.fit(task)))
+        assert np.abs(found - expected).mean() < 0.02

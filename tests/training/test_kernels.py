@@ -27,6 +27,13 @@ def test_stopped_members_are_skipped(recurrence):
     assert worst_error(recurrence, (4, 9, 5, 3, 20), True, members=[1, 3]) < 1e-5
 
 
+@pytest.mark.parametrize("every_step", [True, False])
+@pytest.mark.parametrize("shape", SHAPES[1:])
+@pytest.mark.parametrize("recurrence", [fused, plain])
+def test_recurrent_dropout_matches_float64(recurrence, shape, every_step):
+    assert worst_error(recurrence, shape, every_step, dropout=True) < 1e-5
+
+
 def test_carried_state_continues_a_sequence():
     torch.manual_seed(0)
     x, weights = torch.randn(1, 3, 12, 2), [torch.randn(1, 40, 2), torch.randn(1, 40, 10), torch.randn(1, 40)]
@@ -40,7 +47,7 @@ def test_carried_state_continues_a_sequence():
 def error_in_a_process(module, shapes, **environment):
     code = (
         f"from lobtui.training.kernels.{module} import fused; from tests.training.reference import worst_error;"
-        f"print(max(worst_error(fused, shape, every) for shape in {shapes} for every in (True, False)))"
+        f"print(max(worst_error(fused, s, every, dropout=every) for s in {shapes} for every in (True, False)))"
     )
     root = Path(__file__).parents[2]
     return float(subprocess.check_output([sys.executable, "-c", code], cwd=root, env=os.environ | environment))

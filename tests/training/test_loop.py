@@ -34,11 +34,16 @@ def test_both_paths_train_alike_and_read_each_others_weights(mode):
     assert np.allclose(*(each.predict(weights, task.inputs, task.validation) for each in (fast, plain)), atol=1e-5)
 
 
-@pytest.mark.parametrize("optimiser", ["adam", "sgd"])
+@pytest.mark.parametrize("optimiser", ["adam", "sgd", "rmsprop"])
 def test_the_optimiser_is_torchs(optimiser):
     ours, theirs = (networks.build(kinds.Mlp(), networks.Shape(2, 10, 3), [0]) for _ in range(2))
     groups = [{"params": [p], "weight_decay": 0.1 * ("bias" not in name)} for name, p in theirs.named_parameters()]
-    reference = torch.optim.Adam(groups, 0.01) if optimiser == "adam" else torch.optim.SGD(groups, 0.01, momentum=0.9)
+    kind, options = {
+        "adam": (torch.optim.Adam, {}),
+        "sgd": (torch.optim.SGD, {"momentum": 0.9}),
+        "rmsprop": (torch.optim.RMSprop, {"alpha": 0.9, "eps": 1e-7}),
+    }[optimiser]
+    reference = kind(groups, 0.01, **options)
     own = step.Optimiser(ours, Train(optimiser=optimiser, l2=0.1), torch.device("cpu"))
     own.set_rate(0.01)
     for _ in range(3):

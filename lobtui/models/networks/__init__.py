@@ -22,17 +22,52 @@ class Shape:
 
 
 class Population(nn.Module):
-    """`forward(x, every_step)` maps members × batch × time × features to members × batch (× time) × outputs."""
+    """`forward(x, every_step)` maps members × batch × time × features to members × batch (× time) × outputs.
+
+    Unless it is a `Stack`, each of its tensors has the members first, so that they share every operation.
+    """
 
     training_members: list[int]  # the others have stopped, and a path may skip them
+    droppable: Sequence[int] = ()  # the widths that dropout applies to. In training, `masks` holds their factors
+    tasks: Sequence[int] = ()  # how many members each task has, where several train together
+
+    def affine(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        """A dense layer on members × rows × columns."""
+        if self.tasks and x.is_cpu:
+            return _TaskByTask.apply(x, weight, bias, [*self.tasks])
+        return torch.baddbmm(bias[:, None], x, _aligned(weight).mT)
 
     def member(self, index: int) -> dict[str, Tensor]:
         """Views of one member's weights and buffers."""
-        raise NotImplementedError
+        return {name: tensor[index] for name, tensor in self.state_dict().items()}
 
     def layers(self) -> list[tuple[str, int]]:
         """Each layer of one member, with its number of parameters."""
         raise NotImplementedError
+
+
+def _aligned(tensor: Tensor) -> Tensor:
+    return tensor.clone() if tensor.is_cpu and tensor.data_ptr() % 64 else tensor
+
+
+class _TaskByTask(torch.autograd.Function):
+    """BLAS rounds by where a matrix lies in memory, so in one product a task's result would depend on its place."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, sizes: list[int]) -> Tensor:
+        xs, weights, biases = (
+            [_aligned(piece) for piece in whole.split(sizes)] for whole in (x, weight.mT, bias[:, None])
+        )
+        ctx.kept = xs, weights, sizes
+        return torch.cat(list(map(torch.baddbmm, biases, xs, weights)))
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        xs, weights, sizes = ctx.kept
+        own = [_aligned(piece) for piece in grads[0].split(sizes)]
+        d_x = torch.cat([g.bmm(w.mT) for g, w in zip(own, weights, strict=True)]) if ctx.needs_input_grad[0] else None
+        d_weight = torch.cat([x.mT.bmm(g) for x, g in zip(xs, own, strict=True)]).mT
+        return d_x, d_weight, torch.cat([g.sum(1) for g in own]), None
 
 
 class Stack(Population):
@@ -66,10 +101,15 @@ def _learned(module: nn.Module, recurse: bool) -> list[nn.Parameter]:
     return [parameter for parameter in module.parameters(recurse) if parameter.requires_grad]
 
 
+def batched(settings: Network) -> bool:
+    kind = resources.load(settings.implementation)
+    return isinstance(kind, type) and issubclass(kind, Population)
+
+
 def build(settings: Network, shape: Shape, seeds: Sequence[int]) -> Population:
     """A member's first weights depend on its seed alone."""
     kind: Any = resources.load(settings.implementation)
-    if isinstance(kind, type) and issubclass(kind, Population):
+    if batched(settings):
         return kind(settings, shape, seeds)
     return Stack([seeded(seed, lambda: kind(settings, shape)) for seed in seeds])
 

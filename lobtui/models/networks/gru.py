@@ -10,9 +10,8 @@ class Gru(nn.Module):
     def __init__(self, settings: kinds.Gru, shape: Shape) -> None:
         super().__init__()
         self.gru = nn.GRU(shape.features, settings.hidden, settings.layers, batch_first=True)
-        self.head = nn.Sequential(
-            nn.Linear(settings.hidden, settings.dense), nn.LeakyReLU(0.1), nn.Linear(settings.dense, shape.outputs)
-        )
+        dense = [nn.Linear(settings.hidden, settings.dense), nn.LeakyReLU(0.1)] if settings.dense else []
+        self.head = nn.Sequential(*dense, nn.Linear(settings.dense or settings.hidden, shape.outputs))
 
     def forward(self, x: Tensor) -> Tensor:
         return self.head(self.gru(x)[0])

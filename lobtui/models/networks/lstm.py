@@ -18,7 +18,8 @@ class Recurrence(Protocol):
     """One LSTM layer over time: the interface in front of the plain path and the fused kernels.
 
     `x` is members × batch × time × features. Weights are `nn.LSTM`'s, with members first and one bias. Returns the
-    hidden state at every step, or only at the last, and the state to carry on with.
+    hidden state at every step, or only at the last, and the state to carry on with. `mask`, members × batch × hidden,
+    multiplies the hidden state where it feeds the next step.
     """
 
     def __call__(
@@ -30,6 +31,7 @@ class Recurrence(Protocol):
         state: Carried,
         every_step: bool,
         members: Sequence[int],
+        mask: Tensor | None = None,
     ) -> tuple[Tensor, Carried]: ...
 
 
@@ -41,8 +43,11 @@ def plain(
     state: Carried,
     every_step: bool,
     members: Sequence[int],
+    mask: Tensor | None = None,
 ) -> tuple[Tensor, Carried]:
     """PyTorch's own LSTM, which is cuDNN on CUDA."""
+    if mask is not None:
+        return _stepwise(x @ w_input[:, None].mT + bias[:, None, None], w_hidden, state, every_step, mask)
     results = {}
     for i in members:
         weights = [w_input[i], w_hidden[i], bias[i], torch.zeros_like(bias[i])]
@@ -56,11 +61,25 @@ def plain(
     return output, (hidden, cell)
 
 
+def _stepwise(
+    driven: Tensor, w_hidden: Tensor, state: Carried, every_step: bool, mask: Tensor
+) -> tuple[Tensor, Carried]:
+    """PyTorch's LSTM cannot drop recurrent connections."""
+    (hidden, cell), steps = state, []
+    for now in driven.unbind(2):
+        i, f, g, o = torch.baddbmm(now, hidden * mask, w_hidden.mT).chunk(4, dim=2)
+        cell = f.sigmoid() * cell + i.sigmoid() * g.tanh()
+        hidden = o.sigmoid() * cell.tanh()
+        steps.append(hidden)
+    return torch.stack(steps, dim=2) if every_step else hidden, (hidden, cell)
+
+
 class Lstm(Population):
     def __init__(self, settings: kinds.Lstm, shape: Shape, seeds: Sequence[int]) -> None:
         super().__init__()
         self.settings, self.training_members = settings, list(range(len(seeds)))
         self.recurrence: Recurrence = plain
+        self.droppable = [shape.features] + [settings.hidden] * (2 * settings.layers - 1)
         members = [seeded(seed, lambda: _first_weights(settings, shape)) for seed in seeds]
         for name in members[0]:
             self.register_parameter(name, nn.Parameter(torch.stack([member[name] for member in members])))
@@ -68,20 +87,28 @@ class Lstm(Population):
             self.register_buffer("running_mean", torch.zeros(len(seeds), shape.features))
             self.register_buffer("running_var", torch.ones(len(seeds), shape.features))
 
-    def forward(self, x: Tensor, every_step: bool) -> Tensor:
+    def forward(
+        self, x: Tensor, every_step: bool, masks: Tensor | None = None, carried: Tensor | None = None
+    ) -> Tensor:
+        """Starts from `carried` if given, and leaves the last state there."""
         weights: dict[str, Tensor] = dict(self.named_parameters())
         if self.settings.batch_norm:
             x = self._normalised(x) * weights["norm_weight"][:, None, None] + weights["norm_bias"][:, None, None]
         zeros = x.new_zeros(*x.shape[:2], self.settings.hidden)
         for layer in range(self.settings.layers):
             w_input, w_hidden, bias = (weights[f"lstm{layer + 1}_{part}"] for part in ("input", "hidden", "bias"))
-            whole = every_step or layer < self.settings.layers - 1
-            x, _ = self.recurrence(x, w_input, w_hidden, bias, (zeros, zeros), whole, self.training_members)
-        dense = torch.baddbmm(weights["dense_bias"][:, None], x.flatten(1, -2), weights["dense_weight"].mT)
-        output = torch.baddbmm(
-            weights["output_bias"][:, None], functional.leaky_relu(dense, 0.1), weights["output_weight"].mT
-        )
-        return output.reshape(*x.shape[:-1], -1)
+            whole, mask = every_step or layer < self.settings.layers - 1, None
+            if masks is not None:
+                inputs, mask = masks.split([*self.droppable], 2)[2 * layer : 2 * layer + 2]
+                x = x * inputs[:, :, None]
+            hidden, cell = (zeros, zeros) if carried is None else carried[:, :, layer].clone().unbind(2)
+            x, state = self.recurrence(x, w_input, w_hidden, bias, (hidden, cell), whole, self.training_members, mask)
+            if carried is not None:
+                carried[:, :, layer] = torch.stack(state, dim=2).detach()
+        output = x.flatten(1, -2)
+        if self.settings.dense:
+            output = functional.leaky_relu(self.affine(output, weights["dense_weight"], weights["dense_bias"]), 0.1)
+        return self.affine(output, weights["output_weight"], weights["output_bias"]).reshape(*x.shape[:-1], -1)
 
     def _normalised(self, x: Tensor) -> Tensor:
         mean, variance = self.get_buffer("running_mean"), self.get_buffer("running_var")
@@ -93,8 +120,10 @@ class Lstm(Population):
             mean, variance = batch_mean, batch_variance
         return (x - mean[:, None, None]) * torch.rsqrt(variance + 1e-5)[:, None, None]
 
-    def member(self, index: int) -> dict[str, Tensor]:
-        return {name: tensor[index] for name, tensor in self.state_dict().items()}
+    def at_rest(self, batch: int) -> Tensor:
+        """The state to start carrying from: members × batch × layers × (hidden state, cell) × units."""
+        bias = self.get_parameter("output_bias")
+        return bias.new_zeros(len(bias), batch, self.settings.layers, 2, self.settings.hidden)
 
     def layers(self) -> list[tuple[str, int]]:
         titles = {"norm": "batch norm", "dense": f"dense {self.settings.dense}, leaky ReLU", "output": "dense output"}
@@ -117,5 +146,7 @@ def _first_weights(settings: kinds.Lstm, shape: Shape) -> dict[str, Tensor]:
         weights[f"lstm{layer}_input"] = glorot(4 * hidden, shape.features if layer == 1 else hidden)
         weights[f"lstm{layer}_hidden"] = nn.init.orthogonal_(torch.empty(4 * hidden, hidden))
         weights[f"lstm{layer}_bias"] = torch.tensor([0.0, 1, 0, 0]).repeat_interleave(hidden)  # the forget gate is open
-    weights |= {"dense_weight": glorot(settings.dense, hidden), "dense_bias": torch.zeros(settings.dense)}
-    return weights | {"output_weight": glorot(shape.outputs, settings.dense), "output_bias": torch.zeros(shape.outputs)}
+    if settings.dense:
+        weights |= {"dense_weight": glorot(settings.dense, hidden), "dense_bias": torch.zeros(settings.dense)}
+    last = settings.dense or hidden
+    return weights | {"output_weight": glorot(shape.outputs, last), "output_bias": torch.zeros(shape.outputs)}

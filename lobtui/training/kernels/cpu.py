@@ -31,8 +31,10 @@ def fused(
     state: Carried,
     every_step: bool,
     members: Sequence[int],
+    mask: Tensor | None = None,
 ) -> tuple[Tensor, Carried]:
-    steps, hidden, cell = _Lstm.apply(x, w_input, w_hidden, bias, *state, every_step, members, torch.is_grad_enabled())
+    keep = torch.is_grad_enabled()
+    steps, hidden, cell = _Lstm.apply(x, w_input, w_hidden, bias, *state, mask, every_step, members, keep)
     return steps if every_step else hidden, (hidden, cell)
 
 
@@ -103,6 +105,7 @@ class _Lstm(torch.autograd.Function):
         bias: Tensor,
         h0: Tensor,
         c0: Tensor,
+        mask: Tensor | None,
         every_step: bool,
         members: Sequence[int],
         keep: bool,
@@ -126,17 +129,18 @@ class _Lstm(torch.autograd.Function):
         if len(members) < count:
             steps[np.setdiff1d(np.arange(count), members)] = 0
         records = _Records(count * batch * (time + 1) if keep else len(jobs) * rows * 2, (width, 4 * hidden, hidden))
-        flat = [array.reshape(-1) for array in (weights, h, c, steps)]
+        factors = _NOTHING if mask is None else _viewed(mask, count, batch, hidden)
+        flat = [array.reshape(-1) for array in (factors, weights, h, c, steps)]
         _share(cpu_loops.forward, jobs, sizes, keep, _viewed(x, count, batch, time, features), *flat, *records.arrays)
 
         ctx.set_materialize_grads(False)
-        ctx.kept = (sizes, jobs, list(members), matrix, records, real_batch, units) if keep else None
+        ctx.kept = (sizes, jobs, list(members), matrix, factors, records, real_batch, units) if keep else None
         outputs = (torch.from_numpy(array[:, :real_batch, ..., :units]) for array in (steps, h, c))
         return next(outputs), next(outputs), next(outputs)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
-        sizes, jobs, members, matrix, records, real_batch, units = ctx.kept
+        sizes, jobs, members, matrix, factors, records, real_batch, units = ctx.kept
         ctx.kept = None  # hands the records back now, not when the graph is dropped
         batch, time, features, hidden, width, _ = sizes
         count, needs_x = len(matrix), ctx.needs_input_grad[0]
@@ -157,7 +161,7 @@ class _Lstm(torch.autograd.Function):
         shares, d_gates = scratch.arrays
         shares.fill(0)
         flat = [array.reshape(-1) for array in (d_z, d_c, d_x)]
-        arguments = (transposed.reshape(-1), *records.arrays, d_steps, *flat, shares, d_gates)
+        arguments = (factors, transposed.reshape(-1), *records.arrays, d_steps, *flat, shares, d_gates)
         _share(cpu_loops.backward, jobs, sizes, columns, *arguments)
 
         summed = shares.reshape(len(members), -1, hidden // LANES, width, 4, LANES).sum(axis=1)
@@ -171,5 +175,5 @@ class _Lstm(torch.autograd.Function):
             d_weights[..., hidden + features].contiguous(),
             torch.from_numpy(d_z[:, :real_batch, :units]),
             torch.from_numpy(d_c[:, :real_batch, :units]),
-            *[None] * 3,
+            *[None] * 4,
         )

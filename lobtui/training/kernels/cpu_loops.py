@@ -5,6 +5,8 @@ Every array is flat float32, and `hidden` is padded to whole vectors. Per tile a
 - `z`, a row of [h, x, 1] per sequence, so that one product gives all four gates with their bias;
 - `gates`, the activated gates i, f, g, o, side by side for each vector of hidden units (a panel);
 - `cells`, the cell state.
+
+Unless `mask` is empty, the h in `z` is multiplied by it, which is dropout on the recurrent connections.
 """
 
 import numpy as np
@@ -30,6 +32,7 @@ def forward(
     sizes: Sizes,
     keep: bool,
     x: np.ndarray,
+    mask: np.ndarray,
     weights: np.ndarray,
     h: np.ndarray,
     c: np.ndarray,
@@ -56,6 +59,9 @@ def forward(
                     for k in range(features):
                         z[(now + r) * width + hidden + k] = x[((first + r) * time + t) * features + k]
                     z[(now + r) * width + depth - 1] = 1
+                    for j in range(0, hidden if len(mask) else 0, LANES):
+                        at = (now + r) * width + j
+                        store(z, at, load(z, at) * load(mask, (first + r) * hidden + j))
                 for j in range(0, hidden, LANES):
                     panel = (member * hidden + j) * 4 * width
                     for r in range(now, now + rows, BLOCK_ROWS):
@@ -102,6 +108,7 @@ def backward(
     jobs: np.ndarray,
     sizes: Sizes,
     columns: int,
+    mask: np.ndarray,
     transposed: np.ndarray,
     z: np.ndarray,
     gates: np.ndarray,
@@ -149,6 +156,10 @@ def backward(
                         else:
                             _narrow(4 * hidden, d_gates, at, stride, 1, transposed, panel, PANEL, d_z, to, columns)
                     j += PANEL if whole else LANES
+                for r in range(rows if len(mask) else 0):
+                    for j in range(0, hidden, LANES):
+                        at = (first + r) * columns + j
+                        store(d_z, at, load(d_z, at) * load(mask, (first + r) * hidden + j))
                 for r in range(rows if len(d_x) else 0):
                     for k in range(features):
                         d_x[((first + r) * time + t) * features + k] = d_z[(first + r) * columns + hidden + k]
@@ -164,5 +175,5 @@ def backward(
 def compile_now() -> None:
     """Fill numba's cache, by running no jobs."""
     jobs, sizes, empty = np.empty((0, 4), np.int64), (8, 1, 1, LANES, LANES + 4, 8), np.empty(0, np.float32)
-    forward(jobs, sizes, True, *[empty] * 8)
-    backward(jobs, sizes, LANES, *[empty] * 10)
+    forward(jobs, sizes, True, *[empty] * 9)
+    backward(jobs, sizes, LANES, *[empty] * 11)

@@ -37,6 +37,7 @@ def _forward(
     w_input: tl.tensor,
     w_hidden: tl.tensor,
     bias: tl.tensor,
+    factors: tl.tensor,
     hs: tl.tensor,
     cs: tl.tensor,
     gates: tl.tensor,
@@ -69,7 +70,9 @@ def _forward(
     bo = tl.load(biases + 3 * hidden, mask=unit < hidden, other=0.0)
     state = sequence * (TIME + 1) * hidden + unit
     h, c = tl.load(hs + state, mask=inside, other=0.0), tl.load(cs + state, mask=inside, other=0.0)
+    factor = tl.load(factors + sequence * hidden + unit, mask=inside, other=0.0)
     for t in range(TIME):
+        h *= factor
         step = sequence * TIME + t
         now = tl.load(x + step * features + feature, mask=(row < batch) & (feature < features), other=0.0)
         i = tl.sigmoid(tl.dot(now, xi) + tl.dot(h, hi) + bi)
@@ -91,6 +94,7 @@ def _forward(
 @triton.jit
 def _backward(
     w_hidden: tl.tensor,
+    factors: tl.tensor,
     cs: tl.tensor,
     gates: tl.tensor,
     d_steps: tl.tensor,
@@ -115,6 +119,7 @@ def _backward(
     last, state = sequence * hidden + unit, sequence * (TIME + 1) * hidden + unit
     dh, dc = tl.load(d_h + last, mask=inside, other=0.0), tl.load(d_c + last, mask=inside, other=0.0)
     c = tl.load(cs + state + TIME * hidden, mask=inside, other=0.0)
+    factor = tl.load(factors + last, mask=inside, other=0.0)
     for back in range(TIME):
         t = TIME - 1 - back
         at = gates + (sequence * TIME + t) * 4 * hidden + unit
@@ -127,7 +132,7 @@ def _backward(
         dc += dh * o * (1 - squashed * squashed)
         di, df = dc * g * i * (1 - i), dc * c * f * (1 - f)
         dg, do = dc * i * (1 - g * g), dh * squashed * o * (1 - o)
-        dh = tl.dot(di, hi) + tl.dot(df, hf) + tl.dot(dg, hg) + tl.dot(do, ho)
+        dh = (tl.dot(di, hi) + tl.dot(df, hf) + tl.dot(dg, hg) + tl.dot(do, ho)) * factor
         dc *= f
         tl.debug_barrier()  # every thread has read its gates before any overwrites them
         tl.store(at, di, mask=inside)
@@ -145,23 +150,32 @@ def _block(size: int) -> int:
 class _Lstm(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, w_input: Tensor, w_hidden: Tensor, bias: Tensor, h0: Tensor, c0: Tensor, keep: bool
+        ctx: Any,
+        x: Tensor,
+        w_input: Tensor,
+        w_hidden: Tensor,
+        bias: Tensor,
+        h0: Tensor,
+        c0: Tensor,
+        mask: Tensor | None,
+        keep: bool,
     ) -> tuple[Tensor, Tensor, Tensor]:
         count, batch, time, features = x.shape
         hidden = w_hidden.shape[2]
         x, w_input, w_hidden, bias = (tensor.contiguous() for tensor in (x, w_input, w_hidden, bias))
         hs, cs = (x.new_empty(count, batch, time + 1, hidden) for _ in range(2))
         hs[:, :, 0], cs[:, :, 0] = h0, c0
+        factors = x.new_ones(count, batch, hidden) if mask is None else mask.contiguous()
         gates = x.new_empty((count, batch * time, 4 * hidden) if keep else (1,))
         sizes = (batch, features, hidden, time, _block(features), _block(hidden), TILE, keep)
-        _forward[triton.cdiv(batch, TILE), count](x, w_input, w_hidden, bias, hs, cs, gates, *sizes)
+        _forward[triton.cdiv(batch, TILE), count](x, w_input, w_hidden, bias, factors, hs, cs, gates, *sizes)
         ctx.set_materialize_grads(False)
-        ctx.kept = (x, w_input, w_hidden, hs, cs, gates)
+        ctx.kept = (x, w_input, w_hidden, mask, factors, hs, cs, gates)
         return hs[:, :, 1:], hs[:, :, -1].clone(), cs[:, :, -1].clone()
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
-        x, w_input, w_hidden, hs, cs, gates = ctx.kept
+        x, w_input, w_hidden, mask, factors, hs, cs, gates = ctx.kept
         ctx.kept = None
         count, batch, time, _ = x.shape
         hidden = w_hidden.shape[2]
@@ -171,9 +185,10 @@ class _Lstm(torch.autograd.Function):
                 carried.copy_(grad)
         d_steps = d_h if grads[0] is None else grads[0].contiguous()
         sizes = (batch, hidden, time, _block(hidden), TILE, grads[0] is not None)
-        _backward[triton.cdiv(batch, TILE), count](w_hidden, cs, gates, d_steps, d_h, d_c, *sizes)
+        _backward[triton.cdiv(batch, TILE), count](w_hidden, factors, cs, gates, d_steps, d_h, d_c, *sizes)
         d_x = (gates @ w_input).view_as(x) if ctx.needs_input_grad[0] else None
-        return d_x, gates.mT @ x.flatten(1, 2), gates.mT @ hs[:, :, :-1].flatten(1, 2), gates.sum(1), d_h, d_c, None
+        fed = hs[:, :, :-1] if mask is None else hs[:, :, :-1] * mask[:, :, None]
+        return d_x, gates.mT @ x.flatten(1, 2), gates.mT @ fed.flatten(1, 2), gates.sum(1), d_h, d_c, None, None
 
 
 def fused(
@@ -184,7 +199,8 @@ def fused(
     state: Carried,
     every_step: bool,
     members: Sequence[int],
+    mask: Tensor | None = None,
 ) -> tuple[Tensor, Carried]:
     """Computes every member, since a captured graph cannot change its grid."""
-    steps, hidden, cell = _Lstm.apply(x, w_input, w_hidden, bias, *state, torch.is_grad_enabled())
+    steps, hidden, cell = _Lstm.apply(x, w_input, w_hidden, bias, *state, mask, torch.is_grad_enabled())
     return steps if every_step else hidden, (hidden, cell)
