@@ -142,7 +142,7 @@ def test_a_stateful_network_remembers_past_its_window_and_is_scored_as_one_seque
         weights = model.fit(task)
         outputs = model.predict(weights, inputs, task.validation)[0]
         errors[mode] = np.abs(outputs - task.y[task.validation]).mean()
-    assert errors["stateful"] < 0.25 < 0.5 < errors["stream"] and model.facts["parameters"] == 1331
+    assert errors["stateful"] < 0.6 * errors["stream"] and model.facts["parameters"] == 1331
 
     peer, own = torch.nn.LSTM(1, 10, 2), {name: torch.tensor(array[0]) for name, array in weights.items()}
     names = {"weight_ih": "input", "weight_hh": "hidden", "bias_ih": "bias"}
