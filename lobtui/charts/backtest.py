@@ -148,7 +148,8 @@ def positions(
     cursor: float | None = None,
 ) -> Plot:
     """The price, marked by the position that was held at each moment."""
-    seconds = np.linspace(*(span or price[0][[0, -1]]), _POSITION_POINTS)
+    first, last = span or (price[0][0], price[0][-1])
+    seconds = np.linspace(first, last, _POSITION_POINTS)
     signs = np.sign(np.append(0, held[1]))[np.searchsorted(held[0], seconds, side="right")]
     sides = {"long": (1, look.good, "^"), "short": (-1, look.bad, "v"), "flat": (0, look.muted, ".")}
     plain_marks = look.glyphs == "ascii" or not look.colour

@@ -47,8 +47,10 @@ def timing(look: Look, answers: Results) -> RenderableType:
         for name, own in answers["timing"].items()
     ]
     table = look.table(
-        ["", *map(headings.get, rungs), "a year", "Sortino", "cut"], rows, "When is it traded? Mean bp (Newey-West t)"
-    )  # type: ignore[list-item]
+        ["", *(headings[rung] for rung in rungs), "a year", "Sortino", "cut"],
+        rows,
+        "When is it traded? Mean bp (Newey-West t)",
+    )
     return _noted(
         look, table, "Nobody can trade at the price that gave the signal. cut: picks closed at their last price."
     )

@@ -45,7 +45,7 @@ def _design(kind: str, window: int) -> tuple[np.ndarray, np.ndarray]:
     smooth = trend(window)
     anchor = smooth[-1] if kind == "ndlinear" else zero
     # A rotation of the inputs changes no ridge fit, and this one halves their number.
-    return np.linalg.qr(np.vstack([whole - smooth, smooth - anchor]), mode="r"), anchor
+    return np.asarray(np.linalg.qr(np.vstack([whole - smooth, smooth - anchor]), mode="r")), anchor
 
 
 def fit(

@@ -239,5 +239,6 @@ def _from_books(
         x=Matrix(days, offsets, sum(map(len, groups.values()))),
         groups=groups,
         signals={key.split(".")[1]: np.concatenate(values) for key, values in signals.items()},
+        bars=None,
         **columns,
     )

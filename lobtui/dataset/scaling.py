@@ -45,7 +45,8 @@ class Scaler:
 
     def without(self, unwanted: np.ndarray) -> "Scaler":
         """These columns come out as zeros."""
-        return Scaler(*(np.where(unwanted, 0, values) for values in (self.low, self.high, self.mean)), self.deviation)
+        low, high, mean = (np.where(unwanted, 0, values) for values in (self.low, self.high, self.mean))
+        return Scaler(low, high, mean, self.deviation)
 
     def undo(self, scaled: np.ndarray) -> np.ndarray:
         return scaled * self.deviation + self.mean

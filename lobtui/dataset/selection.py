@@ -3,12 +3,12 @@
 from collections import defaultdict
 
 from lobtui.data import intervals
+from lobtui.data.intervals import DAY_NS
 from lobtui.data.store import Part, Pool
 from lobtui.errors import InputError, unknown
 from lobtui.study.schema import Data, Study
 from lobtui.text import counted
 
-DAY_NS = 86_400 * 10**9
 _TAKES = {
     "book": ("book",),
     "bars": ("bars", "series", "book"),
@@ -64,8 +64,8 @@ def _at_interval(parts: list[Part], data: Data) -> list[Part]:
     if data.decide_at:
         fitting = [interval for interval in rows if length[interval] < DAY_NS]
     else:
-        wanted = intervals.length_ns(data.interval or max(rows, key=lambda interval: max(rows[interval].values())))
-        fitting = [interval for interval in rows if wanted % length[interval] == 0]
+        wanted = data.interval or max(rows, key=lambda interval: max(rows[interval].values()))
+        fitting = [interval for interval in rows if intervals.divides(interval, wanted)]
     if not fitting:
         key = "data.decide_at needs intraday bars" if data.decide_at else f"data.interval is {data.interval}"
         raise InputError(f"{key}, which cannot be made from the {', '.join(rows)} data here.")
@@ -113,9 +113,9 @@ def _dates(parts: list[Part]) -> str:
     return " to ".join(dict.fromkeys([min(part.date for part in parts), max(map(_last_date, parts))]))
 
 
-def describe(own: Pool, data: Data, dates: list[str] | None = None) -> str:
-    """`dates` are those that were sampled, once they are known."""
+def describe(own: Pool, length: str = "", dates: list[str] | None = None) -> str:
+    """The bars' `length` and the `dates` are those that were sampled, once they are known."""
     symbols = sorted({part.symbol for part in own.parts})
     who = ", ".join(symbols) if len(symbols) <= 3 else counted(len(symbols), "symbol")
     when = " to ".join(dict.fromkeys([dates[0], dates[-1]])) if dates else _dates(own.parts)
-    return " ".join(filter(None, [who, interval(own, data), when]))
+    return " ".join(filter(None, [who, length or own.parts[0].interval, when]))

@@ -93,7 +93,9 @@ class FoldFitter:
                 )
         if outcomes.norms:  # one scale for all horizons, so that the loss is the error that is reported
             scale = np.sqrt(np.mean(np.square(outcomes.moves[train, -1], dtype=np.float64))) or 1
-            targets = Scaler(*np.repeat(np.float32([[-np.inf], [np.inf], [0], [scale]]), outcomes.moves.shape[1], 1))
+            targets = Scaler(
+                *np.repeat(np.array([[-np.inf], [np.inf], [0], [scale]], np.float32), outcomes.moves.shape[1], 1)
+            )
         elif not outcomes.classes:  # a zero stays a zero, so that `repeat` means no change
             scaler = scaling.fit(outcomes.moves, train, self.study.features.clip)[0]
             targets = replace(scaler, mean=np.zeros_like(scaler.mean))

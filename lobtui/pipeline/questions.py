@@ -127,7 +127,7 @@ class Questions:
                     )
                 )
             ),
-            "correlation": float(np.corrcoef(*returns)[0, 1]) if all(map(np.ptp, returns)) else None,
+            "correlation": float(np.corrcoef(returns)[0, 1]) if all(map(np.ptp, returns)) else None,
         }
 
     @cached_property

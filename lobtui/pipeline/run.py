@@ -9,7 +9,6 @@ import numpy as np
 
 from lobtui.audit import leaks, ledger
 from lobtui.data import catalog
-from lobtui.data.store import Pool
 from lobtui.dataset import ahead, prepared, samples, selection
 from lobtui.dataset.prepared import Dataset
 from lobtui.errors import LeakError
@@ -34,9 +33,8 @@ def execute(context: Context) -> dict[str, Any]:
     results: dict[str, Any] = {"run": run.id, "session": run.session.id, "study": study.name, "device": str(device)}
     results |= {"status": "finished", "dev": context.dev, "parent": run.request().parent}
     try:
-        pool = catalog.versions(context.workspace, run.request().part_ids)
-        with _dataset(context, pool) as dataset:
-            results |= _research(context, pool, dataset)
+        with _dataset(context) as dataset:
+            results |= _research(context, dataset)
     except LeakError as error:
         run.save_results(
             results | {"status": "failed", "verdict": {"model": None, "grade": "leak", "reasons": [str(error)]}}
@@ -47,8 +45,9 @@ def execute(context: Context) -> dict[str, Any]:
 
 
 @contextmanager
-def _dataset(context: Context, pool: Pool) -> Iterator[Dataset]:
+def _dataset(context: Context) -> Iterator[Dataset]:
     context.stage("features")
+    pool = catalog.versions(context.workspace, context.run.request().part_ids)
 
     def progress(done: int, total: int) -> None:
         context.stage("features", done, total)
@@ -62,8 +61,9 @@ def _dataset(context: Context, pool: Pool) -> Iterator[Dataset]:
         yield prepared.prepare(found)
 
 
-def _research(context: Context, pool: Pool, dataset: Dataset) -> dict[str, Any]:
+def _research(context: Context, dataset: Dataset) -> dict[str, Any]:
     run, study, own = context.run, context.study, dataset.samples.pool
+    interval = dataset.samples.history.interval if dataset.samples.history else ""
     counts = Prepared(dataset.row_counts(), dataset.label_counts(context.dev))
     run.log(counts)
     for remark in dataset.outcomes.remarks:
@@ -110,7 +110,7 @@ def _research(context: Context, pool: Pool, dataset: Dataset) -> dict[str, Any]:
     if traded:
         tables.write_trading(run, traded)
     return {
-        "data": selection.describe(selection.sampled(pool, study.data), study.data, dataset.samples.dates),
+        "data": selection.describe(own, interval, dataset.samples.dates),
         "simulated": own.simulated,
         "verdict": findings.verdict(),
         "leak_check": "no leak found",
@@ -128,7 +128,7 @@ def _research(context: Context, pool: Pool, dataset: Dataset) -> dict[str, Any]:
             "classes": dataset.outcomes.classes,
             "timezone": own.parts[0].timezone,
             "features": dataset.samples.groups,
-            "interval": dataset.samples.history and dataset.samples.history.interval,
+            "interval": interval,
             "units": ahead.UNIT_NAMES[study.label.units] if dataset.outcomes.norms else "bp",
             "models": {
                 n: findings.model_details(n) | {"importance": importances.get(n, {})} for n in study.kept_models

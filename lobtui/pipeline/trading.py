@@ -136,7 +136,8 @@ class Trader:
         if self._agents:
             ladders["stay_flat"] = ladder(np.zeros(len(scored.rows), np.int8))
         portfolios: list[Portfolio] = [p for each in seeds.values() for p in each]
-        portfolios += [p for rungs in (*ladders.values(), *every_call.values()) for p in rungs.values()]
+        portfolios += [p for rungs in ladders.values() for p in rungs.values()]
+        portfolios += [p for rungs in every_call.values() for p in rungs.values()]
         self._run("backtesting", decisions, portfolios + [p for s in sensitivities.values() for p in s.portfolios])
         returns = {name: [p.total_return for p in each] for name, each in seeds.items()}
         return Traded(

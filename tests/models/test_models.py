@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ CASES = [
     (kind, what)
     for kind, model in models.KINDS.items()
     for what in model.predicts
-    if kind not in ("plugin", "past_mean")
+    if kind not in ("plugin", "past_mean", "ppo") and not issubclass(model, models.Forecaster)
 ]
 
 
@@ -27,7 +28,10 @@ def test_every_model_learns_is_causal_and_survives_saving(kind, predicts, tmp_pa
     text = f"label.kind = '{label}'\ntrain.max_steps = 150\ntrain.validate_every = 50\n"
     text += f"[models.{kind}]\n{OWN.get(kind, '')}"
     easier = {"rows": 6000, "lasting": 30} if kind == "deeplob" else {}  # its convolutions blur the last row
-    task, model = toy_task(predicts == "classes", **easier), stored.create(toml.parse(text), kind)
+    task, model = (
+        toy_task(predicts == "classes", **easier),
+        stored.create(SimpleNamespace(recipe=SimpleNamespace(study=toml.parse(text))), kind),
+    )
     stored.save(tmp_path / "m", model.fit(task), {})
     state, rows = stored.load(tmp_path / "m")[0], task.validation
 

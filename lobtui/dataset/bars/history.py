@@ -7,6 +7,7 @@ from itertools import groupby
 import polars as pl
 
 from lobtui.data import intervals, reference, resample, timeseries
+from lobtui.data.columns import BAR_VALUES
 from lobtui.data.store import Part, Pool
 from lobtui.data.venue import local_time
 from lobtui.dataset import selection
@@ -17,7 +18,6 @@ from lobtui.study.schema import Data
 from lobtui.text import counted
 
 _PRICES = ("open", "high", "low", "close", "bid", "ask")
-_VALUES = (*_PRICES, "volume", "adj_close", "quote_volume", "market_cap")
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ class History:
         return intervals.length_ns(self.interval)
 
     def lacking(self) -> frozenset[str]:
-        empty = {name for name in _VALUES if self.stored[name].null_count() == self.stored.height}
+        empty = {name for name in BAR_VALUES if self.stored[name].null_count() == self.stored.height}
         # Lists of sectors are today's, so a stock that has none is one that did not survive.
         partial = self.sectors is None or self.sectors.drop_nulls().height < len(self.parts)
         return frozenset([*empty, *["sector", "industry"] * partial, *["peers"] * (len(self.parts) < MIN_SYMBOLS)])
@@ -80,7 +80,7 @@ def load(pool: Pool, own: Pool, data: Data, panel: bool) -> History:
     frame = frames[0] if len(frames) == 1 else pl.concat(frames).sort("symbol", "ts")
     frame = frame.filter(*([pl.col("date") >= data.start] * bool(data.start)), pl.col("close").is_not_null())
     frame = frame.filter(pl.col("date") <= data.end) if data.end else frame
-    if data.hours and intervals.length_ns(interval) < selection.DAY_NS:
+    if data.hours and intervals.length_ns(interval) < intervals.DAY_NS:
         frame = frame.filter(pl.col("local_time").is_between(*data.hours, closed="left"))
     if interval == "1d" and own.parts[0].kind == "bars" and all(part.instrument != "crypto" for part in own.parts):
         before, frame = frame.height, stretches.on_trading_days(frame)
@@ -111,7 +111,7 @@ def _read(own: Pool, interval: str, data: Data) -> pl.DataFrame:
         frame = frame.rename({"value": "close"})
     else:
         frame = timeseries.bars(own)
-    frame = frame.with_columns(pl.lit(None, pl.Float64).alias(name) for name in _VALUES if name not in frame.columns)
+    frame = frame.with_columns(pl.lit(None, pl.Float64).alias(name) for name in BAR_VALUES if name not in frame.columns)
     if data.decide_at:
         frame = _until(frame, data.decide_at, first.timezone)
     elif first.kind == "bars" and first.interval != interval:
@@ -133,14 +133,7 @@ def _until(bars: pl.DataFrame, decision: time, timezone: str) -> pl.DataFrame:
     days = (
         early.filter(pl.col("known_ts") <= pl.col("deadline"))
         .group_by("symbol", "date", maintain_order=True)
-        .agg(
-            pl.col("ts", "open").first(),
-            pl.col("high").max(),
-            pl.col("low").min(),
-            pl.col("close", "bid", "ask", "adj_close", "market_cap", "final", "final_ts").last(),
-            *(pl.when(pl.col(name).count() > 0).then(pl.col(name).sum()) for name in ("volume", "quote_volume")),
-            known_ts=pl.col("deadline").first(),
-        )
+        .agg(*timeseries.merged(["ts", *BAR_VALUES, "final", "final_ts"]), known_ts=pl.col("deadline").first())
     )
     if not (bars.select(pl.col("known_ts") > deadline).to_series().any() and days.height):
         raise InputError(f"data.decide_at: the bars must run from before {decision} until after it.")

@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from lobtui.data.intervals import DAY_NS
 from lobtui.data.quality import GAP_NS
-from lobtui.dataset.selection import DAY_NS
 
 _CLOSURE_NS = 7.5 * DAY_NS  # the longest that an exchange's holiday may last
 _STEP = pl.col("ts").cast(pl.Int64).diff()
