@@ -7,10 +7,40 @@ from lobtui.charts import axes
 from lobtui.charts.look import Look, compact, duration, number, packed, plain
 from lobtui.charts.plot import Plot, Series
 from lobtui.events.fold import LIVE, Fit, RunState
+from lobtui.events.types import Step
+
+# An agent's measures: each one's title, the factor that it is shown with, and its format.
+_AGENT = {
+    "reward": ("reward, bps", 1e4, "+.3f"),
+    "validation_return": ("validation return", 1, "+.2%"),
+    "entropy": ("entropy", 1, ".3f"),
+    "kl": ("KL", 1, ".4f"),
+    "explained_variance": ("explained variance", 1, ".2f"),
+    "clip_fraction": ("clipped", 1, ".1%"),
+}
 
 
-def curve(look: Look, fit: Fit, measure: str = "loss") -> Plot:
-    """`measure` is loss or accuracy."""
+def is_agent(fit: Fit) -> bool:
+    return bool(fit.steps) and "reward" in fit.steps[-1].measures
+
+
+def measures(fit: Fit) -> list[str]:
+    """What can be plotted, the most telling first."""
+    return list(_AGENT) if is_agent(fit) else ["loss"] + ["accuracy"] * (fit.steps[-1].accuracy is not None)
+
+
+def curves(look: Look, fit: Fit) -> list[Plot]:
+    """For a report: a network's loss, or an agent's health."""
+    return [curve(look, fit, measure) for measure in measures(fit)[: 5 if is_agent(fit) else 1]]
+
+
+def curve(look: Look, fit: Fit, measure: str = "loss", named: bool = True) -> Plot:
+    if measure in _AGENT:
+        title, factor, form = _AGENT[measure]
+        steps = [step for step in fit.steps if measure in step.measures]
+        line = Series("", [step.step for step in steps], [step.measures[measure] * factor for step in steps])
+        title, y_axis = f"{fit.about.model}: " * named + title, axes.percents if "%" in form else axes.numbers
+        return Plot(look, title, [line], y_axis=y_axis, x_range=(0, max(fit.step, 10)), height=10)
     series = []
     for name, field in (("validation", f"validation_{measure}"), ("training", measure)):
         steps = [step for step in fit.steps if getattr(step, field) is not None]
@@ -29,8 +59,13 @@ def vitals(look: Look, fit: Fit, live: bool, width: int) -> list[Text]:
     last = fit.steps[-1] if fit.steps else None
     best = min((step.validation_loss for step in fit.steps if step.validation_loss is not None), default=None)
     facts = {"step": f"{fit.step:,}/{fit.about.max_steps:,}"}
-    if last:
+    if last and is_agent(fit):
+        returns = [step.measures["validation_return"] for step in fit.steps if "validation_return" in step.measures]
+        facts = {"agent": fit.about.model} | facts | _latest(last, "reward", "entropy", "kl", "explained_variance")
+        facts |= {"best validation": number(max(returns, default=None), "+.2%")}
+    elif last:
         facts |= {"epoch": str(last.epoch), "loss": number(last.loss), "best validation": number(best)}
+    if last:
         facts |= {"rate": f"{last.rate:.2g}", "samples/s": compact(last.samples_per_s)}
         facts |= {"GPU memory": f"{last.gpu_bytes / 2**30:.1f} GiB"} if last.gpu_bytes else {}
     facts |= {"left, at most": duration(fit.seconds_left)} if live and not fit.done else {}
@@ -38,13 +73,22 @@ def vitals(look: Look, fit: Fit, live: bool, width: int) -> list[Text]:
     return packed((Text.assemble((f"{name} ", look.muted), plain(value)) for name, value in facts.items()), width)
 
 
+def _latest(step: Step, *names: str) -> dict[str, str]:
+    shown = {name: number(step.measures[name] * _AGENT[name][1], _AGENT[name][2]) for name in names}
+    return {_AGENT[name][0].split(",")[0]: text + " bps" * (name == "reward") for name, text in shown.items()}
+
+
 def progress_bars(look: Look, state: RunState) -> RenderableType:
     lines = [Text.assemble(plain(state.about.study, "bold"), plain(f" on {state.device or '...'}: {stage(state)}"))]
     for name, fit in list(state.fits.items())[-6:]:
         bar = look.bar(1 if fit.done else fit.step / fit.about.max_steps, 24)
-        loss = number(fit.steps[-1].loss if fit.steps else None)
+        loss = {"loss": number(fit.steps[-1].loss if fit.steps else None)}
+        score = " ".join(*(_latest(fit.steps[-1], "reward") if is_agent(fit) else loss).items())
         left = "done" if fit.done else f"at most {duration(fit.seconds_left)} left" if state.status in LIVE else ""
         lines.append(
-            Text.assemble(plain(f"{name:<14} "), (f"{bar:<24}", look.series[0]), f" {fit.step:>6,} loss {loss}  {left}")
+            Text.assemble(plain(f"{name:<14} "), (f"{bar:<24}", look.series[0]), f" {fit.step:>6,} {score}  {left}")
         )
+        if is_agent(fit) and not fit.done:
+            health = _latest(fit.steps[-1], "entropy", "kl", "explained_variance")
+            lines.append(plain(" " * 15 + "  ".join(f"{name} {text}" for name, text in health.items()), look.muted))
     return Group(*lines)

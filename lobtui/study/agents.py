@@ -23,7 +23,7 @@ class Ppo(Reader):
     """Decisions that each seed trains on. `train.max_epochs` and `train.max_steps` may end it sooner."""
     environments: int = Field(64, ge=1, le=4096)
     """Episodes that each seed plays at once."""
-    horizon: int = Field(32, ge=1, le=2048)
+    horizon: int = Field(64, ge=1, le=2048)
     """Steps in each of them between updates."""
     episode: int = Field(512, ge=1, le=10**9)
     """The most steps in an episode. It also ends with its day."""
@@ -31,11 +31,11 @@ class Ppo(Reader):
     """Passes over the steps of an update."""
     minibatches: int = Field(4, ge=1)
     """Optimiser steps in a pass. It must divide `environments`."""
-    rate: float = Field(3e-4, gt=0, le=1)
+    rate: float = Field(1e-3, gt=0, le=1)
     """Adam's learning rate."""
     discount: float = Field(0.99, ge=0, le=1)
     """The factor on a reward for each step that it lies ahead."""
-    gae: float = Field(0.95, ge=0, le=1)
+    gae: float = Field(0.8, ge=0, le=1)
     """λ of the advantage estimate. Lower trusts the value more, and has less noise."""
     clip: float = Field(0.2, gt=0, le=1)
     """How far an update may gain from changing an action's probability, as a share of it."""

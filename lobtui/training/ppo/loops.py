@@ -30,6 +30,15 @@ def _slabs(sizes: Sizes) -> tuple[np.ndarray, int]:
 
 
 @_inner
+def _fill(slabs: np.ndarray, width: int, inputs: np.ndarray) -> int:
+    for r in range(len(inputs)):
+        slab, row = slabs[r * width :], inputs[r]
+        for k in range(len(row)):
+            slab[k] = row[k]
+    return len(inputs)
+
+
+@_inner
 def _forward(weights: np.ndarray, at: int, sizes: Sizes, slabs: np.ndarray, width: int, rows: int) -> None:
     for layer in range(3):
         depth, columns, source = sizes[layer] + 1, sizes[layer + 1], layer * TILE * width
@@ -139,6 +148,20 @@ def act(
 
 
 @_compiled
+def value(jobs: np.ndarray, weights: np.ndarray, hidden: int, inputs: np.ndarray, values: np.ndarray) -> None:
+    """The critic's output. Jobs are as for `learn`."""
+    known = inputs.shape[2]
+    sizes, actor = (known, hidden, hidden, 1), (known + 1) * hidden + (hidden + 1) * (hidden + 3)
+    slabs, width = _slabs(sizes)
+    for member, start, end, _ in jobs:
+        for first in range(start, end, TILE):
+            rows = _fill(slabs, width, inputs[member, first : min(first + TILE, end)])
+            _forward(weights[member], actor, sizes, slabs, width, rows)
+            for r in range(rows):
+                values[member, first + r] = slabs[(3 * TILE + r) * width]
+
+
+@_compiled
 def learn(
     jobs: np.ndarray,
     weights: np.ndarray,
@@ -166,10 +189,7 @@ def learn(
                         turned[at + j * depth + k] = own[at + k * columns + j]
                 at += (depth + 1) * columns
             for first in range(start, end, TILE):
-                rows = min(TILE, end - first)
-                for r in range(rows):
-                    for k in range(known):
-                        slabs[r * width + k] = inputs[member, first + r, k]
+                rows = _fill(slabs, width, inputs[member, first : min(first + TILE, end)])
                 _forward(own, tower, sizes, slabs, width, TILE)
                 d_slabs[3 * TILE * width :] = 0
                 for r in range(rows):
@@ -194,5 +214,6 @@ def learn(
                         d_slabs[out + k] = share * (pull + entropy_weight * chance[k] * (log[k] + entropy))
                 _backward(turned, at, sizes, slabs, d_slabs, width, to_inputs, d_weights[job])
                 for r in range(rows if to_inputs else 0):
+                    d_row, d_slab = d_inputs[member, first + r], d_slabs[r * width :]
                     for k in range(known):
-                        d_inputs[member, first + r, k] += d_slabs[r * width + k]
+                        d_row[k] += d_slab[k]

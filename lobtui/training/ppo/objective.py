@@ -1,5 +1,6 @@
 """PPO's loss (Schulman et al. 2017), in torch for any device, and fused for the CPU."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ def plain(policy: Policy, inputs: Tensor, records: Tensor) -> Tensor:
     ratio = change.exp()
     gain = torch.minimum(ratio * advantage, ratio.clamp(1 - settings.clip, 1 + settings.clip) * advantage)
     entropy = -(logs.exp() * logs).sum(-1)
-    error = policy.tower("critic", inputs)[..., 0] - returns
+    error = plain_values(policy, inputs) - returns
     loss = -gain - settings.entropy_weight * entropy + settings.value_weight * error.square()
     measures = torch.stack([loss, entropy, ratio - 1 - change, (ratio - 1).abs() > settings.clip], -1)
     return (measures * share[..., None]).sum(1)
@@ -32,6 +33,23 @@ def plain(policy: Policy, inputs: Tensor, records: Tensor) -> Tensor:
 def fused(policy: Policy, inputs: Tensor, records: Tensor) -> Tensor:
     """As `plain`, but only the loss has a gradient."""
     return _Fused.apply(policy.weights, inputs, records, policy)
+
+
+def plain_values(policy: Policy, inputs: Tensor) -> Tensor:
+    return policy.tower("critic", inputs)[..., 0]
+
+
+def fused_values(policy: Policy, inputs: Tensor) -> Tensor:
+    """As `plain_values`, with no gradient."""
+    values = np.empty(inputs.shape[:2], np.float32)
+    _share(loops.value, _jobs(*values.shape), towers(policy), policy.settings.hidden, inputs.numpy(), values)
+    return torch.from_numpy(values)
+
+
+@cache
+def _jobs(members: int, rows: int) -> np.ndarray:
+    spans = [(m, rows * k // _JOBS, rows * (k + 1) // _JOBS) for m in range(members) for k in range(_JOBS)]
+    return np.array([(*span, number) for number, span in enumerate(spans)])
 
 
 def towers(policy: Policy) -> np.ndarray:
@@ -45,8 +63,7 @@ class _Fused(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, weights: Tensor, inputs: Tensor, records: Tensor, policy: Policy) -> Tensor:
         settings, (members, rows, known), own = policy.settings, inputs.shape, towers(policy)
-        spans = [(m, rows * k // _JOBS, rows * (k + 1) // _JOBS) for m in range(members) for k in range(_JOBS)]
-        jobs = np.array([(*span, number) for number, span in enumerate(spans)])
+        jobs = _jobs(members, rows)
         d_weights = np.zeros((len(jobs), weights.shape[1] + loops.BLOCK * settings.hidden), np.float32)
         d_inputs = np.zeros((members, rows, known * ctx.needs_input_grad[1]), np.float32)
         totals = np.zeros((len(jobs), 16))  # a cache line or two each

@@ -37,6 +37,7 @@ class Trainer:
         )
         self.unit = self._training[len(self._training) - 1].usual_move()
         self._objective = objective.fused if path.name == "fused" else objective.plain
+        self._values = objective.fused_values if path.name == "fused" else objective.plain_values
         self._optimiser = Optimiser(policy, Train(optimiser="adam", l2=0), path.device)
         self._optimiser.set_rate(settings.rate)
 
@@ -105,7 +106,7 @@ class Trainer:
         # Generalised advantage estimation. Only ruin is terminal: any other last state is bootstrapped by its value.
         read = torch.cat([read, policy.read(self._x, lags[..., -1:], remembered)[0]], 2)
         times = torch.arange(settings.horizon + 1, device=steps.device)
-        values = policy.tower("critic", torch.cat([read, seen], -1))[..., 0]
+        values = self._values(policy, torch.cat([read, seen], -1).flatten(1, 2)).view(*shape[:2], -1)
         values *= times < steps + tensor(~outcome.ruined)[..., None]
         live = times[:-1] < steps
         share = live / live.sum((1, 2), keepdim=True)

@@ -22,6 +22,9 @@ _LISTED = 4
 class TrainPane(Pane):
     """The selected run's loss and accuracy as it trains, under the runs that are going or waiting their turn.
 
+    An agent shows its reward for each decision, what its greedy policy earns on validation rows, and its health:
+    entropy should fall slowly, KL stay under about 0.02, and explained variance rise. All are means over its seeds.
+
     A run is a process of its own: quitting, or losing the connection, does not stop it. A stopped or crashed run
     resumes from its last checkpoint.
     """
@@ -103,7 +106,13 @@ class TrainPane(Pane):
         if fit is None or not fit.steps:
             waiting = {"queued": "Waiting for its turn.", "running": f"{training.stage(state).capitalize()}..."}
             return self.empty(waiting.get(state.status, "This run trained no network."))
-        plots, measures = Layout(), ["loss"] + ["accuracy"] * (fit.steps[-1].accuracy is not None)
+        plots, measures = Layout(), training.measures(fit)
+        if training.is_agent(fit):
+            rows = [Layout(), Layout()]
+            for row, own in zip(rows, (measures[:2], measures[2:5]), strict=True):
+                row.split_row(*(Layout(training.curve(self.look, fit, measure, named=False)) for measure in own))
+            plots.split_column(*rows)
+            return plots
         panels = [
             Layout(training.curve(self.look, fit, measure), ratio=3 if measure == "loss" else 2) for measure in measures
         ]

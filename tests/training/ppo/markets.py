@@ -60,10 +60,11 @@ class Problem:
         return np.array([self.earned(targets) for targets in self.targets(agent)]) / self.earned(self.best)
 
 
-def best_policy(chain, drifts, cost):
-    """The position to take in each state from each position, by relative value iteration. It may reverse at once."""
+def best_policy(chain, drifts, cost, reach):
+    """The position to take in each state from each position, by relative value iteration."""
     held = np.arange(-1, 2)
     reward = drifts[:, None, None] * held - cost * np.abs(held[:, None] - held)
+    reward[:, np.abs(held[:, None] - held) > reach] = -np.inf
     value = np.zeros((len(chain), 3))
     for _ in range(2000):
         worth = reward + (chain @ value)[:, None]
@@ -71,8 +72,11 @@ def best_policy(chain, drifts, cost):
     return worth.argmax(-1) - 1
 
 
-def markov(chain, drifts, shown, fee_bps, rows=60_000, seed=0):
-    """A chain's state sets the next bar's drift. The features are `shown[state]`, and two of noise."""
+def markov(chain, drifts, shown, fee_bps, rows=60_000, seed=0, reach=2):
+    """A chain's state sets the next bar's drift. The features are `shown[state]`, and two of noise.
+
+    With a `reach` of 2 the best policy may reverse at once, which an agent cannot.
+    """
     random, states, steps = np.random.default_rng(seed), [0], chain.cumsum(1)
     for luck in random.random(rows - 1):
         states.append(min(int(steps[states[-1]].searchsorted(luck)), len(chain) - 1))
@@ -81,7 +85,7 @@ def markov(chain, drifts, shown, fee_bps, rows=60_000, seed=0):
     x = np.column_stack([shown[states], random.standard_normal((rows, 2))])
     inputs = Inputs((x / x.std(0)).astype(np.float32), np.array([0]), WINDOW, 3, True, {})
     train, validation, test = np.split(np.arange(WINDOW, rows), [rows // 2, rows * 2 // 3])
-    policy, best = best_policy(chain, drifts, fee_bps / 1e4), [0]
+    policy, best = best_policy(chain, drifts, fee_bps / 1e4, reach), [0]
     for row in test:
         best.append(policy[states[row], best[-1] + 1])
     venue = bar_venue(np.append(100, closes[:-1]), closes, fee_bps=fee_bps, borrow_bps=0)

@@ -43,6 +43,7 @@ def test_the_fused_loss_and_gradients_are_torchs(features, hidden, rows):
         found.append(
             [measures, *torch.autograd.grad(measures[:, 0] @ torch.tensor([1.0, 2]), [policy.weights, inputs])]
         )
+    torch.testing.assert_close(*(f(policy, inputs.detach()) for f in (objective.fused_values, objective.plain_values)))
     assert found[0][0][:, 3].min() > 0  # some steps are clipped
     torch.testing.assert_close(found[1], found[0], atol=2e-5, rtol=1e-4)
 
@@ -153,3 +154,16 @@ def test_divergence_is_an_error(problem):
     inputs = replace(problem.task.inputs, x=problem.task.inputs.x * np.float32("nan"))
     with pytest.raises(LobtuiError, match="diverged"):
         problem.agent(**SMALL).fit(replace(problem.task, inputs=inputs))
+
+
+def test_only_the_lstm_remembers():
+    problem, quick = markets.delayed(3, rows=30_000), {"steps": 150_000, "rate": 3e-3, "horizon": 32, "hidden": 32}
+    (lstm,), (mlp,) = (problem.shares(problem.agent(core=core, **quick)) for core in ("lstm", "mlp"))
+    assert lstm > 0.6 and mlp < 0.35
+
+
+def test_on_a_random_walk_with_fees_it_learns_to_trade_little():
+    problem, events = markets.random_walk(rows=15_000), []
+    targets = problem.targets(problem.agent(2, {"validate_every": 16}, Watch(report=events.append), steps=80_000))
+    assert events[1].measures["turnover"] > 0.3 and events[-2].measures["turnover"] < 0.05
+    assert np.abs(np.diff(targets)).mean() < 0.02

@@ -1,0 +1,34 @@
+"""What PPO earns on simulated bars whose best policy is known, with 5 seeds and default settings. No timings."""
+
+import numpy as np
+
+from lobtui.training.loop import Watch
+from tests.training.ppo import markets
+
+CORES = ("mlp", "lstm", "dlinear")
+
+
+def listed(values: np.ndarray, form: str) -> str:
+    return ", ".join(format(value, form) for value in values)
+
+
+def main() -> None:
+    for title, make, steps in (
+        ("a drift in plain sight", markets.drifting, 500_000),
+        ("a cue 4 bars old", markets.delayed, 2_000_000),
+    ):
+        problem, slower = make(rows=120_000), make(rows=120_000, reach=1)
+        best = problem.earned(problem.best)
+        print(f"{title}: the best policy's log return is {best:.2f}, and {slower.earned(slower.best) / best:.0%} of it")
+        print("  is left to one that reverses in two steps. Shares of the whole, best seed on validation rows first:")
+        for core in CORES:
+            shares = problem.shares(problem.agent(5, core=core, steps=steps))
+            print(f"  {core:<8}{listed(shares, '.0%')}; {np.sum(shares >= 0.7)} of 5 reach 70%", flush=True)
+    print("a random walk with fees: trades for each 100 decisions")
+    problem = markets.random_walk(rows=120_000)
+    for core in CORES:
+        events: list = []
+        targets = problem.targets(problem.agent(5, watch=Watch(report=events.append), core=core))
+        first, last = (100 * events[k].measures["turnover"] for k in (1, -2))
+        trades = listed(100 * np.abs(np.diff(targets, prepend=0)).mean(1), ".2f")
+        print(f"  {core:<8}exploring: {first:.0f} at first, {last:.1f} at last; on test rows: {trades}", flush=True)
