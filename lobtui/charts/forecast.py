@@ -102,7 +102,7 @@ def error_histogram(look: Look, results: Results, name: str) -> Plot:
     errors = details["models"][name]["errors"]
     edges = np.linspace(-errors["reach"], errors["reach"], len(errors["histogram"]) + 1)
     bars = Series("", np.repeat(edges, 2)[1:-1], np.repeat(errors["histogram"], 2), "bars")
-    title = f"{name}: forecast less actual, bias {'+' * (bias >= 0)}{compact(float(f'{bias:.2g}'))} {details['units']}"
+    title = f"{name} errors: bias {'+' * (bias >= 0)}{compact(float(f'{bias:.2g}'))} {details['units']}"
     return Plot(look, title, [bars], y_axis=axes.percents, cursor=bias)
 
 

@@ -2,6 +2,7 @@
 
 import html
 import io
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -18,6 +19,7 @@ from lobtui.sessions import views
 from lobtui.sessions.folders import Run
 from lobtui.study import toml
 
+_LATER_FOLD = re.compile(r", fold (?!1\b)")
 _PAGE = """<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><title>TITLE</title>
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
@@ -38,7 +40,11 @@ def _sections(look: Look, run: Run, full: bool) -> Iterator[RenderableType | Non
         f"{state.about.study}: run {run.id}, {state.status}" + f" on {state.device}" * bool(state.device), "bold"
     )
     yield plain(f"Note: {run.note()}") if run.note() else None
-    losses = [training.curve(look, fit) for fit in state.fits.values() if fit.steps]
+    losses = [
+        training.curve(look, fit)
+        for name, fit in state.fits.items()
+        if fit.steps and (full or not _LATER_FOLD.search(name))
+    ]
     results = run.results() if run.has_results() else None
     yield evaluation.verdict(look, results) if results else plain(state.message)
     if not results or "models" not in results:

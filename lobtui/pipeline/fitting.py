@@ -4,11 +4,11 @@ That one rule is how a run resumes, and how `confirm` and `reprice` avoid traini
 """
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,11 +17,13 @@ from lobtui.dataset.ahead import Ahead
 from lobtui.dataset.prepared import Dataset
 from lobtui.dataset.scaling import Scaler
 from lobtui.dataset.splits import Fold
-from lobtui.errors import InputError
+from lobtui.errors import InputError, LobtuiError
 from lobtui.models.base import Inputs, Model, State, Task
 from lobtui.pipeline import stored
 from lobtui.pipeline.context import Context
 from lobtui.pipeline.stored import Fitted, Preparation
+from lobtui.study.networks import Network
+from lobtui.training.learner import Learner, fit_each
 from lobtui.training.loop import Watch
 
 MOSTLY_EMPTY = 0.5
@@ -67,7 +69,7 @@ class FoldFitter:
     def __init__(self, context: Context, dataset: Dataset, index: int) -> None:
         self.context, self.study, self._dataset, self.index = context, context.study, dataset, index
         self.fold, self._folder = dataset.folds[index], context.run.models / f"fold{index + 1}"
-        self._title = f", fold {index + 1}" if len(dataset.folds) > 1 else ""
+        self.failure: LobtuiError | None = None  # what ended one of its fits in a population
         if not (self._folder / stored.SCALER_FILE).exists():
             self._prepare().save(self._folder)
         self.preparation = Preparation.load(self._folder)
@@ -78,6 +80,8 @@ class FoldFitter:
 
     @cached_property
     def models(self) -> dict[str, Fitted]:
+        if self.failure:
+            raise self.failure
         return {name: self._fit(name, self.fold) for name in self.study.kept_models}
 
     def _prepare(self) -> Preparation:
@@ -134,22 +138,24 @@ class FoldFitter:
             self.inputs_of(name), self.preparation.scaled(self.targets), fold.train, fold.validation, self.study.seed
         )
 
+    def title(self, name: str) -> str:
+        return name + (f", fold {self.index + 1}" if len(self._dataset.folds) > 1 else "")
+
     def path(self, name: str, symbol: int | None = None) -> Path:
         return self._folder / (f"{name}.safetensors" if symbol is None else f"{name}.symbol{symbol}.safetensors")
 
-    def create(self, name: str, title: str, checkpoint: Path) -> Model[Any]:
-        watch = Watch(title, self.context.run.log, self.context.should_stop, checkpoint)
+    def create(self, name: str, title: str, path: Path) -> Model[Any]:
+        watch = Watch(title, self.context.run.log, self.context.should_stop, path.with_suffix(".checkpoint"))
         return stored.create(self._dataset.samples, name, watch)
 
     def _fit(self, name: str, fold: Fold, symbol: int | None = None) -> Fitted:
-        title = name + self._title + ("" if symbol is None else f", {self._dataset.samples.symbols[symbol]} alone")
+        title = self.title(name) + ("" if symbol is None else f", {self._dataset.samples.symbols[symbol]} alone")
         path = self.path(name, symbol)
-        model = self.create(name, title, path.with_suffix(".checkpoint"))
+        model = self.create(name, title, path)
         if not path.exists():
             self.context.stage(f"fitting {title}")
             task, started = self.task(name, fold), time.perf_counter()
-            save(path, model.fit(task), time.perf_counter() - started, model.facts)
-            path.with_suffix(".checkpoint").unlink(missing_ok=True)
+            _save(path, model.fit(task), {"train_seconds": round(time.perf_counter() - started, 3)} | model.facts)
         return Fitted(model, *stored.load(path), self.preparation)
 
     def predict(self, rows: np.ndarray) -> Predicted:
@@ -170,5 +176,26 @@ class FoldFitter:
         return np.concatenate(pieces)[np.argsort(np.argsort(symbol[rows], kind="stable"))]
 
 
-def save(path: Path, state: State, seconds: float, facts: dict[str, Any]) -> None:
-    stored.save(path, state, {"train_seconds": round(seconds, 3), "steps": 0} | facts)
+def fit_together(fitters: Sequence[FoldFitter]) -> None:
+    """Train the networks that they still lack, as populations. A fit that fails ends only its own fitter."""
+    wanted = [
+        (fitter, name)
+        for fitter in fitters
+        for name, settings in fitter.study.kept_models.items()
+        if isinstance(settings, Network) and not fitter.path(name).exists()
+    ]
+    for fitter in fitters:
+        if names := [name for own, name in wanted if own is fitter]:
+            fitter.context.stage(f"fitting {', '.join(names)}")
+    learners = cast(list[Learner], [own.create(name, own.title(name), own.path(name)) for own, name in wanted])
+    for index, outcome in fit_each(learners, [fitter.task(name) for fitter, name in wanted]):
+        fitter, name = wanted[index]
+        if isinstance(outcome, LobtuiError):
+            fitter.failure = outcome
+        else:
+            _save(fitter.path(name), outcome, learners[index].facts)
+
+
+def _save(path: Path, state: State, facts: dict[str, Any]) -> None:
+    stored.save(path, state, {"steps": 0} | facts)
+    path.with_suffix(".checkpoint").unlink(missing_ok=True)

@@ -16,7 +16,7 @@ from lobtui.events.types import Prepared, Started
 from lobtui.pipeline import evaluation, information, tables, venue
 from lobtui.pipeline.context import Context
 from lobtui.pipeline.findings import Findings
-from lobtui.pipeline.fitting import FoldFitter, Predicted, joined
+from lobtui.pipeline.fitting import FoldFitter, Predicted, fit_together, joined
 from lobtui.pipeline.panel import PanelTrader
 from lobtui.pipeline.trading import Trader
 from lobtui.study import models
@@ -81,6 +81,7 @@ def _research(context: Context, dataset: Dataset) -> dict[str, Any]:
 
     # Later folds train and validate on earlier test rows, so only the first says which model is best.
     fitters = deque(FoldFitter(context, dataset, index) for index in range(1 if context.dev else len(dataset.folds)))
+    fit_together(fitters)
     while fitters:
         fitter = fitters.popleft()
         if fitter.index == 0 or isinstance(trader, Trader):

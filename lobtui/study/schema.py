@@ -262,7 +262,10 @@ class Study(Section):
             for name in self.only
             if name not in self.models
         ]
-        if self.features.window * self.train.batch * self.seeds > MAX_BATCH_ROWS:
+        if (
+            self.features.window * max(map(self.train.batch_of, self.kept_models.values()), default=1) * self.seeds
+            > MAX_BATCH_ROWS
+        ):
             problems.append(f"features.window × train.batch × seeds is over the limit of {MAX_BATCH_ROWS:,}")
         if not self.features.groups and not self.features.sql:
             problems.append("features.groups: choose a group, or give features.sql")
