@@ -1,5 +1,6 @@
-"""Rebuild sample_data/book.7z. Run scripts/make_example.py afterwards, since the example session reads it."""
+"""Rebuild the named archives of sample_data, or both. After `book`, run scripts/make_example.py, which reads it."""
 
+import sys
 import tempfile
 from pathlib import Path
 
@@ -7,10 +8,20 @@ import py7zr
 
 from lobtui.cli import invoke
 
-TARGET = Path(__file__).parents[1] / "sample_data" / "book.7z"
+COMMANDS = {
+    "book": ["--symbols SIMA,SIMB --minutes 100"],
+    "timed": [
+        "--kind bars --symbols SIMAUSDT,SIMBUSDT",
+        "--kind panel --reversal 0.03 --members --factors",
+        "--kind series --interval 1d",
+        "--kind series --interval 1h",
+    ],
+}
 
-with tempfile.TemporaryDirectory() as folder:
-    invoke(["simulate", folder, "--symbols", "SIMA,SIMB", "--minutes", "100", "--seed", "0"])
-    with py7zr.SevenZipFile(TARGET, "w") as archive:
-        for path in sorted(Path(folder).iterdir()):
-            archive.write(path, path.name)
+for name in sys.argv[1:] or COMMANDS:
+    with tempfile.TemporaryDirectory() as folder:
+        for options in COMMANDS[name]:
+            invoke(["simulate", folder, *options.split()])
+        with py7zr.SevenZipFile(Path(__file__).parents[1] / "sample_data" / f"{name}.7z", "w") as archive:
+            for path in sorted(Path(folder).iterdir()):
+                archive.write(path, path.name)

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import asdict
-from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
 from lobtui.cli.options import Json, Output, WorkspaceDir
+from lobtui.cli.simulate import simulate
 from lobtui.data.store import Part, shown
 from lobtui.errors import InputError
 from lobtui.text import counted
@@ -111,34 +111,6 @@ def query(
             for kind in sorted({p.kind for p in sql.needed(catalog.available(place), text).parts if p.simulated}):
                 output.say(f"The {kind} {'holds' if kind == 'book' else 'hold'} simulated data.")
         sql.answer(connection, text, lambda rows: output.deliver(rows.to_arrow_reader(100_000), form, path))
-
-
-def simulate(
-    folder: Annotated[Path, Argument(help="Where to write the LOBSTER files.")] = Path("simulated"),
-    symbols: Annotated[str, Option(help="Names, with commas between.")] = "SIM",
-    days: Annotated[int, Option(min=1, max=10_000, help="Weekdays for each symbol.")] = 1,
-    start: Annotated[datetime, Option(formats=["%Y-%m-%d"], help="The first day.")] = datetime(2024, 1, 2),
-    edge: Annotated[
-        Literal["queue", "none", "planted"],
-        Option(help="queue: as in real books. none: the mid is a martingale. planted: trends that exceed costs."),
-    ] = "queue",
-    minutes: Annotated[float, Option(help="The length of each day.")] = 390,
-    levels: Annotated[int, Option(help="Book levels.")] = 10,
-    price: Annotated[float, Option(help="The opening price. A tick is 0.01.")] = 27.0,
-    activity: Annotated[float, Option(help="A factor on the rate of events.")] = 1.0,
-    volatility_clusters: Annotated[bool, Option("--volatility-clusters", help="Make volatility predictable.")] = False,
-    drift: Annotated[float, Option(help="How much likelier a move is to be up than down.")] = 0.0,
-    seed: Annotated[int, Option(help="The same seed gives the same files.")] = 0,
-    workspace: WorkspaceDir = None,
-) -> None:
-    """Write simulated order books as LOBSTER files."""
-    from lobtui.cli import output
-    from lobtui.data.simulate import Market, write_days
-
-    market = Market(edge, minutes, levels, price, activity, volatility_clusters, drift, seed)
-    written = write_days(folder, market, [name.strip() for name in symbols.split(",")], start.date(), days)
-    rows = sum(count for _, count in written)
-    output.say(f"Wrote {counted(len(written), 'simulated day')}, {rows:,} rows, to {folder}.")
 
 
 COMMANDS: dict[str, Callable[..., None]] = {

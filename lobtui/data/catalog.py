@@ -1,9 +1,10 @@
-"""Which days a workspace works on: its own, or the bundled sample while it has none."""
+"""What data a workspace works on: its own, or the bundled sample while it has none."""
 
 from collections.abc import Iterable
+from typing import get_args
 
 from lobtui import resources
-from lobtui.data.store import Pool, Store, shown
+from lobtui.data.store import Kind, Pool, Store, shown
 from lobtui.errors import InputError
 from lobtui.workspace import Workspace
 
@@ -19,17 +20,18 @@ def sample_store(workspace: Workspace) -> Store:
 
 def current(workspace: Workspace) -> Pool | None:
     """What is ready to read, or None while the sample has yet to be unpacked."""
-    for store in (own_store(workspace), sample_store(workspace)):
-        if parts := shown(store.parts()):
-            return Pool(store, parts)
-    return None
+    if parts := shown(own_store(workspace).parts()):
+        return Pool(own_store(workspace), parts)
+    parts = shown(sample_store(workspace).parts())
+    whole = {part.kind for part in parts} == set(get_args(Kind))  # an earlier release's sample held only the book
+    return Pool(sample_store(workspace), parts) if whole else None
 
 
 def sample(workspace: Workspace) -> Pool:
     from lobtui.data.importer import import_paths
 
-    store = sample_store(workspace)
-    return Pool(store, shown(import_paths(store, [resources.bundled("sample_data") / "book.7z"]).parts))
+    store, archives = sample_store(workspace), sorted(resources.bundled("sample_data").glob("*.7z"))
+    return Pool(store, shown(part for archive in archives for part in import_paths(store, [archive]).parts))
 
 
 def available(workspace: Workspace) -> Pool:

@@ -11,12 +11,13 @@ import polars as pl
 from lobtui import files
 from lobtui.data.columns import MAX_LEVELS
 from lobtui.data.simulate import engine
-from lobtui.data.sources import SIMULATED_MARK
+from lobtui.data.simulate.folder import check_symbols, mark
 from lobtui.errors import InputError
 
 Edge = Literal["queue", "none", "planted"]
 OPEN_SECONDS = 34_200
 TICK = 100  # LOBSTER units
+_ROLES = ("message", "orderbook")
 
 
 @dataclass(frozen=True)
@@ -69,16 +70,14 @@ def simulate_day(market: Market, symbol_index: int = 0, day_index: int = 0) -> t
 
 def write_days(folder: Path, market: Market, symbols: list[str], start: date, days: int) -> list[tuple[Path, int]]:
     """Write each symbol's weekdays from `start`. Returns each message file and its rows."""
-    for symbol in symbols:
-        if not symbol.replace(".", "").replace("-", "").isalnum():
-            raise InputError(f"The symbol {symbol!r} must be letters and digits, since it becomes a file name.")
+    check_symbols(symbols)
     span = f"{OPEN_SECONDS * 1000}_{round((OPEN_SECONDS + market.minutes * 60) * 1000)}"
     plan = [
         (symbol_index, day_index, [f"{symbol}_{day}_{span}_{role}_{market.levels}.csv" for role in _ROLES])
         for day_index, day in enumerate(np.busday_offset([start], np.arange(days), roll="forward"))
         for symbol_index, symbol in enumerate(symbols)
     ]
-    _mark(folder, market, [name for _, _, names in plan for name in names])
+    mark(folder, asdict(market), [name for _, _, names in plan for name in names])
     written = []
     for symbol_index, day_index, names in plan:
         tables = simulate_day(market, symbol_index, day_index)
@@ -87,17 +86,3 @@ def write_days(folder: Path, market: Market, symbols: list[str], start: date, da
                 table.write_csv(scratch, include_header=False)
         written.append((folder / names[0], tables[0].height))
     return written
-
-
-_ROLES = ("message", "orderbook")
-
-
-def _mark(folder: Path, market: Market, names: list[str]) -> None:
-    """List the files as simulated before they exist, and never overwrite one that is not."""
-    mark = folder / SIMULATED_MARK
-    listed = files.read_text(mark) if mark.exists() else "These files are simulated. They are not market data.\n"
-    for name in names:
-        if (folder / name).exists() and name not in listed:
-            raise InputError(f"{folder / name} exists and is not simulated. Choose another folder.")
-    settings = ", ".join(f"{key}={value}" for key, value in asdict(market).items())
-    files.write_text(mark, "\n".join([listed, f"lobtui simulate: {settings}", *names, ""]))
