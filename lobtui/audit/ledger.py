@@ -19,7 +19,7 @@ Spans = dict[str, list[int]]  # a symbol's day, to the first and last time score
 
 def configuration(study: Study, sources: Iterable[Path] = ()) -> str:
     """A hash of all that can change a result. `sources` are the run's plugins and signal files."""
-    ignored: dict[str, object] = dict.fromkeys(("name", "description", "only", "models"), True)
+    ignored: dict[str, object] = dict.fromkeys(("name", "description", "only", "models", "sweep"), True)
     settings = study.model_dump(mode="json", exclude=ignored | {"train": {"device", "path"}})  # type: ignore[arg-type]
     settings["models"] = {name: model.model_dump(mode="json") for name, model in study.kept_models.items()}
     digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())

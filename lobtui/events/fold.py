@@ -47,6 +47,13 @@ class RunState:
     message: str = ""
     exit_code: int = 0
     headline: dict[str, Any] = field(default_factory=dict)
+    plan: events.Planned | None = None
+    trials: dict[int, events.Tried] = field(default_factory=dict)
+    won: events.Won | None = None
+
+    def leaderboard(self) -> list[events.Tried]:
+        """Best first. Of equal scores, the earlier trial wins."""
+        return sorted(self.trials.values(), key=lambda trial: (trial.score is None, -(trial.score or 0), trial.number))
 
 
 def fold(entries: Iterable[Entry], state: RunState | None = None) -> RunState:
@@ -71,6 +78,12 @@ def apply(state: RunState, entry: Entry) -> RunState:
             return replace(state, remarks=(*state.remarks, text))
         case events.Prepared():
             return replace(state, prepared=event)
+        case events.Planned():
+            return replace(state, plan=event)
+        case events.Tried(number):
+            return replace(state, trials=state.trials | {number: event})
+        case events.Won():
+            return replace(state, won=event)
         case events.Fitting(model):
             steps = state.fits[model].steps if model in state.fits else ()
             return _with_fit(state, Fit(event, steps))

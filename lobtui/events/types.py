@@ -25,6 +25,7 @@ class Queued(Event):
     simulated: bool = False
     dev: bool = False
     parent: str | None = None  # the run whose models this one reuses
+    sweep: bool = False
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,35 @@ class Ended(Event):
     message: str = ""
     exit_code: int = 0
     headline: dict[str, Any] = field(default_factory=dict)
+
+
+# What a sweep logs besides.
+
+
+@dataclass(frozen=True)
+class Planned(Event):
+    keys: list[str]
+    trials: int
+    search: str
+    rank: str
+
+
+@dataclass(frozen=True)
+class Tried(Event):
+    number: int
+    values: dict[str, Any]
+    status: str = "running"  # then finished, pruned or failed
+    score: float | None = None  # what trials are ranked by
+    value: float | None = None  # the estimate that the score is the lower bound of
+    model: str = ""
+    seconds: float = 0  # of training
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class Won(Event):
+    number: int
+    run: str
 
 
 # What a sitting logs.

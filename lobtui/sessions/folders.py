@@ -33,6 +33,8 @@ class Request:
     parent: str | None = None
     plugins: list[str] = field(default_factory=list)  # names only; a stored run never says what code to load
     format: int = FORMAT
+    tried: int = 0  # the trials of the sweep that this run came from
+    spent: list[list[int]] = field(default_factory=list)  # the spans of time in which they validated
 
     @property
     def part_ids(self) -> list[str]:
