@@ -17,8 +17,8 @@ class Ppo(Reader):
     """Units in each of the two dense layers of the policy, and of the value."""
     memory: int = Field(32, ge=1, le=256)
     """Units in the `lstm` core."""
-    lags: int | None = Field(None, ge=1)
-    """How many of the window's last rows a step reads. Unset, all for `dlinear`, and otherwise 1."""
+    lags: int = Field(0, ge=0)
+    """How many of the window's last rows a step reads. 0 means all for `dlinear`, and otherwise 1."""
     steps: int = Field(500_000, ge=1)
     """Decisions that each seed trains on. `train.max_epochs` and `train.max_steps` may end it sooner."""
     environments: int = Field(64, ge=1, le=4096)
