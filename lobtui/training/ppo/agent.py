@@ -37,7 +37,7 @@ class Agent(Model[Ppo]):
             "path": self._path.name,
             "layers": policy.layers(),
             "parameters": policy.weights.shape[1],
-            "seeds": (task.seed + order).tolist(),
+            "seed_order": (task.seed + order).tolist(),
             "validation_returns": trainer.best_return[order].tolist(),
         }
         state = {name: weights.numpy() for name, weights in policy.named(trainer.best[order]).items()}

@@ -94,7 +94,7 @@ def test_the_plain_path_trains_alike_and_a_seed_does_not_depend_on_its_company(p
     settings = SMALL | {"core": core, "steps": 512}
     together = problem.agent(3, **settings)
     state, alone = together.fit(problem.task), problem.agent(1, {"path": "plain"}, **settings)
-    own, place = alone.fit(replace(problem.task, seed=2)), together.facts["seeds"].index(2)
+    own, place = alone.fit(replace(problem.task, seed=2)), together.facts["seed_order"].index(2)
     assert (together.facts["path"], alone.facts["path"]) == ("fused", "plain")
     for name in set(own) - {"unit"}:
         assert state[name][place] == pytest.approx(own[name][0], abs=3e-4)
