@@ -3,8 +3,9 @@
 import importlib
 import subprocess
 import sys
+from pathlib import Path
 
-NAMES = ("step", "accuracy", "gpu", "importing", "backtest", "agreement", "controls", "studies", "terminal", "scale")
+NAMES = [path.stem for path in sorted(Path(__file__).parent.glob("[a-z]*.py")) if "\ndef main(" in path.read_text()]
 
 if __name__ == "__main__":
     asked = sys.argv[1:] or NAMES

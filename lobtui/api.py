@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from lobtui import plugins as registry
 from lobtui.data import catalog
@@ -32,6 +32,7 @@ if TYPE_CHECKING:  # the heavy imports wait until they are needed, since the com
 
     from lobtui.data.importer import Progress
     from lobtui.data.store import Part
+    from lobtui.gym import TradingEnv
     from lobtui.sessions.combination import Combination, Method
 
 __all__ = ["Lab", "Result", "feature", "network", "open"]
@@ -195,10 +196,30 @@ class Lab:
         lookback: int = 250,
     ) -> Combination:
         """Finished runs, each as a Result, "RUN" or "RUN:STRATEGY", as one portfolio."""
-        from lobtui.sessions.combination import combine
+        from lobtui.gym import TradingEnv
+    from lobtui.sessions.combination import combine
 
         named = [(item if isinstance(item, str) else item.id).partition(":") for item in strategies]
         return combine([(self.result(run).run, strategy or None) for run, _, strategy in named], weights, fit, lookback)
+
+    def environment(
+        self,
+        study: Path | str = "ppo",
+        settings: Settings = (),
+        *,
+        data: Paths = (),
+        split: Literal["train", "validation"] = "train",
+        lags: int = 1,
+        episode: int = 512,
+    ) -> TradingEnv:
+        """A Gymnasium environment with the study's features, scaled by its training rows, and its trading terms."""
+        from lobtui.gym import TradingEnv
+        from lobtui.pipeline.venue import practice
+        from lobtui.study import toml
+
+        registry.load(self.plugins)
+        loaded = toml.load(str(study), _settings(settings), self.workspace)
+        return TradingEnv(*practice(self.workspace, self.pool(data), loaded, split), lags, episode)
 
     def predict(self, model: Result | Path | str, data: Paths = (), only: Sequence[str] = ()) -> pl.DataFrame:
         """Score data with a run's models, or with a folder that `lobtui export model` wrote."""

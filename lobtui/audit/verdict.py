@@ -40,6 +40,8 @@ class Evidence:
     independent_samples: int = 0
     skill_by_period: list[float] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)  # models whose predictions came from outside
+    tried: int = 0  # trials of the sweep that chose this study
+    spent: int = 0  # test rows left out
     survivors: bool = False  # a panel without membership data
     form: str = ".3f"  # of `skill`
 
@@ -60,6 +62,7 @@ def judge(evidence: Evidence) -> dict[str, object]:
         "grade": grade,
         "reasons": reasons + _cautions(evidence, skilled),
         "looks": evidence.looks,
+        **({"tried": evidence.tried} if evidence.tried else {}),
     }
 
 
@@ -144,6 +147,13 @@ def _cautions(evidence: Evidence, skilled: bool) -> list[str]:
     by_period = evidence.skill_by_period
     if skilled and len(by_period) > 1 and by_period[-1] - 0.5 < (by_period[0] - 0.5) / 2 and by_period[0] > 0.5:
         cautions.append(f"The edge fades: direction AUC falls from {by_period[0]:.3f} to {by_period[-1]:.3f}.")
+    if evidence.tried:
+        cautions.append(
+            f"This is one of {counted(evidence.tried, 'trial')} of a sweep, ranked on validation rows, so its "
+            "validation scores flatter it." + " Only this one was scored on test rows." * (not evidence.dev)
+        )
+    if evidence.spent:
+        cautions.append(f"{evidence.spent:,} test rows are left out, since other trials validated at those times.")
     if evidence.looks > 1:
         cautions.append(f"{evidence.looks} configurations have now been scored on these test rows. Explore with --dev.")
     cautions += [f"{name} comes from a file, which the leak check cannot see into." for name in evidence.unchecked]

@@ -13,7 +13,7 @@ from lobtui.charts.look import Look, compact, number, plain
 from lobtui.charts.plot import Plot, Series
 from lobtui.errors import InputError
 from lobtui.sessions.folders import Run
-from lobtui.text import milliseconds
+from lobtui.text import milliseconds, percent
 
 Results = dict[str, Any]
 Curve = tuple[np.ndarray, np.ndarray]  # seconds since the epoch, and the return so far
@@ -77,7 +77,7 @@ def ladder(look: Look, results: Results, chosen: str | None = None) -> Table:
 def summary(look: Look, results: Results, strategies: list[str], rung: str) -> Table:
     priced = [results["backtests"][strategy][rung] for strategy in strategies]
     rows = [
-        [title, *(number(metrics.get(key), form) for metrics in priced)]
+        [title, *(percent(own[key]) if key == "total_return" else number(own.get(key), form) for own in priced)]
         for key, (title, form) in _SUMMARY.items()
         if any(metrics.get(key) is not None for metrics in priced)
     ]

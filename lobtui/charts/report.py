@@ -40,11 +40,8 @@ def _sections(look: Look, run: Run, full: bool) -> Iterator[RenderableType | Non
         f"{state.about.study}: run {run.id}, {state.status}" + f" on {state.device}" * bool(state.device), "bold"
     )
     yield plain(f"Note: {run.note()}") if run.note() else None
-    losses = [
-        training.curve(look, fit)
-        for name, fit in state.fits.items()
-        if fit.steps and (full or not _LATER_FOLD.search(name))
-    ]
+    fits = [fit for name, fit in state.fits.items() if fit.steps and (full or not _LATER_FOLD.search(name))]
+    losses = [plot for fit in fits for plot in training.curves(look, fit)]
     results = run.results() if run.has_results() else None
     yield evaluation.verdict(look, results) if results else plain(state.message)
     if not results or "models" not in results:
@@ -108,7 +105,7 @@ def comparison(look: Look, runs: Sequence[Run]) -> Group:
             key = (results["verdict"]["model"], backtest.rungs(results)[-1])
             curves[f"{run.id[-4:]} {key[0]}"] = backtest.read_curves(run.table("equity"))[key]
             timezone = results["details"]["timezone"]
-        for name, fit in list(state.fits.items())[:2]:
+        for name, fit in [item for item in state.fits.items() if not training.is_agent(item[1])][:2]:
             losses.append(replace(training.curve(look, fit).series[0], name=f"{run.id[-4:]} {name}"))
     plots: list[RenderableType] = [backtest.equity(look, "Net return", curves, timezone)] if curves else []
     plots += [Plot(look, "Validation loss", losses)] if losses else []

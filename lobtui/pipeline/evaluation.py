@@ -12,7 +12,7 @@ from lobtui.metrics.bootstrap import Estimate
 from lobtui.pipeline.fitting import FoldFitter, Predicted
 
 IMPORTANCE_ROWS = 20_000
-_HISTOGRAM_VALUES = 2**20
+_HISTOGRAM_VALUES, _BINS = 2**20, 41
 _SPREAD_OF = ("accuracy", "auc", "direction_auc", "mse")
 
 
@@ -90,8 +90,11 @@ class Scorecard:
         """Of forecasts, by horizon and as a histogram over all horizons."""
         errors = (outputs - self.targets)[self.labelled]
         thinned = errors[:: errors.size // _HISTOGRAM_VALUES + 1]
-        reach = float(np.quantile(np.abs(thinned), 0.99)) or 1.0
-        counts = np.histogram(thinned, 41, (-reach, reach))[0]
+        width = float(np.quantile(np.abs(thinned), 0.99)) * 2 / _BINS or 1.0
+        # Moves come in ticks, and bins that held unequal numbers of them would draw a comb.
+        tick = np.diff(np.unique((self.targets[self.labelled, 0] / width).round(2))).min(initial=np.inf)
+        reach = float(width * (np.ceil(1 / tick) * tick if tick < 5 else 1) * _BINS / 2)
+        counts = np.histogram(thinned, _BINS, (-reach, reach))[0]
         by_horizon = np.sqrt(np.square(errors, dtype=np.float64).mean(axis=0))
         return {"rmse_by_horizon": by_horizon.tolist(), "histogram": (counts / thinned.size).tolist(), "reach": reach}
 

@@ -29,6 +29,8 @@ class Findings:
     traded: Traded | None
     alone: dict[str, np.ndarray]  # the outputs of per-symbol models, on the scored rows
     looks: int
+    tried: int = 0  # by the sweep that this run won
+    spent: int = 0  # test rows left out, since that sweep validated on them
 
     @property
     def scored_split(self) -> str:
@@ -178,6 +180,8 @@ class Findings:
             survivors=self.dataset.study.is_panel and samples.history is not None and samples.history.members is None,
             days=len(np.unique(samples.day[self._scored.rows])),
             looks=self.looks,
+            tried=self.tried,
+            spent=self.spent,
             dev="test" not in self.splits,
             simulated=samples.pool.simulated,
             trading=self._trading(name) if self.traded else None,

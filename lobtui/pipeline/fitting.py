@@ -50,6 +50,10 @@ class Predicted:
         outputs = {name: ensemble(each, name in self.agents) for name, each in self.members.items()}
         object.__setattr__(self, "outputs", outputs)
 
+    def where(self, keep: np.ndarray) -> "Predicted":
+        members = {name: each[:, keep] for name, each in self.members.items()}
+        return Predicted(self.rows[keep], self.fold[keep], self.targets[keep], members, self.agents)
+
 
 def joined(pieces: list[Predicted]) -> Predicted:
     """In the order of their rows."""

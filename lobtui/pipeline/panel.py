@@ -30,15 +30,8 @@ class PanelTrader:
     def trade(self, scored: Predicted) -> Traded:
         self._context.stage("backtesting")
         dataset, settings, samples = self._dataset, self._settings, self._dataset.samples
-        periods = [dataset.folds[number - 1] for number in np.unique(scored.fold)]
-        universe = np.unique(
-            np.concatenate(
-                [
-                    bar_splits.universe(samples, fold, scored.rows[scored.fold == k + 1])
-                    for k, fold in enumerate(periods)
-                ]
-            )
-        )
+        periods = [(dataset.folds[number - 1], scored.rows[scored.fold == number]) for number in np.unique(scored.fold)]
+        universe = np.unique(np.concatenate([bar_splits.universe(samples, *period) for period in periods]))
         panel, card = Panel(samples, scored.rows, universe), Scorecard(scored.targets, list(dataset.outcomes.classes))
         rankings = {
             name: panel.ranked(scored.rows, card.direction(outputs)) for name, outputs in scored.outputs.items()

@@ -19,6 +19,7 @@ from lobtui.pipeline.fitting import Predicted
 Json = dict[str, Any]
 KS = (1, 2, 5, 10, 20, 50, 100, 200)
 PROFILE_BARS = 240
+_YEAR_STEPS = 20  # a year with fewer is left out
 _PROFILE_ROWS = 20_000
 
 
@@ -80,7 +81,8 @@ class Questions:
     def _years(self, name: str) -> Json:
         def by_year(basket: Basket) -> dict[str, float]:
             steps = pl.DataFrame({"year": self._dates(basket).dt.year().cast(pl.String), "return": basket.returns})
-            return dict(steps.group_by("year", maintain_order=True).mean().iter_rows())
+            years = steps.group_by("year", maintain_order=True).agg(pl.col("return").mean(), pl.len())
+            return dict(years.filter(pl.col("len") >= pl.col("len").max().clip(0, _YEAR_STEPS)).drop("len").iter_rows())
 
         return {"mid": by_year(self.ladders[name]["mid"]), "net": by_year(self._net(name))}
 

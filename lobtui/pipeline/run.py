@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lobtui.audit import leaks, ledger
+from lobtui.audit import leaks, ledger, spent
 from lobtui.data import catalog
 from lobtui.dataset import ahead, prepared, samples, selection
 from lobtui.dataset.prepared import Dataset
@@ -72,7 +72,7 @@ def _research(context: Context, dataset: Dataset) -> dict[str, Any]:
         context.remark(
             f"{len(dataset.samples.names)} features are chosen. Past about {MANY_FEATURES}, models tend to fit noise."
         )
-    trader = _trader(context, dataset)
+    trader = trader_for(context, dataset)
     learners = [name for name, model in study.kept_models.items() if not model.baseline]
     readers = [name for name, model in study.kept_models.items() if isinstance(model, kinds.Network | models.Tabular)]
     alone: dict[str, list[np.ndarray]] = {name: [] for name in learners if study.split.per_symbol}
@@ -96,16 +96,20 @@ def _research(context: Context, dataset: Dataset) -> dict[str, Any]:
             outputs.append(fitter.predict_alone(name, scored[-1].rows))
         facts.append({name: fitted.facts for name, fitted in fitter.models.items()})
 
-    looks, order = 0, np.argsort(np.concatenate([piece.rows for piece in scored]))
+    looks, left_out, order = 0, 0, np.argsort(np.concatenate([piece.rows for piece in scored]))
     if not context.dev:
         splits["test"] = joined(scored)
+        if spans := run.request().spent:
+            keep = spent.clean(dataset, splits["test"].rows, spans)
+            splits["test"], order, left_out = splits["test"].where(keep), order[keep], int(np.sum(~keep))
+            counts.rows["test"] = int(dataset.outcomes.labelled[splits["test"].rows].sum())
         config = ledger.configuration(study, [*context.plugins, *sorted(run.signals.glob("*.parquet"))])
         looks = ledger.record(context.workspace, config, ledger.spans(dataset.samples, splits["test"].rows))
     traded = trader.trade(list(splits.values())[-1]) if trader else None
 
     context.stage("verdict")
     by_symbol = {name: np.concatenate(outputs)[order] for name, outputs in alone.items()}
-    findings = Findings(dataset, splits, _over_folds(facts), traded, by_symbol, looks)
+    findings = Findings(dataset, splits, _over_folds(facts), traded, by_symbol, looks, run.request().tried, left_out)
     ranked = {"train": dataset.folds[0].train, findings.scored_split: splits[findings.scored_split].rows}
     tables.write_predictions(run, dataset, splits)
     if traded:
@@ -138,7 +142,7 @@ def _research(context: Context, dataset: Dataset) -> dict[str, Any]:
     }
 
 
-def _trader(context: Context, dataset: Dataset) -> Trader | PanelTrader | None:
+def trader_for(context: Context, dataset: Dataset) -> Trader | PanelTrader | None:
     why, settings = venue.untradable(dataset.samples), context.study.backtest
     if why and (settings.enabled or dataset.samples.recipe.normalised):
         context.remark(why)

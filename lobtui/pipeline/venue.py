@@ -1,11 +1,20 @@
 """The terms that a study's data is traded under."""
 
+import numpy as np
+
+from lobtui.audit import leaks
 from lobtui.backtest import terms
 from lobtui.backtest.decisions import Decisions
 from lobtui.backtest.environment import Venue
 from lobtui.backtest.market import bars_missed
+from lobtui.data.store import Pool
+from lobtui.dataset import prepared, scaling
 from lobtui.dataset.samples import Samples
+from lobtui.dataset.samples import load as samples_of
+from lobtui.dataset.scaling import Rows
 from lobtui.errors import InputError
+from lobtui.study.schema import Study
+from lobtui.workspace import Workspace
 
 
 def untradable(samples: Samples) -> str:
@@ -59,3 +68,14 @@ def assumptions(samples: Samples) -> str:
     )
     fee_bps = settings.taker_fees(samples.pool.parts[0].instrument, bars=True)[0]
     return f"fills of any size at {fills}{f' but {missed}' * bool(missed)}, {spread}, and a fee of {fee_bps:g} bp"
+
+
+def practice(workspace: Workspace, pool: Pool, study: Study, split: str) -> tuple[Venue, Rows, np.ndarray]:
+    """For an outside agent: the venue, the scaled features and the rows. Test rows are kept for runs."""
+    if split not in ("train", "validation"):
+        raise InputError(f"split is train or validation, not {split!r}.")
+    with samples_of(workspace, pool, study) as found:
+        leaks.check(found, pool)
+        fold = prepared.prepare(found).folds[0]
+        scaler, rows = scaling.fit(found.x, fold.train, study.features.clip)[0], getattr(fold, split)
+        return for_agents(found), scaler(found.x[: rows[-1] + 1]), rows
