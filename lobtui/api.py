@@ -196,8 +196,7 @@ class Lab:
         lookback: int = 250,
     ) -> Combination:
         """Finished runs, each as a Result, "RUN" or "RUN:STRATEGY", as one portfolio."""
-        from lobtui.gym import TradingEnv
-    from lobtui.sessions.combination import combine
+        from lobtui.sessions.combination import combine
 
         named = [(item if isinstance(item, str) else item.id).partition(":") for item in strategies]
         return combine([(self.result(run).run, strategy or None) for run, _, strategy in named], weights, fit, lookback)
