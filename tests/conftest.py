@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from lobtui import api, plugins
-from lobtui.data.simulate import Market, write_days
+from lobtui.data.simulate import Market, timed, write_days
 from lobtui.jobs import process
 from lobtui.worker import tasks
 
@@ -44,6 +44,22 @@ def week(tmp_path_factory):
     """Six short simulated days of two symbols."""
     folder = tmp_path_factory.mktemp("week")
     write_days(folder, Market("planted", minutes=8, levels=3, seed=2), ["AAA", "BBB"], date(2024, 1, 2), 6)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def coins(tmp_path_factory):
+    """A hundred days of simulated hourly bars of two coins, with trends that exceed the fee."""
+    folder = tmp_path_factory.mktemp("coins")
+    timed.write_klines(folder, ["SIMAUSDT", "SIMBUSDT"], days=100, drift_bps=timed.PLANTED_DRIFT_BPS)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def panel(tmp_path_factory):
+    """Thirty simulated stocks with planted reversal, membership, delistings, sectors and factors."""
+    folder = tmp_path_factory.mktemp("panel")
+    timed.write_panel(folder, 30, days=500, reversal=timed.PLANTED_REVERSAL, members=True, factors=True)
     return folder
 
 

@@ -2,11 +2,21 @@
 
 from contextlib import contextmanager
 
+import numpy as np
+import polars as pl
+
 from lobtui.dataset import prepared, samples
 from lobtui.study import toml
 
 BASELINES = {"only": "logistic,last_move"}
 SMALL = {"features.window": 20, "models.lstm.hidden": 8, "train.max_steps": 20}
+SHORT_PANEL = {
+    "features.window": 20,
+    "split.train_days": 200,
+    "split.test_days": 100,
+    "backtest.k": 3,
+    "only": "logistic",
+}
 STEM = "XYZ_2012-06-21_34200000_57600000"
 
 
@@ -17,6 +27,19 @@ def write_pair(folder, messages, books, stem=STEM):
         text = rows if isinstance(rows, str) else "".join(",".join(map(str, row)) + "\n" for row in rows)
         (folder / f"{stem}_{role}_1.csv").write_bytes(text.encode())
     return folder
+
+
+def write_bars(path, times, close, **columns):
+    """A table of bars that open at the close before."""
+    close = np.asarray(close, float)
+    opens = np.append(close[0], close[:-1])
+    bars = {"open": opens, "high": np.maximum(opens, close), "low": np.minimum(opens, close), "close": close}
+    pl.DataFrame({"time": times, **bars, "volume": 1.0} | columns).write_csv(path)
+    return path
+
+
+def as_settings(changes):
+    return [f"{key}={toml.as_setting(value)}" for key, value in changes.items()]
 
 
 def study(*settings, name="quickstart"):

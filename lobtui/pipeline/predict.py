@@ -49,7 +49,7 @@ def predict(
             inputs, agent = preparation.inputs_for(found, name), name in study.agents
             for block in [rows] if agent else np.array_split(rows, len(rows) * inputs.outputs // _BLOCK_VALUES + 1):
                 outputs = ensemble(fitted.members(inputs, block), agent)
-                columns = tables.output_columns(outputs, preparation.classes, agent)
+                columns = tables.output_columns(outputs, preparation.classes, agent, bool(study.agents))
                 if norms:
                     columns = tables.value_columns(found, norms, block, outputs, range(inputs.outputs))
                 yield found.keys(block).select(pl.lit(name).alias("model"), pl.all()).with_columns(**columns)

@@ -56,12 +56,16 @@ def value_columns(
     }
 
 
-def output_columns(outputs: np.ndarray, classes: list[str], agent: bool = False) -> Columns:
+def output_columns(outputs: np.ndarray, classes: list[str], agent: bool, with_agents: bool) -> Columns:
+    """In a study with agents, every model has the columns of both kinds."""
+    empty = {
+        f"p_{name}": pl.Series(dtype=pl.Float32).clear(len(outputs)) for name in (*classes, *POSITIONS) if with_agents
+    }
     classes = list(POSITIONS) if agent else classes
     if not classes:
         forecasts = {f"forecast_{k + 1}": column for k, column in enumerate(outputs.T)}
         return {"predicted": _names(np.full(len(outputs), -1), []), "score": outputs[:, -1], **forecasts}
-    probabilities = {f"p_{name}": column for name, column in zip(classes, outputs.T, strict=True)}
+    probabilities = empty | {f"p_{name}": column for name, column in zip(classes, outputs.T, strict=True)}
     return {"predicted": _names(outputs.argmax(axis=1), classes), "score": scores.direction(outputs), **probabilities}
 
 
@@ -90,12 +94,11 @@ def write_predictions(run: Run, dataset: Dataset, splits: dict[str, Predicted]) 
                 columns = (
                     value_columns(samples, outcomes.norms, rows, outputs, steps)
                     if outcomes.norms
-                    else output_columns(outputs, classes, name in predicted.agents)
+                    else output_columns(outputs, classes, name in predicted.agents, bool(predicted.agents))
                 )
                 yield shared.select(**leading).hstack(shared).with_columns(**columns)
 
-    # Agents and classifiers in one study give different columns.
-    _write(run, "predictions", [pl.concat(frames(), how="diagonal")] if dataset.study.agents else frames())
+    _write(run, "predictions", frames())
 
 
 def write_trading(run: Run, traded: Traded) -> None:

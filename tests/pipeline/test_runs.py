@@ -10,7 +10,7 @@ from lobtui.errors import InputError, LeakError
 from lobtui.jobs import verify
 from lobtui.pipeline import exports
 from lobtui.study import toml
-from lobtui.training.learner import Learner
+from lobtui.training import loop
 from tests.helpers import BASELINES, SMALL, write_pair
 
 KEY = ["model", "symbol", "date", "seq"]
@@ -18,11 +18,11 @@ IMBALANCE = "(bid_sz_1 - ask_sz_1) / (bid_sz_1 + ask_sz_1)"
 
 
 def no_training(monkeypatch):
-    monkeypatch.setattr(Learner, "fit", lambda *_: pytest.fail("it trained again"))
+    monkeypatch.setattr(loop, "train", lambda *_: pytest.fail("it trained again"))
 
 
-@pytest.mark.parametrize("name", toml.named())
-def test_every_bundled_study_runs_and_reports(lab, week, name):
+@pytest.mark.parametrize("name", [name for name in toml.named() if toml.load(name).data.kind == "book"])
+def test_every_bundled_book_study_runs_and_reports(lab, week, name):
     from lobtui.charts.report import as_html
 
     result = lab.run(

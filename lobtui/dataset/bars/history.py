@@ -1,7 +1,7 @@
 """A study's bars as one table: at its interval, in its dates, adjusted, and cut into unbroken stretches."""
 
 from dataclasses import dataclass, replace
-from datetime import time
+from datetime import date, time
 from itertools import groupby
 
 import polars as pl
@@ -78,8 +78,9 @@ def load(pool: Pool, own: Pool, data: Data, panel: bool) -> History:
         for _, parts in groupby(venues, lambda part: (part.timezone, part.interval))
     ]
     frame = frames[0] if len(frames) == 1 else pl.concat(frames).sort("symbol", "ts")
-    frame = frame.filter(*([pl.col("date") >= data.start] * bool(data.start)), pl.col("close").is_not_null())
-    frame = frame.filter(pl.col("date") <= data.end) if data.end else frame
+    frame = frame.filter(
+        pl.col("date").is_between(data.start or date.min, data.end or date.max), pl.col("close").is_not_null()
+    )
     if data.hours and intervals.length_ns(interval) < intervals.DAY_NS:
         frame = frame.filter(pl.col("local_time").is_between(*data.hours, closed="left"))
     if interval == "1d" and own.parts[0].kind == "bars" and all(part.instrument != "crypto" for part in own.parts):

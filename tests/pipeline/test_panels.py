@@ -1,0 +1,166 @@
+import shutil
+from datetime import date, datetime, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from lobtui.charts.report import as_html
+from lobtui.cli import invoke
+from lobtui.data.simulate import timed
+from lobtui.errors import InputError
+from tests.helpers import SHORT_PANEL, write_bars
+
+ALL_FOUR = SHORT_PANEL | {"only": "", "train.max_steps": 10, "models.forest.trees": 3, "models.dense.batch": 64}
+GUESS = {"only": "majority", "models.majority.kind": "majority", "features.groups": "last_return"}
+
+
+def test_reversal_gives_the_known_answers(lab, real_data):
+    result = lab.run("long-short", GUESS, data=real_data / "sp500" / "survivors_2000_2020.parquet")
+    reversal = result.summary["backtests"]["reversal"]
+    assert reversal["mid"]["average_return"] == pytest.approx(0.0006266, abs=5e-8)
+    assert reversal["latency"]["average_return"] == pytest.approx(0.000785, abs=5e-7)
+    assert (
+        "survivorship-biased" in str(result.verdict["reasons"])
+        and not result.summary["backtests"]["majority"]["net"]["trades"]
+    )
+
+
+def test_planted_reversal_is_found_and_explained(lab, panel):
+    result = lab.run("long-short", SHORT_PANEL, data=panel)
+    answers, page = result.summary["questions"], as_html(result.run)
+    assert result.verdict["grade"] == "tradable" and "survivorship" not in page
+    assert list(answers["factors"]["logistic"]["terms"]) == ["alpha", "market", "size", "value", "momentum", "reversal"]
+    assert answers["factors"]["logistic"]["terms"]["reversal"]["t"] > 5 and answers["pairs"][0]["shared"] > 0.4
+    paths = answers["profiles"]["logistic"]
+    assert paths["long"][-1] - paths["long"][-6] < -0.02 and paths["short"][-1] - paths["short"][-6] > 0.02
+    assert answers["by_k"]["reversal"][0]["mid"] > answers["by_k"]["reversal"][-1]["mid"]
+    best = result.summary["rank_ic"][0]
+    assert best["feature"] in ("momentum_4", "momentum_5", "momentum_6") and best["test"]["t"] < -3
+    assert all(heading in page for heading in ("When is it traded?", "Does the edge decay?", "What if k changes?"))
+
+
+def test_independent_random_walks_have_no_skill(lab, tmp_path):
+    timed.write_panel(tmp_path / "walks", 30, days=500)
+    result = lab.run("long-short", ALL_FOUR, data=tmp_path / "walks")
+    assert result.verdict["grade"] == "no-skill" and list(result.summary["models"]) == [
+        "lstm",
+        "forest",
+        "dense",
+        "logistic",
+    ]
+
+
+def test_no_later_membership_delisting_or_price_affects_an_earlier_pick(lab, panel, tmp_path):
+    other, cut = shutil.copytree(panel, tmp_path / "other"), date(2019, 4, 17)  # in the middle of the second period
+    later, doomed = pl.col("date") > cut, pl.col("symbol").is_in(["SIM01", "SIM02", "SIM11", "SIM12"])
+    prices = pl.read_csv(other / "SIM_prices.csv", try_parse_dates=True).filter(~(later & doomed))
+    shock = pl.when(later).then(pl.Series(np.random.default_rng(0).uniform(0.7, 1.4, prices.height))).otherwise(1)
+    newcomer = prices.filter(later, symbol="SIM03").with_columns(symbol=pl.lit("AAA"))
+    pl.concat([newcomer, prices.with_columns(pl.col("open", "high", "low", "close") * shock)]).write_csv(
+        other / "SIM_prices.csv"
+    )
+    members = pl.read_csv(other / "SIM_members.csv", try_parse_dates=True)
+    leaves = (doomed | (pl.col("symbol") == "SIM21")) & pl.col("end_date").is_null()
+    members = members.with_columns(end_date=pl.when(leaves).then(cut + timedelta(1)).otherwise("end_date"))
+    members.vstack(pl.DataFrame([("AAA", cut + timedelta(1), None)], members.schema, orient="row")).write_csv(
+        other / "SIM_members.csv"
+    )
+    settings = ALL_FOUR | {
+        "features.groups": "last_return,momentum,cross_return,alphas",
+        "features.alphas": "33,101",
+        "models.logistic.groups": "",
+    }
+    runs = [lab.run("long-short", settings, data=data) for data in (panel, other)]
+    scores = [run.predictions().filter(~later, split="test").select("model", "symbol", "date", "score") for run in runs]
+    assert scores[0].height > 10_000
+    assert_frame_equal(*scores, abs_tol=1e-6)  # a product rounds by its batch
+    trades = [run.trades().filter(pl.col("date") < cut).select("strategy", "symbol", "ts", "quantity") for run in runs]
+    assert trades[0].height > 1000 and trades[0].equals(trades[1])
+    assert (
+        runs[1].summary["backtests"]["buy_and_hold"]["mid"]["cut_short"]
+        > runs[0].summary["backtests"]["buy_and_hold"]["mid"]["cut_short"]
+    )
+
+
+def test_the_universe_is_the_index_on_the_last_training_day(lab, panel):
+    tested = lab.run("long-short", SHORT_PANEL, data=panel).predictions().filter(split="test")
+    spells = pl.read_csv(panel / "SIM_members.csv", try_parse_dates=True)
+    for _, rows in tested.group_by("fold"):
+        first = rows["date"].min()
+        members = spells.filter(pl.col("start_date") <= first, pl.col("end_date").fill_null(date.max) > first)
+        assert set(rows["symbol"]) == set(members["symbol"])
+    assert tested.filter(fold=1)["symbol"].n_unique() < tested["symbol"].n_unique()
+
+
+@pytest.mark.parametrize("turnover", ["real", "flat"])
+def test_the_basket_matches_a_plain_loop(lab, panel, turnover):
+    free = {"backtest.slippage_bps": 0, "backtest.borrow_bps": 0, "backtest.turnover": turnover}
+    result = lab.run("long-short", SHORT_PANEL | GUESS | free, data=panel / "SIM_prices.csv")
+    prices = pl.read_csv(panel / "SIM_prices.csv")
+    close, opens = (
+        prices.pivot("symbol", index="date", values=name).sort("date").drop("date").to_numpy()
+        for name in ("close", "open")
+    )
+    mid, net, held = [], [], np.zeros(30)
+    for day in range(199, 499):
+        past = close[day] / close[day - 5]
+        order, weights = np.argsort(past)[: np.isfinite(past).sum()], np.zeros(30)
+        weights[order[:3]], weights[order[-3:]] = 1 / 3, -1 / 3
+        mid.append(weights @ np.nan_to_num(close[day + 1] / close[day] - 1))
+        if day < 498:
+            weights[np.isnan(opens[day + 1])] = 0
+            moves = np.nan_to_num(
+                np.where(np.isnan(opens[day + 2]), close[day + 1], opens[day + 2]) / opens[day + 1] - 1
+            )
+            traded = 2 * np.abs(weights).sum() if turnover == "flat" else np.abs(weights - held).sum()
+            net.append(weights @ moves - 5e-4 * traded)
+            held = weights * (1 + moves) / (1 + weights @ moves)
+    ours = result.summary["backtests"]["reversal"]
+    assert ours["mid"]["total_return"] == pytest.approx(np.prod(np.add(1, mid)) - 1)
+    assert ours["net"]["average_return"] == pytest.approx(
+        np.mean(net), abs=1e-9 if turnover == "flat" else 1.5e-5
+    )  # the loop pays for an exit a day later
+
+
+def test_with_intraday_bars_it_decides_early_and_trades_at_the_close(lab, tmp_path):
+    (folder := tmp_path / "intraday").mkdir()
+    days = np.busday_offset("2024-01-02", np.arange(80)).tolist()
+    times = [datetime(day.year, day.month, day.day, hour) for day in days for hour in range(10, 16)]
+    closes = 100 * np.exp(np.random.default_rng(0).normal(0, 0.005, (4, 480)).cumsum(axis=1))
+    for name, close in zip("ABCD", closes, strict=True):
+        write_bars(folder / f"{name}.csv", times, close)
+    settings = GUESS | {"data.decide_at": "15:00", "split.train_days": 40, "features.window": 6, "backtest.k": 1}
+    reversal = lab.run("long-short", settings, data=folder).summary["backtests"]["reversal"]
+    seen, final = closes[:, 4::6].T, closes[:, 5::6].T
+    past = seen[39:79] / seen[34:74]
+    moves = final[40:] / final[39:79] - 1
+    expected = moves[range(40), past.argmin(axis=1)] - moves[range(40), past.argmax(axis=1)]
+    assert reversal["latency"]["average_return"] == pytest.approx(expected[:-1].mean())
+
+
+def test_a_mostly_empty_alpha_is_left_out_and_drops_no_row(lab, panel):
+    settings = SHORT_PANEL | {"features.groups": "alphas", "models.logistic.groups": "", "features.alphas": "19,33"}
+    summary = lab.run("long-short", settings, data=panel).summary
+    assert "Left out as mostly empty on training rows: alpha19." in summary["remarks"]
+    assert summary["rows"] == lab.run("long-short", SHORT_PANEL, data=panel).summary["rows"]
+
+
+def test_runs_combine_with_weights_from_earlier_days_only(lab, panel, capsys):
+    run = lab.run("long-short", SHORT_PANEL, data=panel)
+    names = [run.id, f"{run.id}:last_move", f"{run.id}:buy_and_hold"]
+    fixed = lab.combine(names, [2, 0, 0]).summary()
+    assert fixed["combined"]["total_return"] == pytest.approx(
+        run.summary["backtests"]["logistic"]["net"]["total_return"]
+    )
+    for method in ("inverse-volatility", "min-variance", "max-sharpe"):
+        found = lab.combine(names, fit=method)
+        assert np.allclose(found.weights[:22], 1 / 3) and np.allclose(found.weights.sum(axis=1), 1)
+    assert found.weights[-1, 0] > 0.5 and found.summary()["correlations"][0][1] < 0
+    inverse = 1 / found.returns[:100].std(axis=0)
+    assert np.allclose(lab.combine(names, fit="inverse-volatility").weights[102:122], inverse / inverse.sum())
+    invoke(["combine", *names, "--fit", "min-variance", "-w", str(lab.workspace.root)])
+    assert "Correlations of daily returns" in capsys.readouterr().out
+    with pytest.raises(InputError, match="3 weights"):
+        lab.combine(names, [1, 2])
