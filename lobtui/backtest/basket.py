@@ -28,6 +28,8 @@ class Holding:
 
     returns: np.ndarray
     entry: np.ndarray  # the price paid, NaN where there is none
+    entry_row: np.ndarray
+    exit_row: np.ndarray
     entry_ns: np.ndarray
     exit_ns: np.ndarray
     cut_short: np.ndarray  # its prices stopped, so it was closed at the last
@@ -65,9 +67,12 @@ class Panel:
     def everything(self) -> Picks:
         return Picks(self.universe, 1 / np.bincount(self.step[self.universe])[self.step[self.universe]])
 
+    def _wait(self, latency_ns: int) -> int:
+        return 0 if latency_ns == IMMEDIATE else 1 + bars_missed(latency_ns, self._length_ns)
+
     def holding(self, latency_ns: int) -> Holding:
         """From close to close, or from the fill that the order meets to the one after it."""
-        wait = 0 if latency_ns == IMMEDIATE else 1 + bars_missed(latency_ns, self._length_ns)
+        wait = self._wait(latency_ns)
         if wait not in self._holdings:
             close, close_ns, rows = self.samples.mid, self.samples.ts, np.arange(len(self.samples))
             price, ns = (c.to_numpy() for c in quotes.fill_prices(self._bars)) if wait else (close, close_ns)
@@ -76,13 +81,13 @@ class Panel:
             returns = np.where(filled, np.where(whole, price[sold], close[sold]) / price[bought] - 1, 0)
             exit_ns = np.where(whole, ns[sold], close_ns[sold])
             self._holdings[wait] = Holding(
-                returns, np.where(filled, price[bought], np.nan), ns[bought], exit_ns, ~whole
+                returns, np.where(filled, price[bought], np.nan), bought, sold, ns[bought], exit_ns, ~whole
             )
         return self._holdings[wait]
 
     def steps_held(self, latency_ns: int) -> int:
         """The data ends before the last late orders could be closed."""
-        wait = 0 if latency_ns == IMMEDIATE else 1 + bars_missed(latency_ns, self._length_ns)
+        wait = self._wait(latency_ns)
         return max(min(self.steps, self.steps + self.bars_left - wait - 1), 1)
 
 
@@ -153,7 +158,10 @@ class Basket:
         marks = np.concatenate([held.entry[rows], held.entry[rows] * (1 + held.returns[rows])])
         quantity = np.concatenate([self._opened * equity, self._closed * equity]) / marks
         table = np.full((len(marks), 8), np.nan)
-        table[:, engine.STEP], table[:, engine.ROW] = np.tile(self._step, 2), np.tile(rows, 2)
+        table[:, engine.STEP], table[:, engine.ROW] = (
+            np.tile(self._step, 2),
+            np.append(held.entry_row[rows], held.exit_row[rows]),
+        )
         table[:, engine.QUANTITY], table[:, engine.MARK] = quantity, marks
         table[:, engine.PRICE] = marks * (1 + np.sign(quantity) * np.tile(self._slip, 2))
         table[:, engine.FEE] = np.abs(quantity) * marks * self.terms.fee_rate * (self.terms.pricing >= DEPTH)

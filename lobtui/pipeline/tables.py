@@ -107,6 +107,8 @@ def write_trading(run: Run, traded: Traded) -> None:
     def fills(strategy: str) -> pl.DataFrame:
         times, rows = map(np.concatenate, zip(*traded.headline(strategy).fills, strict=True))
         places = rows[:, engine.ROW].astype(np.int64)  # of the book, or on bars the sample
+        if samples.bars is not None:  # under data.decide_at, an order for one bar fills within the bar before
+            places -= times < samples.bars["ts"].cast(pl.Int64).to_numpy()[places]
         keys = samples.keys(places if samples.history else traded.rows[rows[:, engine.STEP].astype(np.int64)])
         return keys.select(pl.lit(strategy).alias("strategy"), "symbol", "date").with_columns(
             seq=keys["seq"] if samples.history else places,
