@@ -3,6 +3,7 @@
 An agent's orders do not move the features, so a core can read a whole stretch in one call, before any action is chosen.
 """
 
+import re
 from collections.abc import Sequence
 
 import torch
@@ -35,7 +36,7 @@ class Policy(Population):
         return {name: part.unflatten(1, shape) for (name, shape), part in zip(self.shapes.items(), parts, strict=True)}
 
     def layers(self) -> list[tuple[str, int]]:
-        return [(name.replace("_", " "), shape.numel()) for name, shape in self.shapes.items()]
+        return [(re.sub(r"_|(?=\d)", " ", name), shape.numel()) for name, shape in self.shapes.items()]
 
     def blank(self, episodes: int) -> Tensor:
         """The core's memory at the start: members × episodes × its hidden and cell state."""
