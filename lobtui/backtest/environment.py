@@ -86,6 +86,7 @@ class Shelf:
 
     def __init__(self, venue: Venue, rows: np.ndarray, x: Rows, lags: int) -> None:
         self._venue, self._x, self._lags = venue, x, lags
+        self.symbols: set[str] = set()
         self._rows: list[list[np.ndarray]] = [[]]
         held: list[tuple[np.ndarray, Day]] = []
         size = 0
@@ -96,6 +97,7 @@ class Shelf:
                 self._rows.append([])
             held.append((own, day))
             self._rows[-1].append(own)
+            self.symbols.add(day.symbol)
             size += needed
         if not held:
             raise InputError("An agent needs at least two decisions in a day, and no day here has them.")

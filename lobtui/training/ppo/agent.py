@@ -16,6 +16,8 @@ from lobtui.training.ppo import acting
 from lobtui.training.ppo.policy import Policy
 from lobtui.training.ppo.trainer import Trainer
 
+MAX_UPDATE_VALUES = 2**29
+
 
 class Agent(Model[Ppo]):
     def __init__(self, settings: Ppo, train: Train, members: int, watch: Watch, venue: Venue) -> None:
@@ -27,8 +29,15 @@ class Agent(Model[Ppo]):
 
     def fit(self, task: Task) -> State:
         """Each member's best weights, with the best member on validation rows first."""
+        settings, inputs = self.settings, task.inputs
+        width = self._lags(inputs) * inputs.x.shape[1] + 8 * settings.memory * (settings.core == "lstm")
+        if self._members * settings.environments * settings.horizon * (width + settings.hidden) > MAX_UPDATE_VALUES:
+            raise InputError(
+                f"An update of {self._watch.name} would hold over {MAX_UPDATE_VALUES:,} values. Lower seeds, its "
+                "environments, horizon or lags, or give it fewer features."
+            )
         with self._path.active(self._watch.name):
-            policy = self._policy(task.inputs, task.seed)
+            policy = self._policy(inputs, task.seed)
             trainer = Trainer(policy, self._train, task, self._venue, self._path, self._watch)
             trainer.run()
         order = trainer.best_return.argsort(descending=True, stable=True)
@@ -64,7 +73,9 @@ class Agent(Model[Ppo]):
                 positions[:, places] = found
         return positions
 
+    def _lags(self, inputs: Inputs) -> int:
+        return self.settings.lags or (inputs.window if self.settings.core == "dlinear" else 1)
+
     def _policy(self, inputs: Inputs, seed: int) -> Policy:
-        lags = min(self.settings.lags or (inputs.window if self.settings.core == "dlinear" else 1), inputs.window)
         seeds, recurrence = range(seed, seed + self._members), resources.load(self._path.recurrence)
-        return Policy(self.settings, inputs.x.shape[1], lags, seeds, recurrence).to(self._path.device)
+        return Policy(self.settings, inputs.x.shape[1], self._lags(inputs), seeds, recurrence).to(self._path.device)

@@ -29,7 +29,7 @@ class Policy(Population):
         self.weights = nn.Parameter(torch.stack([torch.cat([w.flatten() for w in own.values()]) for own in members]))
         self.tower_size = sum(shape.numel() for name, shape in self.shapes.items() if name[:-1] in ("actor", "critic"))
         near = torch.arange(lags)[:, None] + torch.arange(TREND_ROWS) - TREND_ROWS // 2
-        self.register_buffer("averaging", torch.eye(lags)[near.clamp(0, lags - 1)].mean(1).T.contiguous())
+        self.register_buffer("averaged", near.clamp(0, lags - 1).flatten())
 
     def named(self, weights: Tensor) -> dict[str, Tensor]:
         parts = weights.split([shape.numel() for shape in self.shapes.values()], dim=1)
@@ -59,7 +59,8 @@ class Policy(Population):
             )
             return steps, torch.cat(state, -1)
         # W_r (x − trend) + W_t trend is one filter on x, which is cheaper to make than each window's trend.
-        filters = w["dlinear_rest"] + self.get_buffer("averaging") @ (w["dlinear_trend"] - w["dlinear_rest"])
+        spread = ((w["dlinear_trend"] - w["dlinear_rest"]) / TREND_ROWS).repeat_interleave(TREND_ROWS, 1)
+        filters = w["dlinear_rest"].index_add(1, self.get_buffer("averaged"), spread)
         by_feature = windows.view(len(memory), -1, self.lags, features).mT.flatten(1, 2)
         return torch.baddbmm(w["dlinear_bias"], by_feature, filters).view(*first_lag.shape, -1), memory
 

@@ -153,7 +153,7 @@ class Trainer:
         return dict(zip(objective.MEASURES, (totals.mean(0) / steps).tolist(), strict=True))
 
     def _validate(self) -> float:
-        """Keeps each member's best weights, by what its greedy policy earns: each day's net return, summed."""
+        """Keeps each member's best weights, by what its greedy policy earns: each day's net profit, over capital."""
         everyone, earned = np.arange(self._members), torch.zeros(self._members, dtype=torch.float64)
         for index in range(len(self._validation)):
             tape = self._validation[index]
@@ -161,7 +161,7 @@ class Trainer:
             for day, ends in enumerate(zip(tape.edges[:-1], tape.edges[1:] - 1, strict=True)):
                 world.start(everyone, *(np.full(self._members, end) for end in ends))
                 world.step(acting.greedy(self._policy, tape, day, self.unit, world.stances[:, None].copy())[0][:, 0])
-                earned += torch.from_numpy(world.worth / tape.venue.capital - 1)
+                earned += torch.from_numpy(world.worth / tape.venue.capital - 1) / len(self._validation.symbols)
         better = earned >= self.best_return  # of equals, the one that has learned more
         self.best[better], self.best_return[better] = self._policy.weights.detach().cpu()[better], earned[better]
         return float(earned.mean())

@@ -49,7 +49,7 @@ class Problem:
         return np.log(equity[-1] / CAPITAL)
 
     def agent(self, members=1, train=None, watch=None, **settings):
-        return Agent(Ppo(**settings), Train(device="cpu", **train or {}), members, watch or Watch(), self.venue)
+        return Agent(Ppo(**settings), Train(**{"device": "cpu"} | (train or {})), members, watch or Watch(), self.venue)
 
     def targets(self, agent, state=None):
         """Each member's, on the test rows."""

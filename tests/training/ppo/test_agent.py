@@ -16,6 +16,7 @@ from tests.training.ppo import markets
 from tests.training.ppo.test_environment import book_venue
 
 CORES = ["mlp", "lstm", "dlinear"]
+NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 SMALL = {"steps": 2000, "environments": 16, "horizon": 16, "hidden": 16, "memory": 8}
 
 
@@ -71,10 +72,11 @@ def test_dlinear_is_a_map_of_the_trend_plus_a_map_of_the_rest():
     torch.testing.assert_close(found.flatten(), expected.flatten())
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NO_GPU)])
 @pytest.mark.parametrize("core", CORES)
-def test_each_core_earns_most_of_what_the_best_policy_does(core):
+def test_each_core_earns_most_of_what_the_best_policy_does(core, device):
     problem = markets.drifting(5e-4, rows=15_000)
-    assert problem.shares(problem.agent(2, core=core, steps=60_000)).min() > 0.7
+    assert problem.shares(problem.agent(2, {"device": device}, core=core, steps=60_000)).min() > 0.7
 
 
 @pytest.mark.parametrize("core", CORES)
@@ -148,6 +150,11 @@ def test_days_that_do_not_fit_together_all_get_a_turn_and_shorts_can_be_barred(p
     targets = books.targets(books.agent(3, **SMALL))
     assert {(16, 99), (100, 199), (200, 299)} <= set(read)
     assert targets.min() == 0 and not targets[:, [83, 183, 283, 383]].any()
+
+
+def test_an_update_too_large_for_memory_is_refused(problem):
+    with pytest.raises(InputError, match="Lower seeds"):
+        problem.agent(8, environments=4096, horizon=2048).fit(problem.task)
 
 
 def test_divergence_is_an_error(problem):

@@ -31,18 +31,21 @@ def test_a_random_walk_with_fees_is_traded_little_and_is_not_tradable(lab, tmp_p
 
 
 def test_a_planted_trend_is_tradable_and_its_agent_is_confirmed_repriced_and_used(lab, tmp_path, monkeypatch):
-    data = klines(tmp_path, drift_bps=20)
+    data = klines(tmp_path, symbols=["SIMAUSDT", "SIMBUSDT"], drift_bps=20)
     dev = lab.run("ppo", MLP | {"only": "ppo_mlp,logistic"}, data=data, dev=True)
     monkeypatch.setattr(Agent, "fit", None)
     result = lab.confirm(dev)
     model, backtests = result.summary["models"]["ppo_mlp"], result.summary["backtests"]
-    assert result.verdict["grade"] == "tradable" and {"stay_flat", "buy_and_hold"} <= backtests.keys()
+    assert result.verdict["grade"] == "tradable", result.verdict
+    assert {"stay_flat", "buy_and_hold"} <= backtests.keys()
     assert model["validation"]["net"] == pytest.approx(model["validation_returns"][0])
     assert model["net_by_seed"][0] == pytest.approx(backtests["ppo_mlp"]["net"]["total_return"])
     dearer = lab.reprice(result, {"backtest.fee_bps": 20}).summary["backtests"]["ppo_mlp"]
     assert dearer["mid"] == backtests["ppo_mlp"]["mid"] and dearer["net"]["total_return"] < model["net_by_seed"][0]
     scored, again = (t.filter(model="ppo_mlp") for t in (result.predictions(), lab.predict(result, data)))
-    both = scored.join(again, on="seq").tail(1000).head(999)  # the two begin at different rows
+    both = (
+        scored.join(again, on=["symbol", "seq"]).sort("symbol", "seq").tail(1000).head(999)
+    )  # the two begin at different rows
     assert (both["predicted"].cast(pl.String) == both["predicted_right"].cast(pl.String)).mean() > 0.98
 
 
