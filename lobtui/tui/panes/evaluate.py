@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ from lobtui.tui.panes.finished import FinishedPane
 from lobtui.tui.widgets.dialogs import Dialog
 from lobtui.tui.widgets.results import Grid, Results
 from lobtui.tui.widgets.span import Span
+
+_FORECASTS_SHOWN = 120  # at first; with many more, any forecast hides the series
 
 
 class Samples(Dialog[dict[str, Any]]):
@@ -83,7 +86,9 @@ class EvaluatePane(FinishedPane):
             self._symbols = forecast.symbols(self.run.table("predictions"))
             self._symbol = self._symbols[0]
             self._horizon, seconds = max(self._track.actual), self._track.seconds
-            self._span = Span.over(seconds[0], seconds[-1], float(np.median(np.diff(seconds))))
+            whole = Span.over(seconds[0], seconds[-1], float(np.median(np.diff(seconds))))
+            known = seconds[np.isfinite(self._track.actual[self._horizon])]
+            self._span = replace(whole, cursor=known.max(initial=seconds[0])).zoomed(_FORECASTS_SHOWN / len(seconds))
 
     @property
     def _track(self) -> forecast.Track:

@@ -26,6 +26,10 @@ class FinishedPane(Pane):
     def picture(self) -> Picture:
         return self.query_one(Picture)
 
+    def switch(self, view: str) -> None:
+        self.picture.scroll_home(animate=False, immediate=True)
+        super().switch(view)
+
     def subject(self) -> object:
         return self.app.selected, self.app.state and self.app.state.status
 

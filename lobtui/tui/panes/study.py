@@ -183,7 +183,7 @@ class StudyPane(Pane):
 
     def _choose(self, heading: str, options: dict[str, str], chosen: Any) -> None:
         lines = (
-            (name, Text.assemble(plain(f"{name:<16}"), plain(about, self.look.muted)))
+            (name, Text.assemble(plain(f"{name:<17} "), plain(about, self.look.muted)))
             for name, about in options.items()
         )
         self.app.push_screen(Choose(heading, lines), self.app.guarded(lambda name: name and chosen(name)))

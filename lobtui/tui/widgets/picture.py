@@ -54,6 +54,7 @@ class Picture(ScrollView, can_focus=True):
         before, self._strips = self._strips, [Strip(Segment.simplify(line), width) for line in lines]
         if self.virtual_size != Size(width, len(lines)):
             self.virtual_size = Size(width, len(lines))
+            self.scroll_y = self.scroll_target_y = min(self.scroll_y, max(len(lines) - self.size.height, 0))
         sent = 0
         for y, (old, new) in enumerate(zip_longest(before, self._strips, fillvalue=Strip.blank(0))):
             if old != new:
