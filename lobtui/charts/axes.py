@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from lobtui.charts.look import compact
@@ -60,7 +60,7 @@ def clock(timezone: str) -> Axis:
         if high - low > 2 * _YEAR:
             ticked = years(1970 + low / _YEAR, 1970 + high / _YEAR, most)
             return [((year - 1970) * _YEAR, label) for year, label in ticked]
-        offset = (datetime.fromtimestamp(low, zone).utcoffset() or datetime.resolution).total_seconds()
+        offset = (datetime.fromtimestamp(low, zone).utcoffset() or timedelta()).total_seconds()
         needed = (high - low) / most
         step = next((step for step in _CLOCK_STEPS if step >= needed), math.ceil(needed / _DAY) * _DAY)
         form = "%Y-%m-%d" if step > 30 * _DAY else "%b %d" if step >= _DAY else "%H:%M:%S" if step < 60 else "%H:%M"

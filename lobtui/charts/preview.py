@@ -8,6 +8,7 @@ from lobtui.charts import axes, evaluation
 from lobtui.charts.layout import Flow, spaced
 from lobtui.charts.look import Look, compact, number, plain
 from lobtui.charts.plot import Plot, Series
+from lobtui.data.intervals import DAY_NS
 from lobtui.dataset.preview import ColumnCheck, Preview
 
 _LINE = 34
@@ -35,7 +36,10 @@ def _time_line(look: Look, found: Preview) -> RenderableType:
             first, last = (int((ts - start) / max(end - start, 1) * (_LINE - 1)) for ts in fold[name])
             cells[first : last + 1] = [Text(*marks[name])] * (last + 1 - first)
         lines.append(Text().join(cells))
-    first_label, last_label = (axes.instant(int(ts), found.timezone)[5:16] for ts in (start, end))
+    first_label, last_label = (
+        axes.instant(int(ts), found.timezone)[slice(5, 16) if end - start < 30 * DAY_NS else slice(10)]
+        for ts in (start, end)
+    )
     lines.append(Text(first_label + last_label.rjust(_LINE - len(first_label)), look.muted))
     return Group(*lines, *(Text.assemble(marks[name], f" {count:,} {name}") for name, count in found.rows.items()))
 

@@ -1,6 +1,7 @@
 """Looking before training. Everything here reads training rows only."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -30,7 +31,7 @@ class Preview:
     folds: list[dict[str, tuple[int, int]]]  # each period's first and last time
     timezone: str
     independent_samples: int
-    shape: dict[str, int]
+    shape: dict[str, Any]  # of a network: each one's features, the window and the outputs
 
 
 @dataclass(frozen=True)
@@ -64,15 +65,20 @@ def _thinned(rows: np.ndarray) -> np.ndarray:
     return rows[:: -(-len(rows) // _MAX_ROWS)]
 
 
-def _feature_count(workspace: Workspace, pool: Pool, study: Study, found: Samples) -> int:
+def _feature_counts(workspace: Workspace, pool: Pool, study: Study, found: Samples) -> dict[str, int]:
+    """How many each model reads."""
     past, query = found.history, study.features.sql
-    count = len((bar_recipe.recipe(study, past) if past else day.recipe(study, found.pool)).names)
+    groups = (bar_recipe.recipe(study, past) if past else day.recipe(study, found.pool)).groups
+    widths = {group: len(names) for group, names in groups.items()}
     if query:
         readable = selection.readable(pool, study.data, bars=bool(past))
         connection = queries.connect(queries.stacked(past, readable)) if past else sql.connect(workspace, readable)
         with connection, sql.reporting(query):
-            count += len(sql.select(connection, query).columns) - len(KEY)
-    return count
+            widths["sql"] = len(sql.select(connection, query).columns) - len(KEY)
+    return {
+        name: sum(widths.get(group, 0) for group in getattr(model, "groups", None) or widths)
+        for name, model in study.kept_models.items()
+    }
 
 
 def preview(workspace: Workspace, pool: Pool, study: Study) -> Preview:
@@ -96,7 +102,7 @@ def preview(workspace: Workspace, pool: Pool, study: Study) -> Preview:
         timezone=found.pool.parts[0].timezone,
         independent_samples=round(len(train) / data.horizon_samples),
         shape={
-            "features": _feature_count(workspace, pool, study, found),
+            "features": _feature_counts(workspace, pool, study, found),
             "window": study.features.window,
             "outputs": len(outcomes.classes) or outcomes.moves.shape[1],
         },

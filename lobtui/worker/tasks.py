@@ -51,7 +51,12 @@ def count_parameters(workspace: Workspace, job: Run, plugin_files: list[Path]) -
     plugins.load(plugin_files)
     study, shape = toml.parse(files.read_text(job.study_file)), files.read_json(job.folder / "options.json")
     return {
-        name: sum(size for _, size in networks.build(settings, networks.Shape(**shape), [0]).layers())
+        name: sum(
+            size
+            for _, size in networks.build(
+                settings, networks.Shape(**shape | {"features": shape["features"][name]}), [0]
+            ).layers()
+        )
         for name, settings in study.kept_models.items()
         if isinstance(settings, kinds.Network)
     }

@@ -1,0 +1,54 @@
+"""Workspaces that earlier releases wrote. scripts/make_stored.py adds one."""
+
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from lobtui.charts.report import as_html
+from lobtui.cli import invoke
+from lobtui.jobs import runs
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda path: path.name)
+def stored(request, lab):
+    with tarfile.open(request.param) as archive:
+        archive.extractall(lab.workspace.root, filter="data")
+    return lab
+
+
+def finished(lab):
+    results = [lab.result(row["run"]) for row in lab.runs() if row["status"] == "finished"]
+    return [result for result in results if result.run.table("predictions").exists()]
+
+
+def test_the_store_and_sessions_open_whole(stored, capsys):
+    for kind in ("book", "bars", "series"):
+        rows = sum(part.rows for part in stored.pool().of(kind).parts)
+        assert stored.sql(f"SELECT count(*) FROM {kind}").item() == rows
+    assert stored.sql("SELECT count(*) FROM predictions").item() == sum(
+        r.predictions().height for r in finished(stored)
+    )
+    invoke(["replay", "last", "--headless", "--workspace", str(stored.workspace.root)])
+    replayed = capsys.readouterr().out
+    for result in finished(stored):
+        assert result.verdict["grade"].upper() in as_html(result.run) and result.id in replayed
+
+
+def test_models_predict_what_they_did(stored):
+    for result in finished(stored):
+        before = result.predictions()
+        before = before.filter(fold=before["fold"].max())
+        before = before.filter(split=before["split"].min())
+        both = before.join(stored.predict(result), ["model", "symbol", "date", "seq"])
+        agent = both["model"].str.starts_with("ppo")  # its position depends on where it started
+        assert both.height == before.height and np.allclose(*both.filter(~agent)["score", "score_right"], atol=1e-4)
+
+
+def test_runs_go_on_from_where_they_were(stored):
+    dev = next(row["run"] for row in stored.runs() if row["dev"])
+    assert stored.confirm(dev).verdict["looks"] >= 2
+    stopped = stored.result(next(row["run"] for row in stored.runs() if row["status"] == "stopped"))
+    runs.resume(stored.workspace, stopped.run)
+    assert stopped.wait().summary["models"]["lstm"]["steps"] == 600
