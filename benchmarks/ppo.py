@@ -1,7 +1,8 @@
 """PPO against Stable-Baselines3's PPO and RecurrentPPO: steps a second and final reward, on simulated bars.
 
 Both sides have lobtui's batched environment, 64 episodes at once, equal settings and one seed at a time. lobtui's time
-includes its validations. The peer gets the quicker of one thread and all of them.
+includes one validation. The peer gets the quicker of one thread and all of them. Its LSTM also reads the account, and
+ours hands the last row's features on beside its output.
 """
 
 import statistics
@@ -20,7 +21,7 @@ from lobtui.backtest.environment import SEEN, Environment, Shelf
 from lobtui.study.agents import Ppo
 from tests.training.ppo import markets
 
-STEPS, SEEDS = 200_704, 3
+STEPS, SEEDS = 200_704, 5
 
 
 class Batched(VecEnv):

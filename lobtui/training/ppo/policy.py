@@ -57,7 +57,8 @@ class Policy(Population):
             steps, state = self._recurrence(
                 windows, w["lstm_input"], w["lstm_hidden"], w["lstm_bias"], state, True, range(len(memory))
             )
-            return steps, torch.cat(state, -1)
+            # With the last row beside its memory, an agent need not learn to read before costs teach it not to trade.
+            return torch.cat([steps, windows[..., -features:]], -1), torch.cat(state, -1)
         # W_r (x − trend) + W_t trend is one filter on x, which is cheaper to make than each window's trend.
         spread = ((w["dlinear_trend"] - w["dlinear_rest"]) / TREND_ROWS).repeat_interleave(TREND_ROWS, 1)
         filters = w["dlinear_rest"].index_add(1, self.get_buffer("averaged"), spread)
@@ -78,14 +79,14 @@ def _first_weights(settings: Ppo, features: int, lags: int) -> dict[str, Tensor]
         return nn.init.orthogonal_(torch.empty(rows, columns), gain)
 
     hidden, memory, weights = settings.hidden, settings.memory, {}
-    inputs = {"mlp": lags * features, "lstm": memory, "dlinear": FILTERS * features}[settings.core] + SEEN
+    inputs = {"mlp": lags * features, "lstm": memory + features, "dlinear": FILTERS * features}[settings.core] + SEEN
     for name, outputs, gain in (("actor", 3, 0.01), ("critic", 1, 1)):  # every action starts equally likely
         for layer, sizes in enumerate([(inputs, hidden, 2**0.5), (hidden, hidden, 2**0.5), (hidden, outputs, gain)], 1):
             weights[f"{name}{layer}"] = torch.cat([orthogonal(*sizes), torch.zeros(1, sizes[1])])
-    if settings.core == "lstm":
-        weights["lstm_input"] = nn.init.xavier_uniform_(torch.empty(4 * memory, lags * features), 2)
-        weights["lstm_hidden"] = orthogonal(4 * memory, memory)
-        weights["lstm_bias"] = torch.tensor([0.0, 1, 0, 0]).repeat_interleave(memory)  # the forget gate is open
+    if settings.core == "lstm":  # small, since a rich random memory is one more way to learn noise by heart
+        weights["lstm_input"] = nn.init.xavier_uniform_(torch.empty(4 * memory, lags * features), 0.25)
+        weights["lstm_hidden"] = orthogonal(4 * memory, memory, 0.5)
+        weights["lstm_bias"] = torch.zeros(4 * memory)
     if settings.core == "dlinear":  # averages, from the last row alone to the whole window
         fading = (1 - lags ** -torch.linspace(0, 1, FILTERS)) ** torch.arange(lags - 1, -1, -1)[:, None]
         weights["dlinear_rest"] = weights["dlinear_trend"] = fading / fading.norm(dim=0)
