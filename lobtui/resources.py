@@ -14,8 +14,10 @@ def bundled(folder: Literal["sql", "sample_data", "sessions"]) -> Path:
 
 
 def cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may use. Sweeps, Dask and Slurm jobs share a machine out by OMP_NUM_THREADS."""
+    there = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return min(there, int(asked) or there) if asked.isdecimal() else there
 
 
 def load(import_path: str) -> Any:

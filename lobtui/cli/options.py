@@ -11,6 +11,10 @@ WorkspaceDir = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Detach = Annotated[bool, Option("--detach", help="Start the run and return at once.")]
+Dev = Annotated[bool, Option("--dev", help="Evaluate on validation rows, and leave the test rows untouched.")]
+Scheduler = Annotated[
+    str | None, Option("--scheduler", metavar="ADDRESS", help="Work on the Dask cluster with this scheduler.")
+]
 RunName = Annotated[str, Argument(metavar="RUN", help="A run's id, its last few characters, or `last`.")]
 Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a key of the study.")]
 Data = Annotated[list[Path] | None, Option("--data", metavar="PATH", help="Import this, and use exactly it.")]

@@ -1,16 +1,17 @@
 """Commands that start, follow and stop runs."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from lobtui import api, files
-from lobtui.cli.options import Data, Detach, Json, Plugins, RunName, Settings, WorkspaceDir
+from lobtui.cli.options import Data, Detach, Dev, Json, Plugins, RunName, Scheduler, Settings, WorkspaceDir
 from lobtui.errors import InputError, Stopped
 from lobtui.events.fold import LIVE
 from lobtui.jobs import process
-from lobtui.sessions.folders import FORMAT
+from lobtui.sessions.folders import FORMAT, find_run
 from lobtui.text import printable
 from lobtui.workspace import Workspace
 
@@ -49,9 +50,7 @@ def run(
     study: Annotated[str, Argument(help="A TOML file, or the name of a study.")] = "quickstart",
     data: Data = None,
     settings: Settings = None,
-    dev: Annotated[
-        bool, Option("--dev", help="Evaluate on validation rows, and leave the test rows untouched.")
-    ] = False,
+    dev: Dev = False,
     detach: Detach = False,
     as_json: Json = False,
     plugins: Plugins = None,
@@ -63,19 +62,19 @@ def run(
     lab = api.open(workspace, plugins or [])
     with output.import_progress() as progress:
         result = lab.run(study, settings or [], data=data or [], dev=dev, wait=False, progress=progress)
-    _watch(result, detach, as_json)
+    watch(result, detach, as_json)
 
 
 def attach(run: RunName = "last", as_json: Json = False, workspace: WorkspaceDir = None) -> None:
     """Follow a run to its end. Ctrl+C leaves it going."""
-    _watch(api.open(workspace).result(run), False, as_json, interrupt_stops=False)
+    watch(_find(workspace, run), False, as_json, interrupt_stops=False)
 
 
 def stop(run: RunName = "last", workspace: WorkspaceDir = None) -> None:
     """Stop a run at a checkpoint."""
     from lobtui.cli import output
 
-    found = api.open(workspace).result(run).run
+    found = _find(workspace, run).run
     process.stop(found)
     output.say(f"Run {found.id} is {process.follow(found).status}.")
 
@@ -85,15 +84,16 @@ def resume(
     detach: Detach = False,
     as_json: Json = False,
     plugins: Plugins = None,
+    scheduler: Scheduler = None,
     workspace: WorkspaceDir = None,
 ) -> None:
-    """Go on with a stopped or crashed run, from its last checkpoint."""
+    """Go on with a stopped or crashed run or sweep, from its last checkpoint."""
     from lobtui.jobs import runs
 
     lab = api.open(workspace, plugins or [])
-    result = lab.result(run)
-    runs.resume(lab.workspace, result.run, lab.plugins)
-    _watch(result, detach, as_json)
+    result = _find(workspace, run)
+    runs.resume(lab.workspace, result.run, lab.plugins, scheduler)
+    watch(result, detach, as_json)
 
 
 def confirm(
@@ -104,7 +104,7 @@ def confirm(
     workspace: WorkspaceDir = None,
 ) -> None:
     """Score the test rows with a --dev run's models, without training again."""
-    _watch(api.open(workspace, plugins or []).confirm(run, wait=False), detach, as_json)
+    watch(api.open(workspace, plugins or []).confirm(run, wait=False), detach, as_json)
 
 
 def reprice(
@@ -116,10 +116,14 @@ def reprice(
     workspace: WorkspaceDir = None,
 ) -> None:
     """Trade a run's predictions under other backtest keys, without training again."""
-    _watch(api.open(workspace, plugins or []).reprice(run, settings or [], wait=False), detach, as_json)
+    watch(api.open(workspace, plugins or []).reprice(run, settings or [], wait=False), detach, as_json)
 
 
-def _watch(result: api.Result, detach: bool, as_json: bool, interrupt_stops: bool = True) -> None:
+def _find(workspace: Path | None, name: str) -> api.Result:
+    return api.Result(find_run(Workspace.locate(workspace), name, sweeps=True))
+
+
+def watch(result: api.Result, detach: bool, as_json: bool, interrupt_stops: bool = True) -> None:
     from lobtui.cli import output
 
     run = result.run

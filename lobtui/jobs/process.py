@@ -17,9 +17,13 @@ from lobtui.workspace import Workspace
 
 # torch frees and maps its large buffers at every step. Keeping them spares the page faults, up to half of a step.
 _MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
+# Not kept in the sweep's folder: a scheduler can run code in its clients, so a stored session may not name one.
+SCHEDULER = "_LOBTUI_SCHEDULER"
 
 
-def spawn(task: str, workspace: Workspace, run: Run, queued: Queued, paths: Iterable[Path] = ()) -> None:
+def spawn(
+    task: str, workspace: Workspace, run: Run, queued: Queued, paths: Iterable[Path] = (), scheduler: str = ""
+) -> None:
     """The lock is taken here and handed down, so there is no moment at which a starting run looks crashed."""
     for _ in range(50):  # a reader may hold it for an instant, and a worker for a moment after its last event
         try:
@@ -40,7 +44,7 @@ def spawn(task: str, workspace: Workspace, run: Run, queued: Queued, paths: Iter
             stderr=output,
             pass_fds=[lock.fileno()],
             start_new_session=True,
-            env=_MALLOC | dict(os.environ),
+            env=_MALLOC | dict(os.environ) | {SCHEDULER: scheduler},
         )
     threading.Thread(target=worker.wait, daemon=True).start()  # so that it leaves no zombie
 

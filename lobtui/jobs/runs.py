@@ -1,13 +1,13 @@
 """Launching runs: new ones, those that reuse another's models, and those that were cut short."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from lobtui import files
 from lobtui.data import catalog
-from lobtui.data.store import Pool
+from lobtui.data.store import Part, Pool
 from lobtui.dataset import selection
 from lobtui.errors import InputError
 from lobtui.events.fold import LIVE
@@ -31,14 +31,17 @@ def launch(
 ) -> Run:
     """`settings` are what the user typed, which says what files outside the workspace the study may read."""
     pool, sampled = selection.needed(books, study), selection.sampled(books, study.data)
-    signals = _signal_files(workspace, study, settings)
-    parts = [{name: getattr(part, name) for name in ("id", "symbol", "date", "origin")} for part in pool.parts]
-    request = Request(parts, dev, plugins=[path.name for path in plugins])
+    signals = signal_files(workspace, study, settings)
+    request = Request(versions(pool.parts), dev, plugins=[path.name for path in plugins])
     about = Queued(study.name, selection.describe(sampled), sampled.simulated, dev)
-    return _start(workspace, session, study, request, about, plugins, signals)
+    return start(workspace, session.new_run(), study, request, about, plugins, signals)
 
 
-def _signal_files(workspace: Workspace, study: Study, settings: Sequence[str]) -> dict[str, Path]:
+def versions(parts: Iterable[Part]) -> list[dict[str, str]]:
+    return [{name: getattr(part, name) for name in ("id", "symbol", "date", "origin")} for part in parts]
+
+
+def signal_files(workspace: Workspace, study: Study, settings: Sequence[str]) -> dict[str, Path]:
     found = {}
     for name, model in study.kept_models.items():
         if isinstance(model, Signal) and model.file:
@@ -55,27 +58,32 @@ def _signal_files(workspace: Workspace, study: Study, settings: Sequence[str]) -
     return found
 
 
-def _start(
+def start(
     workspace: Workspace,
-    session: Session,
+    run: Run,
     study: Study,
     request: Request,
     about: Queued,
     plugins: Sequence[Path],
     copies: dict[str, Path],
+    scheduler: str | None = None,
 ) -> Run:
-    run = session.new_run()
     files.write_text(run.study_file, toml.dump(study))
     run.save_request(request)
     for name, source in copies.items():
         with files.replacing(run.folder / name) as draft:
             shutil.copyfile(source, draft)
-    process.spawn("run", workspace, run, about, plugins)
-    session.log(Launched(run.id))
+    run.session.log(Launched(run.id))
+    _spawn(workspace, run, about, plugins, scheduler)
     return run
 
 
-def _check_repeatable(workspace: Workspace, run: Run, plugins: Sequence[Path]) -> None:
+def _spawn(workspace: Workspace, run: Run, about: Queued, plugins: Sequence[Path], scheduler: str | None) -> None:
+    cluster = {"scheduler": scheduler} if scheduler else {}
+    process.spawn("sweep" if about.sweep else "run", workspace, run, about, plugins, **cluster)
+
+
+def check_repeatable(workspace: Workspace, run: Run, plugins: Sequence[Path]) -> None:
     request = run.request()
     if request.plugins and not plugins:
         raise InputError(f"Run {run.id} used {', '.join(request.plugins)}. Pass it again with --plugin.")
@@ -96,13 +104,13 @@ def repeat(
     state, request = parent.glance(), parent.request()
     if state.status != "finished":
         raise InputError(f"Run {parent.id} is {state.status}. This needs a finished run.")
-    _check_repeatable(workspace, parent, plugins)
+    check_repeatable(workspace, parent, plugins)
     study = toml.parse(files.read_text(parent.study_file), settings)
     kept = [*parent.signals.glob("*.parquet"), *(parent.models.glob("*/*.safetensors") if reuse_models else ())]
     copies = {str(path.relative_to(parent.folder)): path for path in kept}
     dev = request.dev if dev is None else dev
     request, about = replace(request, dev=dev, parent=parent.id), replace(state.about, dev=dev, parent=parent.id)
-    return _start(workspace, session, study, request, about, plugins, copies)
+    return start(workspace, session.new_run(), study, request, about, plugins, copies)
 
 
 def confirm(workspace: Workspace, session: Session, parent: Run, plugins: Sequence[Path] = ()) -> Run:
@@ -124,12 +132,14 @@ def reprice(
     return repeat(workspace, session, parent, settings, plugins)
 
 
-def resume(workspace: Workspace, run: Run, plugins: Sequence[Path] = ()) -> None:
+def resume(workspace: Workspace, run: Run, plugins: Sequence[Path] = (), scheduler: str | None = None) -> None:
     state = run.glance()
     if state.status not in ("stopped", "crashed", "failed"):
         raise InputError(f"Run {run.id} is {state.status}, so there is nothing to resume.")
-    _check_repeatable(workspace, run, plugins)
-    process.spawn("run", workspace, run, state.about, plugins)
+    if scheduler and not state.about.sweep:
+        raise InputError(f"Run {run.id} is not a sweep, so it cannot use --scheduler.")
+    check_repeatable(workspace, run, plugins)
+    _spawn(workspace, run, state.about, plugins, scheduler)
 
 
 def delete(run: Run) -> None:

@@ -15,12 +15,13 @@ from lobtui.errors import InputError, check_format, unknown
 from lobtui.events import log
 from lobtui.events.fold import LIVE, RunState, fold
 from lobtui.events.types import Event, Queued
+from lobtui.text import slug
 from lobtui.workspace import Workspace
 
 FORMAT = 1
 
 
-def _new_id() -> str:
+def new_id() -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(2)}"
 
 
@@ -134,6 +135,23 @@ class Run:
         return _judged(fold(log.ends(self.events)), alive)
 
 
+def winner_of(run: Run) -> Run:
+    """A sweep's winner, which has the predictions, trades and models. Any other run stands for itself."""
+    if not run.glance().about.sweep:
+        return run
+    won = run.state().won
+    if won is None or not run.session.run(won.run).events.exists():
+        raise InputError(f"{run.id} is a sweep, and " + ("its winner's run is gone." if won else "has no winner yet."))
+    return run.session.run(won.run)
+
+
+def sweep_of(run: Run) -> Run | None:
+    """The sweep that this run is, or that it came from."""
+    about = run.glance().about
+    source = run if about.sweep else run.session.run(about.parent or "")
+    return source if source.events.exists() and source.glance().about.sweep else None
+
+
 def _judged(state: RunState, alive: bool) -> RunState:
     if alive or state.status not in LIVE:
         return state
@@ -159,7 +177,7 @@ class Session:
     @classmethod
     def new(cls, workspace: Workspace) -> Self:
         """Its folder appears with its first event."""
-        return cls(workspace.sessions / _new_id())
+        return cls(workspace.sessions / new_id())
 
     @property
     def id(self) -> str:
@@ -173,8 +191,11 @@ class Session:
         self.folder.mkdir(parents=True, exist_ok=True)
         log.append(self.events, event)
 
+    def run(self, name: str) -> Run:
+        return Run(self.folder / "runs" / slug(name))
+
     def new_run(self) -> Run:
-        run = Run(self.folder / "runs" / _new_id())
+        run = self.run(new_id())
         run.folder.mkdir(parents=True)
         return run
 
@@ -213,8 +234,19 @@ def glances(runs: list[Run]) -> list[tuple[Run, RunState]]:
     return sorted(listed, key=lambda pair: pair[1].created_t)
 
 
-def find_run(workspace: Workspace, name: str) -> Run:
-    """By id, by a unique start or end of one, by its session's id, or `last`."""
+def find_run(workspace: Workspace, name: str, sweeps: bool = False) -> Run:
+    """By id, by a unique start or end of one, by its session's id, or `last`.
+
+    A sweep stands for its winner, unless `sweeps` are wanted: then a winner that was not named stands for its sweep.
+    """
+    run = _find_run(workspace, name)
+    if not sweeps:
+        return winner_of(run)
+    sweep = sweep_of(run) if name == "last" else None
+    return sweep if sweep and (won := sweep.state().won) and won.run == run.id else run
+
+
+def _find_run(workspace: Workspace, name: str) -> Run:
     runs = all_runs(workspace)
     if not runs:
         raise InputError(f"There are no runs in {workspace.root} yet. Start one with `lobtui run`.")
@@ -225,6 +257,8 @@ def find_run(workspace: Workspace, name: str) -> Run:
     ]
     if not matches:
         raise unknown("run", name, [run.id for run in runs[-10:]])
+    if len(matches) > 1 and matches[0].session.id == name:  # a headless sweep's session holds its winner too
+        matches = list({sweep_of(run) or run for run in matches})
     if len({run.id for run in matches}) > 1:
         raise InputError(f"{name!r} could be any of: {', '.join(run.id for run in matches[:10])}.")
     return matches[0]

@@ -36,7 +36,7 @@ def listing(run: Run, state: RunState) -> dict[str, Any]:
     row = state.headline | {
         "run": run.id,
         "session": run.session.id,
-        "study": about.study,
+        "study": about.study + " sweep" * about.sweep,
         "status": state.status,
         "data": about.data,
         "simulated": about.simulated,

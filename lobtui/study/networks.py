@@ -12,6 +12,7 @@ def _listed(value: Any) -> Any:
     return value.split(",") if isinstance(value, str) else [value] if isinstance(value, int) else value
 
 
+UNSHAPING = {"rate", "class_weights", "loss_scale", "dropout", "groups"}  # may differ within a population
 Widths = Annotated[list[Annotated[int, Field(ge=1, le=8192)]], BeforeValidator(_listed)]
 
 

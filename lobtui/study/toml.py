@@ -1,6 +1,8 @@
 """Reading and writing studies, with `--set`, and mistakes reported by key."""
 
 import difflib
+import json
+import re
 import tomllib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -12,6 +14,7 @@ from pydantic_core import ErrorDetails
 
 from lobtui import files
 from lobtui.errors import InputError, unknown
+from lobtui.study import sweep
 from lobtui.study.models import KINDS
 from lobtui.study.schema import Study
 from lobtui.workspace import Workspace
@@ -56,8 +59,11 @@ def parse(text: str, settings: Iterable[str] = (), name: str = "study") -> Study
     try:
         return Study.model_validate(tables)
     except ValidationError as error:
-        mistakes = "\n  ".join(map(_describe, error.errors()))
-        raise InputError(f"The study {name} has mistakes:\n  {mistakes}") from None
+        raise InputError(f"The study {name} has mistakes:\n  {mistakes(error)}") from None
+
+
+def mistakes(error: ValidationError, section: Any = Study, within: str = "") -> str:
+    return "\n  ".join(dict.fromkeys(_describe(each, section, within) for each in error.errors()))
 
 
 def dump(study: Study) -> str:
@@ -80,7 +86,14 @@ def flatten(study: Study) -> dict[str, Any]:
         for key, value in table.items():
             yield from leaves(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
 
-    return dict(leaves(study.model_dump(mode="json"), ""))
+    swept = {f"sweep.{key}": _inline(value) for key, value in study.sweep.items()}
+    return dict(leaves(study.model_dump(mode="json", exclude={"sweep"}), "")) | swept
+
+
+def _inline(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {_inline(own)}" for key, own in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False, default=str)
 
 
 def settings_between(base: Study, other: Study) -> list[str]:
@@ -114,15 +127,17 @@ def _apply(tables: dict[str, Any], setting: str) -> None:
     key, equals, text = (part.strip() for part in setting.partition("="))
     if not equals or not key:
         raise InputError(f"--set takes key=value, such as train.max_epochs=5. It got {setting!r}.")
+    if key.startswith("sweep."):
+        _apply_to_sweep(tables, re.sub("[\"']", "", key.removeprefix("sweep.")), text)
+        return
     *parents, leaf = key.split(".")
     for parent in parents:
         tables = tables.setdefault(parent, {})
         if not isinstance(tables, dict):
             raise InputError(f"--set {key}: {parent} is a value, not a table.")
-    try:
-        value = tomllib.loads(f"v = {text}")["v"]
-    except tomllib.TOMLDecodeError:
-        value = [item.strip() for item in text[1:-1].split(",")] if text[:1] + text[-1:] == "[]" else text
+    value = _value(text)
+    if value is text and text[:1] + text[-1:] == "[]":
+        value = [item.strip() for item in text[1:-1].split(",")]
     if leaf in _TEXT_KEYS and not isinstance(value, str | list):
         value = text
     if text or leaf == "groups":
@@ -131,14 +146,39 @@ def _apply(tables: dict[str, Any], setting: str) -> None:
         tables.pop(leaf, None)
 
 
-def _describe(error: ErrorDetails) -> str:
+def _apply_to_sweep(tables: dict[str, Any], key: str, text: str) -> None:
+    """The rest of the key is one name there. Values may stand between commas, without brackets or quotes."""
+    if not isinstance(tables.setdefault("sweep", {}), dict):
+        raise InputError(f"--set sweep.{key}: sweep is a value, not a table.")
+    table = tables["sweep"] = dict(sweep.entries(tables["sweep"]))
+    swept, _, end = key.rpartition(".")
+    if end in sweep.Range.model_fields and swept:
+        table[swept] = table[swept] if isinstance(table.get(swept), dict) else {}
+        table, key = table[swept], end
+    if not text:
+        table.pop(key, None)
+        return
+    table[key] = _value(text)
+    if table[key] is text and "," in text:
+        table[key] = [_value(item.strip()) for item in text.strip("[]").split(",")]
+
+
+def _value(text: str) -> Any:
+    try:
+        return tomllib.loads(f"v = {text}")["v"]
+    except tomllib.TOMLDecodeError:
+        return text
+
+
+def _describe(error: ErrorDetails, section: Any, within: str) -> str:
     place = [str(part) for part in error["loc"] if not str(part).startswith("function-")]
-    section: Any = Study
-    if place[:1] == ["models"] and len(place) > 2:
+    if section is not Study:
+        place = place[:1]
+    elif place[:1] == ["models"] and len(place) > 2:
         section = KINDS[place.pop(2)]
     elif len(place) > 1:
         section = Study.model_fields[place[0]].annotation
-    key = ".".join(place)
+    key = ".".join(filter(None, [within, *place]))
     match error["type"]:
         case "extra_forbidden":
             close = difflib.get_close_matches(place[-1], section.model_fields, n=1)

@@ -15,8 +15,6 @@ from lobtui.training.feed import Feed, StatefulFeed
 from lobtui.training.paths import Path
 from lobtui.training.scoring import Scorer, StatefulScorer
 
-_FREE = {"rate", "batch", "class_weights", "loss_scale", "dropout", "groups"}  # may differ within a population
-
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
@@ -70,7 +68,7 @@ class Recipe:
             return object()
         batch = self._feeding.batch_for(task, self.train.batch_of(self.settings))
         step = (batch, self.scored, self.stateful, bool(self.dropout), self.inputs.classify, self.train.loss)
-        return self.settings.model_dump_json(exclude=_FREE), self.shape, self.path, step
+        return self.settings.model_dump_json(exclude={"batch", *kinds.UNSHAPING}), self.shape, self.path, step
 
     @property
     def _feeding(self) -> type[Feed]:

@@ -100,7 +100,7 @@ class Workstation(App[None]):
             if runs and self.selected is None and self.live:
                 self.select((going or [runs[-1][0]])[-1])
                 if going and self.pane and self.pane.id == "home":
-                    await self.action_go("train")
+                    await self.action_go(self.watching)
 
         await self._main.mount(Footer(show_command_palette=False, compact=True))
         self._main.refresh_bindings()
@@ -141,8 +141,8 @@ class Workstation(App[None]):
                 self.pane.sync()
 
     async def _show_results(self, run: Run | None) -> None:
-        watching = self.pane and self.pane.id == "train" and self.screen is self._main
-        if watching and run == self.selected and self.state and self.state.status == "finished":
+        following = self.pane and self.pane.id == "train" and self.screen is self._main
+        if following and run == self.selected and self.state and self.state.status == "finished":
             await self.action_go("evaluate")
 
     async def _follow(self, replay: Replay) -> None:
@@ -158,11 +158,18 @@ class Workstation(App[None]):
 
     # Screens and selection.
 
+    @property
+    def watching(self) -> str:
+        """The screen that follows the selected run."""
+        return "sweep" if self.state and self.state.about.sweep else "train"
+
     async def action_go(self, name: str) -> None:
         await self._show(name)
         self.record(Visited(name, self.selected.id if self.selected else None))
 
     async def _show(self, name: str) -> Pane:
+        if name in ("evaluate", "backtest") and self.selected and self.state and self.state.won:
+            self.select(self.selected.session.run(self.state.won.run))
         container = self._main.query_one("#panes")
         pane = next((child for child in container.query_children(Pane) if child.id == name), None)
         if pane is None:
@@ -231,7 +238,7 @@ class Workstation(App[None]):
 
         def watch(run: Run | None) -> None:
             self.select(run or self.selected)
-            self.call_next(self.action_go, "train")
+            self.call_next(self.action_go, self.watching)
 
         assert self.pane
         self.pane.background(f"launch {time.monotonic()}", launched, watch)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from lobtui.tui.app import Workstation
 
 _SEEK_CELLS = 16
+_ROOMY = 90  # columns that the tabs take with a space after each digit
 
 
 class Bar(Static):
@@ -34,13 +35,19 @@ class Bar(Static):
 class Tabs(Bar):
     def line(self) -> Text:
         look, line = self.app.look, Text()
+        gap = " " * (self.app.size.width >= _ROOMY)
         for digit, name in enumerate(panes.PANES):
             chosen = self.app.pane is not None and self.app.pane.id == name
             style = Style(
                 bold=chosen or not digit, reverse=chosen, color=look.series[0] if chosen or not digit else None
             )
-            line.append(f" {digit} {panes.title(name)} " if digit else " lobtui ", style + Style(meta={"pane": name}))
+            line.append(
+                f" {digit}{gap}{panes.title(name)} " if digit else f"{gap}lobtui ", style + Style(meta={"pane": name})
+            )
         return line
+
+    def on_resize(self) -> None:
+        self.sync()
 
     async def on_click(self, event: Click) -> None:
         if name := event.style.meta.get("pane"):

@@ -13,7 +13,7 @@ from lobtui.workspace import Workspace
 def main(task: str, root: str, folder: str, *paths: str) -> None:
     workspace, run = Workspace(Path(root)), Run(Path(folder))
     signal.signal(signal.SIGTERM, lambda *_: run.stop_file.touch())
-    if task == "run":
+    if task in ("run", "sweep"):
         warm.in_background(workspace)
     ended = tasks.perform(task, workspace, run, list(map(Path, paths)))
     sys.stdout.flush()

@@ -10,6 +10,7 @@ PANES = {
     "evaluate": "lobtui.tui.panes.evaluate:EvaluatePane",
     "backtest": "lobtui.tui.panes.backtest:BacktestPane",
     "runs": "lobtui.tui.panes.runs:RunsPane",
+    "sweep": "lobtui.tui.panes.sweep:SweepPane",
 }
 
 

@@ -14,7 +14,7 @@ from lobtui.errors import InputError
 from lobtui.events.fold import RunState
 from lobtui.events.types import Noted
 from lobtui.sessions import views
-from lobtui.sessions.folders import Run
+from lobtui.sessions.folders import Run, winner_of
 from lobtui.text import counted
 from lobtui.tui.panes.base import Pane
 from lobtui.tui.widgets.dialogs import Ask, Confirm, Line, Viewer
@@ -140,7 +140,8 @@ class RunsPane(Pane):
 
     async def action_open(self) -> None:
         self.app.select(self._chosen())
-        await self.app.action_go("evaluate" if self.app.state and self.app.state.status == "finished" else "train")
+        results = self.app.state and self.app.state.status == "finished" and not self.app.state.about.sweep
+        await self.app.action_go("evaluate" if results else self.app.watching)
 
     def action_mark(self) -> None:
         run = self._chosen()
@@ -152,10 +153,11 @@ class RunsPane(Pane):
         from lobtui.charts.report import comparison
 
         runs = [
-            run
-            for run in dict.fromkeys(self._marked if len(self._marked) > 1 else [*self._marked, self._chosen()])
+            winner_of(run)
+            for run in (self._marked if len(self._marked) > 1 else [*self._marked, self._chosen()])
             if run.events.exists()
         ]
+        runs = list(dict.fromkeys(runs))
         if len(runs) < 2:
             raise InputError("Mark runs with m, then compare them.")
         self.background(

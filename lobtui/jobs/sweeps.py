@@ -1,0 +1,77 @@
+"""Launching a sweep, and making one of its trials an ordinary run."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from lobtui import files
+from lobtui.data import catalog
+from lobtui.data.store import Pool
+from lobtui.dataset import selection
+from lobtui.errors import InputError
+from lobtui.events.types import Queued
+from lobtui.jobs import runs
+from lobtui.sessions.folders import Request, Run, Session
+from lobtui.sessions.trials import Trial
+from lobtui.study import toml
+from lobtui.study.schema import Study
+from lobtui.study.sweep import MAX_TRIALS
+from lobtui.study.trials import Plan
+from lobtui.workspace import Workspace
+
+
+def launch(
+    workspace: Workspace,
+    session: Session,
+    study: Study,
+    pool: Pool,
+    dev: bool = False,
+    plugins: Sequence[Path] = (),
+    settings: Sequence[str] = (),
+    scheduler: str | None = None,
+) -> Run:
+    plan, needed, sampled, chosen = Plan(study), set[str](), set[str](), set[object]()
+
+    def note_data(trial: Study) -> None:
+        if (key := (trial.data.model_dump_json(), trial.has_sql)) not in chosen:
+            needed.update(part.id for part in selection.needed(pool, trial).parts)
+            sampled.update(part.id for part in selection.sampled(pool, trial.data).parts)
+            chosen.add(key)
+
+    plan.check(note_data)
+    selecting = [axis for axis in plan.axes if "data." in axis.key or axis.key.endswith(("sql", "only"))]
+    if math.prod(len(axis.examples) for axis in selecting) > MAX_TRIALS:
+        needed = {part.id for part in pool.parts}
+    else:
+        for values in plan.grid(selecting):
+            with suppress(InputError):  # its trials will fail, and say why
+                note_data(plan.trial({axis.key: axis.examples[0] for axis in plan.axes} | values))
+    own = Pool(pool.store, [part for part in pool.parts if part.id in sampled])
+    request = Request(runs.versions(part for part in pool.parts if part.id in needed), dev)
+    about = Queued(study.name, selection.describe(own, study.data), own.simulated, dev, sweep=True)
+    signals = runs.signal_files(
+        workspace, study.model_copy(update={"only": []}) if "only" in plan.keys else study, settings
+    )
+    request = replace(request, plugins=[path.name for path in plugins])
+    return runs.start(workspace, session.new_run(), study, request, about, plugins, signals, scheduler)
+
+
+def promote(workspace: Workspace, sweep: Run, number: int, run: Run, dev: bool, plugins: Sequence[Path]) -> Run:
+    """Start `run` with the trial's study and models. It fits what the trial did not need."""
+    runs.check_repeatable(workspace, sweep, plugins)
+    state, trial = sweep.state(), Trial.of(sweep, number)
+    if state.trials[number].status != "finished":
+        raise InputError(f"Trial {number} is {state.trials[number].status}. This needs a finished trial.")
+    study = Plan(toml.parse(files.read_text(sweep.study_file))).trial(state.trials[number].values)
+    pool = catalog.versions(workspace, sweep.request().part_ids)
+    outcomes = filter(None, (Trial.of(sweep, other).outcome() for other in state.trials))
+    spent = sorted({tuple(outcome.span) for outcome in outcomes if outcome.span})
+    parts, own = runs.versions(selection.needed(pool, study).parts), selection.sampled(pool, study.data)
+    request = replace(sweep.request(), parts=parts, dev=dev, parent=sweep.id)
+    request = replace(request, tried=len(state.trials), spent=list(map(list, spent)))
+    about = Queued(f"{study.name} #{number}", selection.describe(own, study.data), own.simulated, dev, sweep.id)
+    copies = {str(path.relative_to(trial.folder)): path for path in trial.models.glob("*/*.safetensors")}
+    copies |= {f"signals/{path.name}": path for path in sweep.signals.glob("*.parquet")}
+    return runs.start(workspace, run, study, request, about, plugins, copies)

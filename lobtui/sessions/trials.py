@@ -1,0 +1,41 @@
+"""A sweep's trials. Each has a folder like a run's, and has ended once its outcome is there."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Self
+
+from lobtui import files
+from lobtui.events.types import Tried
+from lobtui.sessions.folders import FORMAT, Run
+
+
+@dataclass(frozen=True)
+class Outcome:
+    tried: Tried
+    span: list[int] | None = None  # of time, in which it validated
+    losses: list[float] = field(default_factory=list)  # the lowest so far, at each validation
+    exit_code: int = 0
+
+
+@dataclass(frozen=True)
+class Trial(Run):
+    @classmethod
+    def of(cls, sweep: Run, number: int) -> Self:
+        return cls(sweep._own("trials") / str(int(number)))
+
+    @property
+    def sweep(self) -> Run:
+        return Run(self.folder.parent.parent)
+
+    @property
+    def signals(self) -> Path:
+        return self.sweep.signals
+
+    def outcome(self) -> Outcome | None:
+        if not self._own("outcome.json").exists():
+            return None
+        stored = self._stored("outcome.json")
+        return Outcome(Tried(**stored["tried"]), stored["span"], stored["losses"], stored["exit_code"])
+
+    def save_outcome(self, outcome: Outcome) -> None:
+        files.write_json(self._own("outcome.json"), {"format": FORMAT} | asdict(outcome))

@@ -1,0 +1,165 @@
+"""What a worker does: trials on the same data, from one loading of it, with their networks as populations.
+
+It may be asked twice. A trial's lock and its outcome see to it that each is finished once.
+"""
+
+import os
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from lobtui import files, plugins
+from lobtui.audit import leaks, spent
+from lobtui.data import catalog
+from lobtui.dataset import prepared, samples, selection
+from lobtui.dataset.prepared import Dataset
+from lobtui.errors import LobtuiError, Stopped, explain
+from lobtui.events.types import Event, Queued, Started, Step, Tried
+from lobtui.pipeline.context import Context
+from lobtui.pipeline.fitting import FoldFitter, fit_together
+from lobtui.sessions.folders import Run
+from lobtui.sessions.trials import Outcome, Trial
+from lobtui.study import toml
+from lobtui.study.schema import Study
+from lobtui.study.trials import Plan, data_of
+from lobtui.sweeps import ranking
+from lobtui.training import paths
+from lobtui.workspace import Workspace
+
+_ONE_AT_A_TIME = threading.Lock()  # torch's generator and thread count belong to the whole process
+_CHECKED: set[tuple[Path, str]] = set()  # the sweeps and data in which this process has found no leak
+Rivals = list[list[float]]  # the validation losses of earlier trials
+
+
+class Pruned(LobtuiError):
+    pass
+
+
+@dataclass(frozen=True)
+class _Watched(Trial):
+    """Judges its own validation losses as it logs them."""
+
+    rivals: Rivals = field(default_factory=list, compare=False)
+
+    def losses(self) -> list[float]:
+        steps = [step for fit in self.state().fits.values() for step in fit.steps]
+        return list(accumulate((step.validation_loss for step in steps if step.validation_loss is not None), min))
+
+    def log(self, event: Event) -> None:
+        super().log(event)
+        if self.rivals and isinstance(event, Step) and event.validation_loss is not None:
+            from lobtui.sweeps.search import hopeless
+
+            if hopeless(self.losses(), self.rivals):
+                raise Pruned(f"At step {event.step:,} its validation loss was above the median of earlier trials'.")
+
+
+class _Context(Context):
+    run: _Watched
+
+    def should_stop(self) -> bool:
+        return self.run.sweep.stop_file.exists() or not files.is_held(self.run.sweep.lock)
+
+
+def count_gpus() -> int:
+    return torch.cuda.device_count()
+
+
+def attempt(root: Path, folder: Path, wanted: list[tuple[Tried, Rivals]], plugin_files: list[Path]) -> None:
+    sweep = Run(folder)
+    if not sweep.study_file.exists():
+        raise LobtuiError(f"The worker on {os.uname().nodename} cannot see {folder}. Workers must share the workspace.")
+    with _ONE_AT_A_TIME, ExitStack() as held:
+        plugins.load(plugin_files)
+        group = _Group(Workspace(root), sweep, plugin_files)
+        for tried, rivals in sorted(wanted, key=lambda pair: pair[0].number):
+            trial = _Watched(Trial.of(sweep, tried.number).folder, rivals)
+            held.enter_context(files.hold(trial.lock))
+            if not trial.outcome():
+                group.add(trial, tried)
+        group.run(held)
+
+
+class _Group:
+    def __init__(self, workspace: Workspace, sweep: Run, plugin_files: list[Path]) -> None:
+        self._workspace, self._sweep, self._plugins = workspace, sweep, plugin_files
+        self._plan = Plan(toml.parse(files.read_text(sweep.study_file)))
+        self._left: dict[int, tuple[_Context, Tried]] = {}
+        self._span: list[int] | None = None
+
+    def add(self, trial: _Watched, tried: Tried) -> None:
+        study = self._plan.trial(tried.values)
+        study = study.model_copy(update={"only": self._plan.ranked(study)})
+        self._left[tried.number] = _Context(self._workspace, trial, study, True, self._plugins), tried
+
+    def run(self, held: ExitStack) -> None:
+        fitters: dict[int, tuple[FoldFitter, Dataset]] = {}
+        if not self._left:
+            return
+        for context, _ in self._left.values():
+            context.run.log(Queued(context.study.name, dev=True))
+            context.stage("features")
+        with self._failing(*self._left):
+            shared = self._load(held)
+        for number, (context, _) in list(self._left.items()):
+            with self._failing(number):
+                context.run.log(Started(paths.describe(paths.device(context.study.train.device))))
+                dataset = _with_study(shared, context.study)
+                fitters[number] = FoldFitter(context, dataset, 0), dataset
+        try:
+            fit_together([fitter for fitter, _ in fitters.values()])
+        except (Stopped, OSError):
+            raise
+        except Exception:  # such as one network that cannot be built. Each goes on alone, and finds out whose it was
+            traceback.print_exc()
+        for number in list(fitters):
+            with self._failing(number):
+                fitter, dataset = fitters.pop(number)
+                names = [name for name in fitter.study.kept_models if name in fitter.study.only]
+                (score, value), model = ranking.best(fitter, dataset, names, self._plan.rank)
+                seconds = round(sum(fitted.facts["train_seconds"] for fitted in fitter.models.values()), 3)
+                self._end(number, status="finished", score=score, value=value, model=model, seconds=seconds)
+
+    def _load(self, held: ExitStack) -> Dataset:
+        study = next(iter(self._left.values()))[0].study
+        pool = selection.needed(catalog.versions(self._workspace, self._sweep.request().part_ids), study)
+        found = held.enter_context(samples.load(self._workspace, pool, study, self._sweep.signals))
+        if (key := (self._sweep.folder, data_of(study))) not in _CHECKED:
+            leaks.check(found, pool)
+            _CHECKED.add(key)
+        dataset = prepared.prepare(found)
+        self._span = spent.span(dataset)
+        return dataset
+
+    @contextmanager
+    def _failing(self, *numbers: int) -> Iterator[None]:
+        """An error here ends these trials. A stop or a full disk is no fault of theirs, so they stay to be done."""
+        try:
+            yield
+        except (Stopped, OSError):
+            raise
+        except Exception as error:
+            if not isinstance(error, LobtuiError):
+                traceback.print_exc()
+            message, exit_code = explain(next(filter(None, (plugins.blame(error, p) for p in self._plugins)), error))
+            for number in numbers:
+                self._end(
+                    number, exit_code, status="pruned" if isinstance(error, Pruned) else "failed", message=message
+                )
+
+    def _end(self, number: int, exit_code: int = 0, **result: Any) -> None:
+        context, tried = self._left.pop(number)
+        context.run.save_outcome(Outcome(replace(tried, **result), self._span, context.run.losses(), exit_code))
+        for checkpoint in context.run.models.glob("*/*.checkpoint"):
+            checkpoint.unlink()
+
+
+def _with_study(dataset: Dataset, study: Study) -> Dataset:
+    return replace(dataset, samples=replace(dataset.samples, recipe=replace(dataset.samples.recipe, study=study)))

@@ -1,0 +1,57 @@
+"""Importing many days on a cluster. Each worker adds its share to the store, which takes them at the same time."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import as_completed
+from contextlib import closing
+from pathlib import Path
+
+from lobtui.data import sources
+from lobtui.data.importer import Imported, Progress
+from lobtui.data.options import ImportOptions
+from lobtui.data.store import Store
+from lobtui.errors import InputError, LobtuiError
+from lobtui.sweeps.workers import Cluster
+
+
+def shares(paths: Sequence[Path]) -> list[list[Path]]:
+    """Each archive alone, and loose files by the date in their names, which keeps a day's two files together."""
+    found: dict[object, list[Path]] = defaultdict(list)
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path} does not exist.")
+        for file in sources.walk(path):
+            day = re.search(r"\d{4}-?\d\d-?\d\d", file.name)
+            found[file if file.suffix.lower() in (".zip", ".7z") else day and day[0].replace("-", "")].append(file)
+    return list(found.values())
+
+
+def import_across(
+    scheduler: str, store: Store, paths: Sequence[Path], options: ImportOptions, progress: Progress
+) -> Imported:
+    paths, whole, failures, rows = [path.absolute() for path in paths], Imported([], set(), []), [], 0
+    with closing(Cluster(scheduler)) as cluster:
+        if not cluster.count():
+            raise LobtuiError(f"The scheduler at {scheduler} has no workers.")
+        futures = {
+            cluster.submit("lobtui.data.importer:import_paths", store, share, options, None, {*paths} & {*share}): share
+            for share in shares(paths)
+        }
+        for done, future in enumerate(as_completed(futures), 1):
+            if isinstance(error := future.exception(), InputError | cluster.lost):
+                failures.append(str(error) if isinstance(error, InputError) else f"{futures[future][0]} ends workers.")
+            else:
+                rows += sum(part.rows for part in future.result().parts)
+                progress(f"{done:,} of {len(futures):,}", rows)
+    if failures:
+        kept = f"The other {len(futures) - len(failures):,} of {len(futures):,} days or archives were imported."
+        raise InputError("\n".join([*sorted(failures)[:10], kept]))
+    for future in futures:
+        parts, new, passed_over = future.result()
+        whole.parts.extend(parts)
+        whole.new.update(new)
+        whole.passed_over.extend(passed_over)
+    if not whole.parts:
+        raise InputError(f"There are no rows of market data in {', '.join(map(str, paths))}.")
+    return whole._replace(parts=list({part.id: part for part in whole.parts}.values()))

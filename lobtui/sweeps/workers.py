@@ -1,0 +1,137 @@
+"""Where groups of trials run: processes on this machine, or the workers of a Dask cluster."""
+
+import multiprocessing
+import os
+import threading
+from abc import ABC, abstractmethod
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from typing import Any
+
+from lobtui import __version__, resources
+from lobtui.errors import InputError, LobtuiError
+
+PROCESS_BYTES = 2**30  # memory for each local worker
+CONNECT_SECONDS = 10
+
+
+def call(version: str, function: str, *arguments: Any) -> Any:
+    """By name, so that only the worker loads torch."""
+    if version != __version__:
+        raise LobtuiError(f"A worker has lobtui {__version__}, and this is {version}. Install the same on all.")
+    return resources.load(function)(*arguments)
+
+
+class Workers(ABC):
+    lost: type[Exception]  # what a future raises when its worker has died
+    name: str
+
+    @abstractmethod
+    def count(self) -> int:
+        """How many calls can run at once."""
+
+    @abstractmethod
+    def submit(self, function: str, *arguments: Any) -> Future[Any]: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+def _prepare(environment: dict[str, str]) -> None:
+    def end_with_parent() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent
+        parent.join()
+        os._exit(1)
+
+    os.environ.update(environment)
+    threading.Thread(target=end_with_parent, daemon=True).start()
+
+
+class _Process:
+    """A pool of one, so that it has a GPU of its own, and its death takes no other's work along."""
+
+    def __init__(self, cores: int, gpu: str | None = None) -> None:
+        self._environment = {
+            f"{name}_THREADS": str(cores) for name in ("OMP_NUM", "MKL_NUM", "OPENBLAS_NUM", "POLARS_MAX")
+        }
+        self._environment |= {} if gpu is None else {"CUDA_VISIBLE_DEVICES": gpu}
+        self._pool, self._last = self._new_pool(), None
+
+    def _new_pool(self) -> ProcessPoolExecutor:
+        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prepare, (self._environment,))
+
+    @property
+    def idle(self) -> bool:
+        return self._last is None or self._last.done()
+
+    def submit(self, *arguments: Any) -> Future[Any]:
+        try:
+            self._last = self._pool.submit(call, __version__, *arguments)
+        except BrokenProcessPool:
+            self._pool = self._new_pool()
+            self._last = self._pool.submit(call, __version__, *arguments)
+        return self._last
+
+    def close(self) -> None:
+        self._pool.shutdown(wait=False)
+
+
+def share_out(device: str, gpus: int, most: int) -> list[tuple[int, str | None]]:
+    """Each process's cores, and its GPU if it is to see only one."""
+    cores, memory = resources.cores(), os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus)))).split(",")[:gpus]
+    seen: list[str | None] = [None] * max(min(cores, memory // PROCESS_BYTES), 1)
+    if device != "cpu" and (gpus or device != "auto"):
+        seen = [*visible] if device in ("auto", "cuda") and gpus else [None]
+    return [(max(cores // len(seen[:most]), 1), gpu) for gpu in seen[:most]]
+
+
+class Local(Workers):
+    lost = BrokenProcessPool
+
+    def __init__(self, device: str, most: int) -> None:
+        """A process for each GPU, or else for each core, and at most so many."""
+        self._processes, gpus = [_Process(*share) for share in share_out("cpu", 0, most)], 0
+        if device in ("auto", "cuda"):  # the second loads torch meanwhile
+            gpus = [each.submit("lobtui.sweeps.group:count_gpus") for each in self._processes[:2]][-1].result()
+        if (shares := share_out(device, gpus, most)) != share_out("cpu", 0, most):
+            self.close()
+            self._processes = [_Process(*share) for share in shares]
+        self.name = f"{'cuda' if gpus else device.replace('auto', 'cpu')} × {len(shares)}"
+
+    def count(self) -> int:
+        return len(self._processes)
+
+    def submit(self, function: str, *arguments: Any) -> Future[Any]:
+        return max(self._processes, key=lambda process: process.idle).submit(function, *arguments)
+
+    def close(self) -> None:
+        for process in self._processes:
+            process.close()
+
+
+class Cluster(Workers):
+    name = "a Dask cluster"
+
+    def __init__(self, address: str) -> None:
+        try:
+            import distributed
+        except ImportError:
+            raise InputError("--scheduler needs Dask: pip install 'lobtui[cluster]'") from None
+        try:
+            self._client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(f"No Dask scheduler answers at {address}: {error}") from None
+        self.lost, self._executor = distributed.KilledWorker, self._client.get_executor(pure=False)
+
+    def count(self) -> int:
+        if self._client.status != "running":
+            raise LobtuiError("The connection to the Dask scheduler was lost.")
+        return len(self._client.nthreads())
+
+    def submit(self, function: str, *arguments: Any) -> Future[Any]:
+        return self._executor.submit(call, __version__, function, *arguments)
+
+    def close(self) -> None:
+        self._client.close()

@@ -1,0 +1,187 @@
+import time
+from itertools import permutations
+
+from rich.console import RenderableType
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.widgets import DataTable, Static
+
+from lobtui.charts import training
+from lobtui.charts.layout import Flow
+from lobtui.charts.look import plain
+from lobtui.charts.sweep import Board
+from lobtui.errors import InputError
+from lobtui.events.fold import LIVE
+from lobtui.events.types import Tried
+from lobtui.sessions.folders import Run, new_id
+from lobtui.tui.panes.base import Pane, cycled
+from lobtui.tui.widgets.dialogs import Viewer
+from lobtui.tui.widgets.picture import Picture
+from lobtui.tui.widgets.rows import Rows
+
+LISTED = 200
+REDRAW_SECONDS = 1.0  # while it goes, since a new leader moves every row
+
+
+class SweepPane(Pane):
+    """A sweep's trials as they finish, ranked on validation rows. Only the winner is scored on test rows.
+
+    To start one, give the current study a [sweep] table on the Study screen, and press l here. Any finished trial can
+    become a dev run, which has every table and chart and leaves the test rows untouched.
+    """
+
+    VIEWS = ("leaderboard", "keys", "heat map")
+    BINDINGS = [
+        Binding("enter", "open", "Open"),
+        Binding("v", "view(1)", "View"),
+        Binding("V", "view(-1)", "Previous view", show=False),
+        Binding("p", "pair", "Pair"),
+        Binding("w", "winner", "Winner"),
+        Binding("d", "develop", "Make the trial a dev run", show=False),
+        Binding("n", "next", "Next sweep", show=False),
+        Binding("l", "launch", "Sweep the study", priority=True),
+        Binding("s", "stop", "Stop"),
+        Binding("r", "resume", "Resume"),
+    ]
+    _pair = 0
+    _seen: object = None
+    _quiet_until = 0.0
+
+    def compose(self) -> ComposeResult:
+        yield Static(classes="views")
+        yield Rows[int]()
+        yield Picture()
+        yield Static(id="about-run")
+
+    @property
+    def rows(self) -> Rows[int]:
+        return self.query_one(Rows)
+
+    @property
+    def board(self) -> Board | None:
+        state = self.app.state
+        return Board(self.look, state) if state and state.about.sweep else None
+
+    def _sweeps(self) -> list[Run]:
+        return [run for run, state in self.app.sitting.runs() if state.about.sweep]
+
+    def applies(self, action: str) -> bool:
+        going = self.app.state is not None and self.app.state.status in LIVE
+        ended = self.app.state is not None and self.app.state.status == "finished"
+        when = {"pair": self.view == "heat map", "stop": going, "resume": not going and not ended, "winner": ended}
+        return action == "launch" or (self.board is not None and when.get(action, True))
+
+    def entered(self) -> None:
+        """Shows the sweep that the selected run came from, or else the latest."""
+        if not self.board and (sweeps := self._sweeps()):
+            parent = self.app.state and self.app.state.about.parent
+            self.app.select(next((run for run in sweeps if run.id == parent), sweeps[-1]))
+        super().entered()
+
+    def focus_main(self) -> None:
+        (self.rows if self.rows.display else self.query_one(Picture)).focus()
+
+    def subject(self) -> object:
+        going = self.app.state is not None and self.app.state.status in LIVE
+        if not going or time.monotonic() >= self._quiet_until:
+            self._seen, self._quiet_until = self.app.state, time.monotonic() + REDRAW_SECONDS
+        return self.app.selected, self._seen, self._pair
+
+    def draw(self) -> None:
+        board, picture, listed = self.board, self.query_one(Picture), self.rows.display
+        self.rows.display = bool(board and board.state.trials) and self.view == "leaderboard"
+        picture.display = not self.rows.display
+        self.show_views(board.summary() if board else plain(""))
+        if board and self.rows.display:
+            ranked = board.state.leaderboard()
+            ranked = ranked[:LISTED] + [tried for tried in ranked[LISTED:] if tried.status == "running"]
+            on_top = self.rows.cursor_row == 0
+            self.rows.fill(board.headings(), [tried.number for tried in ranked], list(map(board.cells, ranked)))
+            if on_top:
+                self.rows.move_cursor(row=0)
+        else:
+            picture.show(self._picture(board))
+        self._describe()
+        self.refresh_bindings()
+        if listed != self.rows.display:
+            self.focus_main()
+
+    def _picture(self, board: Board | None) -> RenderableType:
+        if board is None:
+            return self.empty(
+                "No sweep is selected. Give the study a [sweep] table on screen 4, and press l here. For example:\n\n"
+                '[sweep]\n"models.lstm.hidden" = [16, 32, 64]\n"train.rate" = [0.003, 0.01, 0.03]'
+            )
+        if not board.scored:
+            return self.empty("No trial has a score yet.")
+        width, height = self.size.width - 2, self.size.height - 3
+        if self.view == "keys":
+            lines = -(-len(board.keys) // max((width + 2) // 38, 1))
+            return Flow([board.against(key, max((height + 1) // lines - 1, 9)) for key in board.keys], 36)
+        if not (pairs := list(permutations(board.keys, 2))):
+            return self.empty("A heat map needs two swept keys.")
+        return board.heat_map(*pairs[self._pair % len(pairs)], max(height - 3, 2), max(width // 11 - 1, 2))
+
+    def on_data_table_row_highlighted(self) -> None:
+        self._describe()
+
+    def _describe(self) -> None:
+        text = plain("")
+        if board := self.board:
+            state, tried = board.state, board.state.trials.get(self.rows.current or 0) if self.rows.display else None
+            now = state.message or (state.status != "finished" and training.stage(state).capitalize())
+            text = plain((tried and tried.message) or now or "Press w for the winner's verdict.", self.look.muted)
+            text = board.ranking().append("\n").append(text)
+        self.set_text("#about-run", text)
+
+    def _chosen(self) -> tuple[Run, Board, Tried]:
+        board, number = self.board, self.rows.current
+        if not (board and self.app.selected and self.rows.display and number in board.state.trials):
+            raise InputError("Pick a trial on the leaderboard first.")
+        return self.app.selected, board, board.state.trials[number]
+
+    async def on_data_table_row_selected(self, event: DataTable.RowSelected) -> None:
+        await self.run_action("open")
+
+    def action_open(self) -> None:
+        sweep, board, tried = self._chosen()
+        self.app.push_screen(Viewer(f"Trial {tried.number}", board.trial(sweep, tried)))
+
+    def action_develop(self) -> None:
+        from lobtui.jobs import sweeps
+
+        self.app.require_live()
+        (sweep, _, tried), sitting = self._chosen(), self.app.sitting
+        run = sweep.session.run(new_id())
+        self.app.start(lambda: sweeps.promote(sitting.workspace, sweep, tried.number, run, True, sitting.plugins))
+
+    async def action_winner(self) -> None:
+        await self.app.action_go("evaluate")
+
+    def action_pair(self) -> None:
+        self._pair += 1
+        self.sync()
+
+    def action_next(self) -> None:
+        if self.app.selected in (sweeps := self._sweeps()):
+            self._quiet_until = 0
+            self.app.select(cycled(sweeps, self.app.selected))
+
+    def action_launch(self) -> None:
+        from lobtui.jobs import sweeps
+
+        self.app.require_live()
+        app, sitting, study, dev = self.app, self.app.sitting, self.app.draft.study(), self.app.draft.dev
+        app.start(lambda: sweeps.launch(sitting.workspace, sitting.session, study, app.pool(), dev, sitting.plugins))
+
+    def action_stop(self) -> None:
+        from lobtui.jobs import process
+
+        process.stop(self.app.require_run())
+        self.app.tell("Stopping at a checkpoint. Press r to resume.")
+
+    def action_resume(self) -> None:
+        from lobtui.jobs import runs
+
+        run, sitting = self.app.require_run(), self.app.sitting
+        self.app.start(lambda: runs.resume(sitting.workspace, run, sitting.plugins))

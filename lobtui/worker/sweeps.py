@@ -1,0 +1,59 @@
+"""A sweep, from its trials to its winner's run."""
+
+import os
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from lobtui import files
+from lobtui.errors import from_exit_code
+from lobtui.events.fold import LIVE, RunState
+from lobtui.events.types import Planned, Stage, Started, Won
+from lobtui.jobs import process, runs, sweeps
+from lobtui.sessions.folders import Run, new_id
+from lobtui.sessions.trials import Outcome
+from lobtui.study import toml
+from lobtui.study.trials import Plan
+from lobtui.sweeps.coordinator import Coordinator
+from lobtui.sweeps.workers import Cluster, Local
+from lobtui.worker import queue
+from lobtui.workspace import Workspace
+
+
+def sweep(workspace: Workspace, run: Run, plugin_files: list[Path]) -> dict[str, Any]:
+    plan = Plan(toml.parse(files.read_text(run.study_file)))
+    run.log(Planned([axis.key for axis in plan.axes], plan.count, plan.search, plan.rank))
+    if not run.state().won:
+        outcomes = _try_all(workspace, run, plan, plugin_files)
+        best = run.state().leaderboard()[0]
+        if best.score is None:
+            raise from_exit_code(f"No trial finished. Trial {best.number}: {best.message}", outcomes[0].exit_code)
+        run.log(Won(best.number, new_id()))  # before the run exists, so that no kill can make two of it
+    state = run.state()
+    assert state.won
+    winner = run.session.run(state.won.run)
+    run.log(Stage("running the winner"))
+    if not winner.events.exists():
+        sweeps.promote(workspace, run, state.won.number, winner, run.request().dev, plugin_files)
+    elif winner.glance().status not in (*LIVE, "finished"):
+        runs.resume(workspace, winner, plugin_files)
+
+    def pass_on_stop(_: RunState) -> None:
+        if run.stop_file.exists():
+            winner.stop_file.touch()
+
+    ended = process.require_success(process.follow(winner, pass_on_stop))
+    summary = {key: value for key, value in winner.results().items() if key != "details"}
+    about = {"search": plan.search, "rank": plan.rank, "winner": {"trial": state.won.number, "run": winner.id}}
+    run.save_results(summary | {"run": run.id, "sweep": about | {"trials": list(map(asdict, state.leaderboard()))}})
+    return ended.headline
+
+
+def _try_all(workspace: Workspace, run: Run, plan: Plan, plugin_files: list[Path]) -> list[Outcome]:
+    scheduler, at_once = os.environ.get(process.SCHEDULER), plan.count if plan.search == "grid" else plan.round
+    with queue.turn(workspace, run):
+        run.log(Stage("starting"))
+        with closing(Cluster(scheduler) if scheduler else Local(plan.study.train.device, at_once)) as workers:
+            run.log(Started(workers.name))
+            return Coordinator(workspace, run, plan, workers, plugin_files).run()
