@@ -195,7 +195,7 @@ def sections(look: Look, state: RunState, full: bool) -> Iterator[RenderableType
     yield Group(*lines[: None if full else 5]) if lines else None
     if board.scored:
         yield Flow([board.against(key) for key in board.keys])
-        yield board.heat_map(*board.keys[:2]) if len(board.keys) > 1 else None
+        yield board.heat_map(board.keys[0], board.keys[1]) if len(board.keys) > 1 else None
 
 
 def _numbered(numbers: Sequence[int]) -> str:

@@ -95,6 +95,9 @@ def run_progress() -> Iterator[Callable[[RunState], None]]:
         lines = [f"device: {state.device}"] * bool(state.device) + list(state.remarks)
         for name, fit in state.fits.items():
             lines += [f"{name}: {fit.step:,} steps on the {fit.about.path} path"] * fit.done
+        for tried in state.trials.values():
+            score = "" if tried.score is None else f", {tried.score:.4g}"
+            lines += [f"trial {tried.number}: {tried.status}{score}"] * (tried.status != "running")
         for line in [*lines, *[state.stage.name] * (state.status == "running")]:
             if line not in said:
                 said.add(line)

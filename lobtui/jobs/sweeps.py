@@ -50,7 +50,7 @@ def launch(
                 note_data(plan.trial({axis.key: axis.examples[0] for axis in plan.axes} | values))
     own = Pool(pool.store, [part for part in pool.parts if part.id in sampled])
     request = Request(runs.versions(part for part in pool.parts if part.id in needed), dev)
-    about = Queued(study.name, selection.describe(own, study.data), own.simulated, dev, sweep=True)
+    about = Queued(study.name, selection.describe(own), own.simulated, dev, sweep=True)
     signals = runs.signal_files(
         workspace, study.model_copy(update={"only": []}) if "only" in plan.keys else study, settings
     )
@@ -71,7 +71,7 @@ def promote(workspace: Workspace, sweep: Run, number: int, run: Run, dev: bool, 
     parts, own = runs.versions(selection.needed(pool, study).parts), selection.sampled(pool, study.data)
     request = replace(sweep.request(), parts=parts, dev=dev, parent=sweep.id)
     request = replace(request, tried=len(state.trials), spent=list(map(list, spent)))
-    about = Queued(f"{study.name} #{number}", selection.describe(own, study.data), own.simulated, dev, sweep.id)
+    about = Queued(f"{study.name} #{number}", selection.describe(own), own.simulated, dev, sweep.id)
     copies = {str(path.relative_to(trial.folder)): path for path in trial.models.glob("*/*.safetensors")}
     copies |= {f"signals/{path.name}": path for path in sweep.signals.glob("*.parquet")}
     return runs.start(workspace, run, study, request, about, plugins, copies)

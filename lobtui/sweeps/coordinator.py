@@ -79,7 +79,8 @@ class Coordinator:
                 group = [tried for tried in waiting[:size] if kinds[tried.number][0] == kinds[waiting[0].number][0]]
                 going[self._submit(group, earlier)], waiting = group, waiting[len(group) :]
             self._say(Stage("trials" if workers else "waiting for workers", len(self._outcomes), self._plan.count))
-            ended = wait(going, POLL_SECONDS, FIRST_COMPLETED).done if going else time.sleep(POLL_SECONDS) or ()
+            time.sleep(0 if going else POLL_SECONDS)
+            ended = wait(going, POLL_SECONDS, FIRST_COMPLETED).done
             for future, group in list(going.items()):
                 left = [tried for tried in group if not self._collect(tried.number)]
                 if future in ended and self._was_lost(future, going):

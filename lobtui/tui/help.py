@@ -40,6 +40,6 @@ def page(app: "Workstation", pane: "Pane") -> Group:
         return grid
 
     about = "\n\n".join(" ".join(paragraph.split()) for paragraph in inspect.cleandoc(pane.__doc__ or "").split("\n\n"))
-    everywhere = [("0 to 8", "Switch screens", ""), ("ctrl+p", "Every command, themes and glyphs", "")]
+    everywhere = [("0 to 9", "Switch screens", ""), ("ctrl+p", "Every command, themes and glyphs", "")]
     everywhere += [row for row in keys(app) if not row[0].isdigit()]
     return Group(Text(about + "\n"), table(list(all_keys(pane))), Text("\nEverywhere", "bold"), table(everywhere))
