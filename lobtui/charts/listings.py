@@ -1,5 +1,6 @@
 """Lists of things in a workspace: days, runs and query results."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -89,6 +90,21 @@ def pieces(look: Look, parts: Iterable[Part], new: set[str] | None = None) -> li
             if largest := jumps(held):
                 lines.append(plain(f"  largest jumps: {largest}", look.warn))
     return lines
+
+
+def tally(held: Sequence[Holding]) -> str:
+    nouns = {"book": "day", "bars": "symbol", "members": "list", "sectors": "list"}
+    counts = Counter(nouns.get(holding.kind, "series") for holding in held)
+    things = [f"{count:,} series" if noun == "series" else counted(count, noun) for noun, count in counts.items()]
+    return ", ".join([*things, counted(sum(holding.rows for holding in held), "row")])
+
+
+def fetched(report: Sequence[dict[str, Any]]) -> str:
+    lines = []
+    for row in report:
+        got = [counted(row["new_rows"], "new row") + f", up to {row['last_date']}"] * bool(row["last_date"])
+        lines.append(f"{row['symbol']}: {'; '.join(filter(None, [*got, *row['notes'], row['error']]))}")
+    return "\n".join(lines)
 
 
 def run_cells(look: Look, row: dict[str, Any]) -> list[Text]:

@@ -1,5 +1,6 @@
-"""Commands for data: import, data, sql and simulate."""
+"""Commands for data: import, data, resample and sql."""
 
+import re
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -7,12 +8,14 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from lobtui.cli.options import Json, Output, WorkspaceDir
+from lobtui.cli.options import Data, Json, Output, WorkspaceDir
 from lobtui.cli.simulate import simulate
-from lobtui.data.store import Part, shown
+from lobtui.data.store import Kind, Part, shown
 from lobtui.errors import InputError
 from lobtui.text import counted
 from lobtui.workspace import Workspace
+
+Format = Annotated[Literal["table", "csv", "json", "parquet"], Option("--format", help="How to print it.")]
 
 
 def import_data(
@@ -42,34 +45,77 @@ def import_data(
         parts, new, passed_over = import_paths(store, paths, options, progress)
     for name in passed_over:
         output.say(f"Passed over {name}, which is not market data that lobtui knows.")
-    _show_days(parts, store.parts(), as_json, new)
+    _show(parts, store.parts(), as_json, new)
 
 
-def list_days(
-    symbol: Annotated[str | None, Argument(help="Only this symbol.")] = None,
+def list_data(
+    symbol: Annotated[str | None, Argument(help="Only this symbol or series.")] = None,
     date: Annotated[str | None, Argument(help="Only this day, or a start such as 2024-03.")] = None,
-    remove: Annotated[bool, Option("--remove", help="Remove these days from the store.")] = False,
+    kind: Annotated[Kind | None, Option(help="Only this kind.")] = None,
+    interval: Annotated[str | None, Option(help="Only bars or series at this interval.")] = None,
+    origin: Annotated[str | None, Option("--file", metavar="NAME", help="Only what came from this file.")] = None,
+    remove: Annotated[bool, Option("--remove", help="Remove these from the store.")] = False,
     as_json: Json = False,
     workspace: WorkspaceDir = None,
 ) -> None:
-    """List the days in the store with their quality reports, or remove some."""
+    """List what the store holds with its quality reports, or remove some of it."""
     from lobtui.cli import output
-    from lobtui.data import catalog
+    from lobtui.data import catalog, intervals
+    from lobtui.data.holdings import matching
 
+    if remove and not (symbol or origin):
+        raise InputError("--remove needs a symbol, or --file.")
     place = Workspace.locate(workspace)
     store = catalog.own_store(place) if remove else catalog.available(place).store
-    stored = sorted(store.parts(), key=lambda part: (part.symbol, part.date))
-    parts = [p for p in stored if p.symbol.upper() == (symbol or p.symbol).upper() and p.date.startswith(date or "")]
-    if not parts or (remove and not symbol):
-        raise InputError("The store holds no such day." if symbol else "--remove needs a symbol.")
-    if remove:
-        store.remove(parts)
-        output.say(f"Removed {counted(len(parts), 'day')}.")
-    else:
-        _show_days(parts, store.parts(), as_json)
+    stored, when = store.parts(), date or ""
+    parts = [
+        part
+        for part in (matching(stored, symbol) if symbol else stored)
+        if part.date[: len(when)] <= when <= part.last_date[: len(when)]
+        and kind in (None, part.kind)
+        and (not interval or intervals.normal(interval) == part.interval)
+        and (not origin or _bare(Path(origin).name) == _bare(part.origin))
+    ]
+    if not parts:
+        raise InputError("The store holds no such day or piece.")
+    if not remove:
+        _show(sorted(parts, key=lambda part: (part.symbol, part.date)), stored, as_json)
+        return
+    if wider := [part for part in parts if not (part.date.startswith(when) and part.last_date.startswith(when))]:
+        raise InputError(f"A piece is removed whole, and this one runs from {wider[0].date} to {wider[0].last_date}.")
+    store.remove(parts)
+    output.say(f"Removed {counted(len(parts), 'day' if all(part.kind == 'book' for part in parts) else 'piece')}.")
 
 
-def _show_days(parts: list[Part], stored: list[Part], as_json: bool, new: set[str] | None = None) -> None:
+def _bare(name: str) -> str:
+    """A file and the archive that holds it often differ only in these endings."""
+    return re.sub(r"(\.(csv|tsv|txt|parquet|zip|7z|gz|zst))+$", "", name, flags=re.IGNORECASE)
+
+
+def resample(
+    interval: Annotated[str, Argument(help="Such as 10ms, 5m, 1h, 1d, 1w or 1mo.")],
+    symbols: Annotated[list[str] | None, Argument(metavar="[SYMBOL]...", help="Default: all.")] = None,
+    kind: Annotated[
+        Literal["bars", "series", "book"] | None, Option("--from", help="Default: the first of these that is there.")
+    ] = None,
+    data: Data = None,
+    form: Format = "table",
+    path: Output = None,
+    workspace: WorkspaceDir = None,
+) -> None:
+    """Make longer bars from bars or from a book, or a slower series. The result can be imported."""
+    from lobtui import api
+    from lobtui.cli import output
+    from lobtui.data import extracts
+
+    pool = api.open(workspace).pool(data or [])
+    reader = extracts.resampled(pool, interval, symbols or [], kind)
+    if pool.simulated:
+        output.say("The store holds simulated data.")
+    output.deliver(reader, form, path)
+
+
+def _show(parts: list[Part], stored: list[Part], as_json: bool, new: set[str] | None = None) -> None:
     from rich.console import Group
 
     from lobtui.charts import listings
@@ -91,7 +137,7 @@ def query(
     query: Annotated[
         str | None, Argument(help="SQL text, a file, or a saved query's name. None lists the names.")
     ] = None,
-    form: Annotated[Literal["table", "csv", "json", "parquet"], Option("--format", help="How to print it.")] = "table",
+    form: Format = "table",
     path: Output = None,
     workspace: WorkspaceDir = None,
 ) -> None:
@@ -115,7 +161,8 @@ def query(
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "import": import_data,
-    "data": list_days,
+    "data": list_data,
+    "resample": resample,
     "sql": query,
     "simulate": simulate,
 }

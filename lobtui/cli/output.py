@@ -76,13 +76,26 @@ def deliver(reader: "pa.RecordBatchReader", form: str, path: Path | None) -> Non
 
 
 @contextmanager
-def import_progress() -> Iterator[Callable[[str, int], None]]:
-    console = _console(stderr=True)
+def activity() -> Iterator[Callable[[str, str], None]]:
+    """One line that changes. Away from a terminal, a line is written when its second argument is new and not empty."""
+    console, said = _console(stderr=True), {""}
+
+    def in_lines(text: str, step: str) -> None:
+        if step not in said:
+            said.add(step)
+            say(text)
+
     if not console.is_terminal:
-        yield lambda what, rows: None
+        yield in_lines
         return
     with Live(console=console, transient=True, redirect_stdout=False) as live:
-        yield lambda what, rows: live.update(plain(f"Importing {what}: {rows:,} rows"))
+        yield lambda text, step: live.update(plain(text))
+
+
+@contextmanager
+def import_progress() -> Iterator[Callable[[str, int], None]]:
+    with activity() as show:
+        yield lambda what, rows: show(f"Importing {what}: {rows:,} rows", "")
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import get_args
 
 from lobtui import resources
-from lobtui.data.store import Kind, Pool, Store, shown
+from lobtui.data.store import Kind, Part, Pool, Store, shown
 from lobtui.errors import InputError
 from lobtui.workspace import Workspace
 
@@ -42,14 +42,23 @@ def versions(workspace: Workspace, ids: Iterable[str]) -> Pool:
     """Exactly the versions that a run read. Their order settles ties between pieces, as it did then."""
     wanted = list(dict.fromkeys(ids))
     store = own_store(workspace)
-    held = {part.id: part for part in store.parts()}
-    if held.keys().isdisjoint(wanted):
-        pool = sample(workspace)
-        store, held = pool.store, {part.id: part for part in pool.parts}
-    parts = [held[part_id] for part_id in wanted if part_id in held]
+    if not (parts := _found(store.parts(), wanted)):
+        store = sample(workspace).store
+        parts = _found(store.parts(), wanted)
     if len(parts) < len(wanted):
         raise InputError(
             f"{len(wanted) - len(parts)} of the {len(wanted)} days or pieces that the run read are not in this "
             "workspace, or their contents differ. Import the same files."
         )
     return Pool(store, shown(parts))
+
+
+def _found(parts: list[Part], ids: list[str]) -> list[Part]:
+    """A recorded day may have grown since."""
+    held, found = {part.token: part for part in parts}, []
+    for token, *cut in (part_id.split("-") for part_id in ids):
+        if token in held and not cut:
+            found.append(held[token])
+        elif token in held and len(cut) == 2 and all(map(str.isdecimal, cut)) and int(cut[0]) <= held[token].rows:
+            found.append(held[token].cut(*map(int, cut)))
+    return found

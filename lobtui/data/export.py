@@ -4,14 +4,18 @@ import json
 import math
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
+from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lobtui import files
 from lobtui.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
 
 FORMATS = ("csv", "json", "parquet")
 _FORMULA = r"^([=@\t\r]|[-+][^\d.]|[-+][\d.].*[^\d.eE+-])"  # what a spreadsheet would run, but not "-1.5"
@@ -24,6 +28,11 @@ def to_file(reader: pa.RecordBatchReader, path: Path) -> int:
         raise InputError(f"Cannot tell the format of {path}. End its name in .csv, .json or .parquet.")
     with files.replacing(path) as scratch, scratch.open("wb") as stream:
         return write(reader, stream, kind)
+
+
+def as_reader(first: "pl.DataFrame", rest: Iterable["pl.DataFrame"]) -> pa.RecordBatchReader:
+    tables = (frame.to_arrow() for frame in chain([first], rest))
+    return pa.RecordBatchReader.from_batches(first.to_arrow().schema, (b for t in tables for b in t.to_batches()))
 
 
 def write(reader: pa.RecordBatchReader, stream: IO[bytes], kind: str) -> int:

@@ -6,7 +6,8 @@ from itertools import accumulate
 from typing import get_args
 
 from lobtui.data.intervals import DAY_NS, length_ns
-from lobtui.data.store import Kind, Part
+from lobtui.data.store import RECORDED, Kind, Part
+from lobtui.errors import unknown
 
 
 @dataclass(frozen=True)
@@ -17,8 +18,17 @@ class Holding:
     parts: tuple[Part, ...]
 
     @property
+    def key(self) -> str:
+        """Stays the same as it grows."""
+        return f"{self.kind} {self.symbol} {self.interval or self.parts[0].token}"
+
+    @property
     def simulated(self) -> bool:
         return any(part.simulated for part in self.parts)
+
+    @property
+    def recorded(self) -> bool:
+        return self.parts[0].source == RECORDED
 
     @property
     def dates(self) -> tuple[str, str]:
@@ -34,18 +44,29 @@ class Holding:
         return sum(getattr(part.quality, key) for part in self.parts) + (self._between() if key == "gaps" else 0)
 
     def _between(self) -> int:
-        """The gaps from one piece to the next. A night or a long weekend is none, unless the market never closes."""
+        """The gaps from one piece to the next. A closure of up to a week is none, unless the market never closes."""
         if not self.interval:
             return 0
         parts = sorted(self.parts, key=lambda part: part.first_ts_ns)
-        allowed = max(1.5 * length_ns(self.interval), 0 if parts[0].instrument == "crypto" else 4.5 * DAY_NS)
+        allowed = max(1.5 * length_ns(self.interval), 0 if parts[0].instrument == "crypto" else 7.5 * DAY_NS)
         reached = accumulate((part.last_ts_ns for part in parts), max)
         return sum(part.first_ts_ns - last > allowed for last, part in zip(reached, parts[1:], strict=False))
+
+
+def matching(parts: Iterable[Part], symbol: str) -> list[Part]:
+    """In any letter case, unless a symbol is spelled just so."""
+    parts = list(parts)
+    found = [part for part in parts if part.symbol == symbol] or [
+        p for p in parts if p.symbol.upper() == symbol.upper()
+    ]
+    if not found:
+        raise unknown("symbol", symbol, {part.symbol for part in parts})
+    return found
 
 
 def holdings(parts: Iterable[Part]) -> list[Holding]:
     groups: dict[tuple[int, str, str, str], list[Part]] = {}
     for part in parts:
-        alone = "" if part.interval else f"{part.date} {part.id}"
+        alone = "" if part.interval else f"{part.date} {part.token}"
         groups.setdefault((get_args(Kind).index(part.kind), part.symbol, part.interval, alone), []).append(part)
     return [Holding(own[0].kind, key[1], key[2], tuple(own)) for key, own in sorted(groups.items())]

@@ -3,7 +3,7 @@
 import itertools
 import json
 import secrets
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
@@ -21,7 +21,7 @@ from lobtui.data.quality import QualityCounter
 from lobtui.data.readers import READERS, Day, Inbox, Piece
 from lobtui.data.store import Part, Store
 from lobtui.data.table import read_ahead
-from lobtui.data.venue import local_time
+from lobtui.data.venue import numbered
 from lobtui.errors import InputError
 
 Progress = Callable[[str, int], None]  # what is being read, and the rows so far
@@ -34,17 +34,22 @@ class Imported(NamedTuple):
 
 
 def import_paths(
-    store: Store, paths: Sequence[Path], options: ImportOptions | None = None, progress: Progress | None = None
+    store: Store,
+    paths: Sequence[Path],
+    options: ImportOptions | None = None,
+    progress: Progress | None = None,
+    named: Collection[Path] | None = None,
 ) -> Imported:
+    """With `named`, the paths are one share of a larger import, in which the user named only those."""
     options = options or ImportOptions()
-    fingerprint = _fingerprint(paths, options)
+    fingerprint = _fingerprint(paths, options, paths if named is None else named)
     manifest = store.read()
     by_id = {part.id: part for part in manifest.parts}
     seen = [by_id[part_id] for part_id in manifest.seen.get(fingerprint, [])]
     if seen and all(store.path(part).exists() for part in seen):
         return Imported(seen, set(), [])
     with files.scratch(store.root / "staging") as scratch:
-        inbox = Inbox(sources.expand(paths, scratch), options, scratch, store)
+        inbox = Inbox(sources.expand(paths, scratch, named), options, scratch, store)
         staged = [
             _DayWriter(source, found, progress).write(scratch)
             if isinstance(found, Day)
@@ -52,20 +57,24 @@ def import_paths(
             for source, reader in READERS.items()
             for found in resources.load(reader)(inbox)
         ]
-        if refused := [file for file in inbox.files if file.named or not staged]:
+        if refused := [file for file in inbox.files if file.named or (not staged and named is None)]:
             raise InputError(inbox.why_left(refused[0]))
+        if not staged and named is not None:
+            return Imported([], set(), list(map(str, inbox.files)))
         if not staged:
             raise InputError(f"There are no rows of market data in {', '.join(map(str, paths))}.")
-        new = store.add(staged, None if inbox.files else fingerprint)
+        new = store.add(staged, {} if inbox.files else {fingerprint: list(dict.fromkeys(p.id for p, _ in staged))})
     return Imported(list({part.id: part for part, _ in staged}.values()), new, list(map(str, inbox.files)))
 
 
-def _fingerprint(paths: Sequence[Path], options: ImportOptions) -> str:
-    named = [file for path in paths if path.exists() for file in sources.walk(path)]
+def _fingerprint(paths: Sequence[Path], options: ImportOptions, named: Collection[Path]) -> str:
+    inside = [file for path in paths if path.exists() for file in sources.walk(path)]
     # A lone CSV file may find its partner beside it.
-    loose = {path.parent for path in paths if path.is_file() and path.suffix.lower() not in (".zip", ".7z")}
+    loose = {
+        path.parent for path in paths if path in named and path.is_file() and path.suffix.lower() not in (".zip", ".7z")
+    }
     beside = [file for folder in sorted(loose) for file in sorted(folder.iterdir()) if file.is_file()]
-    states = [(str(file.resolve()), (stat := file.stat()).st_size, stat.st_ctime_ns) for file in named + beside]
+    states = [(str(file.resolve()), (stat := file.stat()).st_size, stat.st_ctime_ns) for file in inside + beside]
     return xxhash.xxh3_128_hexdigest(json.dumps([list(map(str, paths)), states, asdict(options)]).encode())
 
 
@@ -163,15 +172,7 @@ class _DayWriter:
         self._quality.add(batch)
         for column in batch:
             self._hashes.setdefault(column.name, xxhash.xxh3_128()).update(_hashed(column))
-        local = local_time(self._day.timezone)
-        keys = batch[["ts"]].select(
-            symbol=pl.lit(self._day.symbol),
-            date=pl.lit(self._day.date),
-            seq=pl.int_range(self._rows, self._rows + batch.height),
-            ts="ts",
-            local_time=local.dt.time(),
-        )
-        batch = keys.hstack(batch.get_columns()[1:])
+        batch = numbered(batch, self._day.symbol, self._day.date, self._day.timezone, self._rows)
         self._rows += batch.height
         self._last_ts_ns = batch["ts"].cast(pl.Int64)[-1]
         if self._progress:

@@ -1,9 +1,9 @@
 """What a user can say about files that do not say it themselves."""
 
 import datetime
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from lobtui.data import intervals
@@ -35,6 +35,16 @@ class ImportOptions:
             ZoneInfo(self.timezone or "UTC")
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise InputError(f"--timezone takes a name such as America/New_York, not {self.timezone!r}.") from None
+
+
+def typed_options(typed: Mapping[str, str]) -> ImportOptions:
+    """From the fields of a form."""
+    if typed.get("first", "day").lower() not in ("day", "month"):
+        raise InputError(f"What comes first in a date is day or month, not {typed['first']!r}.")
+    texts: dict[str, Any] = {name: typed.get(name) for name in ("symbol", "date", "timezone", "kind", "interval")}
+    day_first = typed["first"].lower() == "day" if "first" in typed else None
+    columns = parse_columns(filter(None, typed.get("columns", "").split(",")))
+    return ImportOptions(**texts, day_first=day_first, columns=columns)
 
 
 def parse_columns(pairs: Iterable[str]) -> dict[str, str]:

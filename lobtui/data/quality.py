@@ -11,8 +11,8 @@ GAP_NS = 300 * 10**9  # a book that is silent for longer has a gap, which no win
 
 
 class QualityCounter:
-    def __init__(self) -> None:
-        self._counts: Counter[str] = Counter()
+    def __init__(self, so_far: Quality | None = None) -> None:
+        self._counts: Counter[str] = Counter(vars(so_far or Quality()))
         self._previous: pl.DataFrame | None = None
 
     def add(self, batch: pl.DataFrame) -> None:

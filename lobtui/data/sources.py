@@ -5,7 +5,7 @@ import lzma
 import secrets
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -51,14 +51,14 @@ class SourceFile:
             raise InputError(f"{self} cannot be read: {error}") from None
 
 
-def expand(paths: Iterable[Path], scratch: Path) -> list[SourceFile]:
+def expand(paths: Iterable[Path], scratch: Path, named: Collection[Path] | None = None) -> list[SourceFile]:
     """Every data file under the paths, once each. A 7z archive is staged in `scratch`."""
     found: dict[str, SourceFile] = {}
     for path in paths:
         if not path.exists():
             raise InputError(f"{path} does not exist.")
         for member in walk(path):
-            for file in _files_in(member, scratch, named=member == path):
+            for file in _files_in(member, scratch, named=member == path and (named is None or path in named)):
                 found.setdefault(str(Path(file.folder).resolve() / file.name), file)
     return list(found.values())
 

@@ -84,11 +84,15 @@ def _empty(columns: Mapping[str, str]) -> str:
     return f"SELECT {', '.join(f'NULL::{kind} AS {sql_name(name)}' for name, kind in columns.items())} WHERE false"
 
 
-def _stored_book(pool: Pool) -> list[str]:
+def _stored_book(pool: Pool, held: Mapping[str, tuple[list[Path], bool]]) -> list[str]:
     # Files of one source and depth share a schema, which spares DuckDB from opening each of them to bind a query.
     deepest_first = sorted(pool.parts, key=lambda part: (-part.levels, part.source))
-    groups = groupby(deepest_first, lambda part: (part.levels, part.source))
-    return [f"SELECT * FROM {read_parquet([pool.path(part) for part in group])}" for _, group in groups]
+    selects = []
+    for _, group in groupby(deepest_first, lambda part: (part.levels, part.source, held[part.id][1] and part.id)):
+        parts = list(group)
+        source = read_parquet([path for part in parts for path in held[part.id][0]])
+        selects.append(f"SELECT * FROM {source}" + f" WHERE seq < {parts[0].rows}" * held[parts[0].id][1])
+    return selects
 
 
 def _stored_pieces(pool: Pool, kind: str) -> list[str]:
@@ -114,14 +118,15 @@ def connect(
     connection = blank(spill if workspace.store.is_dir() else None, threads)
     paths: list[Path] = []
     if pool:
+        held = {part.id: pool.files(part) for part in pool.parts}
         for kind, columns in _COLUMNS.items():
             own = pool.of(kind)
-            selects = _stored_book(own) if kind == "book" else _stored_pieces(own, kind)
+            selects = _stored_book(own, held) if kind == "book" else _stored_pieces(own, kind)
             connection.execute(
                 f"CREATE VIEW stored_{kind} AS {' UNION ALL BY NAME '.join(selects or [_empty(columns)])}"
             )
         create_views(connection, DATA_VIEWS)
-        paths += map(pool.path, pool.parts)
+        paths += [path for own_paths, _ in held.values() for path in own_paths]
     for name, (select, sources) in (results or {}).items():
         connection.execute(f"CREATE VIEW {sql_name(name)} AS {select}")
         paths += sources

@@ -1,18 +1,25 @@
 """The store: immutable Parquet files named by their content, and a manifest that is replaced by rename."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, field
+import json
+import shutil
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import IO, TYPE_CHECKING, Any, Literal
 
 from lobtui import files
+from lobtui.data.columns import LEVEL_FIELDS, level_columns
 from lobtui.data.intervals import length_ns
 from lobtui.errors import InputError, check_format
+from lobtui.text import slug
 
 if TYPE_CHECKING:
     import polars as pl
 
 FORMAT = 2  # 1 held only books, and opens as it is
+RECORDED = "recorded"  # the source of days that `lobtui record` adds to
 Kind = Literal["book", "bars", "series", "members", "sectors"]
 Instrument = Literal["shares", "crypto", "futures", "normalised"]
 
@@ -59,11 +66,20 @@ class Part:
         object.__setattr__(self, "last_date", self.last_date or self.date)
         object.__setattr__(self, "jumps", tuple(map(tuple, self.jumps)))
 
+    @property
+    def token(self) -> str:
+        """What all versions of a recorded day share. Any other part's is its id."""
+        return self.id.partition("-")[0]
+
+    def cut(self, rows: int, last_ts_ns: int) -> "Part":
+        """The version of a recorded day that ends after so many rows."""
+        return replace(self, id=f"{self.token}-{rows}-{last_ts_ns}", rows=rows, last_ts_ns=last_ts_ns)
+
 
 @dataclass
 class Manifest:
     parts: list[Part] = field(default_factory=list)  # oldest first
-    # Names, sizes and times of imported files, so that the same files are not parsed again.
+    # Names, sizes and times of imported files, so that they are not parsed again; and spans that a fetch found empty.
     seen: dict[str, list[str]] = field(default_factory=dict)
 
 
@@ -97,26 +113,70 @@ def overlapping(pieces: Iterable[Part]) -> set[str]:
     return found
 
 
+def chunks(paths: Iterable[Path], rows: int) -> list[tuple[Path, int]]:
+    """The fewest files, named FIRST-END, that hold a recorded day's first rows, each with its end."""
+    spans = sorted((*map(int, path.stem.split("-")), path) for path in paths)
+    longest, found = {first: (path, end) for first, end, path in spans}, [(Path(), 0)]
+    while found[-1][1] < rows and found[-1][1] in longest:
+        found.append(longest[found[-1][1]])
+    return found[1:]
+
+
+def _stored(part: Part) -> dict[str, Any]:
+    return vars(part) | {"quality": vars(part.quality)}
+
+
+@lru_cache(maxsize=4)
+def _parsed(path: Path, text: bytes) -> Manifest:
+    try:
+        stored = json.loads(text)
+        check_format(stored.get("format"), FORMAT, f"The store in {path.parent}")
+        parts = [Part(**part | {"quality": Quality(**part["quality"])}) for part in stored["parts"]]
+        return Manifest(parts, stored["seen"])
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise InputError(f"{path} is damaged: {error}") from None
+
+
+def _load(path: Path) -> Manifest:
+    """Screens ask often, and parsing is what takes the time."""
+    try:
+        held = (_parsed if path.name == "manifest.json" else _parsed.__wrapped__)(path, path.read_bytes())
+    except FileNotFoundError:
+        return Manifest()
+    return Manifest(list(held.parts), dict(held.seen))
+
+
+def _save(path: Path, manifest: Manifest) -> None:
+    files.write_json(path, {"format": FORMAT, "parts": list(map(_stored, manifest.parts)), "seen": manifest.seen})
+
+
 @dataclass(frozen=True)
 class Store:
     root: Path
 
     def path(self, part: Part) -> Path:
+        """A file, or a recorded day's folder."""
+        if part.source == RECORDED:
+            return self.root / RECORDED / part.token
         return self.root / part.kind / f"{part.id}.parquet"
 
     def read(self) -> Manifest:
-        path = self.root / "manifest.json"
-        if not path.exists():
-            return Manifest()
-        stored = files.read_json(path)
-        check_format(stored.get("format"), FORMAT, f"The store in {self.root}")
-        parts = [Part(**part | {"quality": Quality(**part["quality"])}) for part in stored["parts"]]
-        return Manifest(parts, stored["seen"])
+        return _load(self.root / "manifest.json")
 
     def parts(self) -> list[Part]:
-        return self.read().parts
+        """Heads are read first, so that a day that moves to the manifest meanwhile is still found."""
+        live = [part for path in sorted(self._heads.glob("*.json")) for part in _load(path).parts]
+        parts = self.read().parts
+        if not live:
+            return parts
+        held = {part.token: part for part in parts}
+        return list((held | {p.token: p for p in live if p.rows >= held.get(p.token, p).rows}).values())
 
-    def add(self, staged: list[tuple[Part, Path]], fingerprint: str | None) -> set[str]:
+    def stamp(self) -> list[int]:
+        """Changes when `parts` may have."""
+        return [path.stat().st_mtime_ns for path in (self.root / "manifest.json", self._heads) if path.exists()]
+
+    def add(self, staged: list[tuple[Part, Path]], seen: Mapping[str, list[str]]) -> set[str]:
         """Move staged files in, all or none. Returns the ids that are new."""
         new: set[str] = set()
 
@@ -130,28 +190,61 @@ class Store:
                     self.path(part).parent.mkdir(exist_ok=True)
                     files.sync(path)
                     path.replace(self.path(part))
-            if fingerprint:
-                manifest.seen[fingerprint] = list(dict.fromkeys(part.id for part, _ in staged))
+            manifest.seen |= seen
 
         self._update(change)
         return new
 
     def remove(self, doomed: list[Part]) -> None:
-        ids = {part.id for part in doomed}
+        tokens = {part.token for part in doomed}
 
         def change(manifest: Manifest) -> None:
-            manifest.parts = [part for part in manifest.parts if part.id not in ids]
-            manifest.seen = {key: seen for key, seen in manifest.seen.items() if ids.isdisjoint(seen)}
+            manifest.parts = [part for part in manifest.parts if part.token not in tokens]
+            manifest.seen = {key: seen for key, seen in manifest.seen.items() if tokens.isdisjoint(seen)}
 
-        self._update(change, then_delete=doomed)
+        with ExitStack() as stack:
+            for symbol in {part.symbol for part in doomed if part.source == RECORDED}:
+                stack.enter_context(self.hold_recording(symbol))
+            self._update(change, then_delete=doomed)
 
     def _update(self, change: Callable[[Manifest], None], then_delete: Iterable[Part] = ()) -> None:
         with files.hold(self.root / "manifest.lock"):
             manifest = self.read()
             change(manifest)
-            files.write_json(self.root / "manifest.json", {"format": FORMAT, **asdict(manifest)})
+            _save(self.root / "manifest.json", manifest)
             for part in then_delete:
-                self.path(part).unlink(missing_ok=True)
+                if part.source == RECORDED:
+                    self._head(part).unlink(missing_ok=True)
+                    shutil.rmtree(self.path(part), ignore_errors=True)
+                else:
+                    self.path(part).unlink(missing_ok=True)
+
+    # A day that is being recorded is listed in a head of its own, since the manifest may be large.
+
+    @property
+    def _heads(self) -> Path:
+        return self.root / RECORDED / "heads"
+
+    def _head(self, part: Part) -> Path:
+        return self._heads / f"{part.token}.json"
+
+    def hold_recording(self, symbol: str) -> IO[bytes]:
+        try:
+            return files.hold(self._heads / f"{slug(symbol)}.lock", wait=False)
+        except BlockingIOError:
+            raise InputError(
+                f"{symbol} is being recorded. `lobtui runs` lists it, and `lobtui stop` ends it."
+            ) from None
+
+    def save_head(self, part: Part) -> None:
+        _save(self._head(part), Manifest([part]))
+
+    def retire(self, part: Part) -> None:
+        def change(manifest: Manifest) -> None:
+            manifest.parts = [*(other for other in manifest.parts if other.token != part.token), part]
+
+        self._update(change)
+        self._head(part).unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)
@@ -174,10 +267,23 @@ class Pool:
             raise InputError(f"{part.symbol} {part.date} is no longer in the store. Import {part.origin} again.")
         return path
 
+    def files(self, part: Part) -> tuple[list[Path], bool]:
+        """And whether they run on past the part's rows, as those of a day that is being recorded may."""
+        if part.source != RECORDED:
+            return [self.path(part)], False
+        found = chunks(self.path(part).glob("[0-9]*.parquet"), part.rows)
+        if not found or found[-1][1] < part.rows:
+            raise InputError(f"Some rows that were recorded of {part.symbol} {part.date} are no longer in the store.")
+        return [path for path, _ in found], found[-1][1] > part.rows
+
     def scan(self, part: Part) -> "pl.LazyFrame":
         import polars as pl
 
-        return pl.scan_parquet(self.path(part), glob=False, hive_partitioning=False)
+        rows = pl.scan_parquet(self.files(part)[0], glob=False, hive_partitioning=False)
+        if part.source != RECORDED:
+            return rows
+        levels = pl.selectors.starts_with(*LEVEL_FIELDS)  # its files have room for the deepest depth
+        return rows.head(part.rows).select(~levels, *level_columns(part.levels))
 
     def read(self, part: Part, columns: Iterable[str]) -> "pl.DataFrame":
         return self.scan(part).select(list(columns)).collect()

@@ -1,11 +1,12 @@
 """Bars and series, with the pieces of each symbol united. Where two pieces hold one slot, the later piece wins."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import polars as pl
 
 from lobtui.data.columns import BAR_VALUES, KEYS
-from lobtui.data.store import Kind, Pool, overlapping
+from lobtui.data.store import Kind, Part, Pool, overlapping
 from lobtui.data.venue import TIME
 
 _PLACE = {"interval": pl.String, "date": pl.Date, "seq": pl.Int64, "ts": TIME, "known_ts": TIME}
@@ -25,6 +26,10 @@ def conformed(rows: pl.DataFrame, kind: Kind) -> pl.DataFrame:
     )
 
 
+def _scan(pool: Pool, parts: Sequence[Part]) -> pl.LazyFrame:
+    return pl.scan_parquet([pool.path(part) for part in parts], glob=False, hive_partitioning=False)
+
+
 def united(pool: Pool, kind: Kind) -> pl.DataFrame:
     parts = pool.of(kind).parts
     if not parts:
@@ -33,15 +38,45 @@ def united(pool: Pool, kind: Kind) -> pl.DataFrame:
     timed = kind in ("bars", "series")
     # Pieces that do not overlap are in order once their files are.
     parts = sorted(parts, key=lambda p: (p.symbol, p.interval, 0 if tied else p.first_ts_ns)) if timed else parts
-    rows = pl.scan_parquet([pool.path(part) for part in parts], glob=False, hive_partitioning=False).collect()
+    rows = _scan(pool, parts).collect()
     if tied or not timed:
-        rows = rows.unique(KEYS[kind], keep="last").sort(KEYS[kind])
+        # The files are in order of symbol, so a number for each sorts faster than the text would.
+        keys = [pl.struct(KEYS[kind][:2]).rle_id(), pl.col("seq")] if timed else list(map(pl.col, KEYS[kind]))
+        order = rows.select(key.alias(str(k)) for k, key in enumerate(keys)).with_row_index()
+        rows = rows[order.unique(order.columns[1:], keep="last").sort(order.columns[1:])["index"]]
     return rows.rechunk()
 
 
 def bars(pool: Pool) -> pl.DataFrame:
-    """Sorted by symbol, interval and time."""
-    return united(pool, "bars")
+    """Sorted by symbol, interval and time. `adj_close` is on the scale of each symbol's newest piece."""
+    rows, shares = united(pool, "bars"), [part for part in pool.of("bars").parts if part.instrument == "shares"]
+    tied = overlapping(shares)
+    if not tied:
+        return rows
+    spliced = _spliced(pool, [part for part in shares if part.id in tied])
+    return rows.update(spliced, KEYS["bars"], maintain_order="left")
+
+
+def _spliced(pool: Pool, pieces: list[Part]) -> pl.DataFrame:
+    """Prices that were adjusted at different times would jump where two pieces meet. So scale the older one's."""
+    ages: dict[int, list[Part]] = {}
+    newer: Counter[tuple[str, str]] = Counter()
+    for part in reversed(pieces):
+        ages.setdefault(newer[part.symbol, part.interval], []).append(part)
+        newer[part.symbol, part.interval] += 1
+    keys, scale = KEYS["bars"], pl.col("scale")
+    layers = [
+        _scan(pool, parts).select(*keys, price=pl.coalesce("adj_close", "close"), scale=1.0).collect()
+        for parts in ages.values()
+    ]
+    kept = layers[0]
+    for layer in layers[1:]:
+        both = layer.join(kept.select(*keys, newer="price"), keys, how="left", maintain_order="left")
+        ratio = pl.when(pl.col("price") > 0, pl.col("newer") > 0).then(pl.col("newer") / pl.col("price"))
+        both = both.with_columns(scale=ratio.forward_fill().backward_fill().over(keys[:2]).fill_null(1))
+        own = both.filter(pl.col("newer").is_null()).select(*keys, pl.col("price") * scale, scale)
+        kept = pl.concat([kept, own])
+    return kept.filter(scale != 1).select(*keys, adj_close="price")
 
 
 def series(pool: Pool) -> pl.DataFrame:

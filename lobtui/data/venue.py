@@ -1,6 +1,6 @@
 """Stored times are UTC. This is what the venue's clocks showed, and when its bars begin and end."""
 
-from datetime import timedelta
+from datetime import date, timedelta
 
 import polars as pl
 
@@ -13,6 +13,18 @@ TIME = pl.Datetime("ns")
 
 def local_time(timezone: str, column: str = "ts") -> pl.Expr:
     return pl.col(column).dt.replace_time_zone("UTC").dt.convert_time_zone(timezone)
+
+
+def numbered(batch: pl.DataFrame, symbol: str, day: date, timezone: str, first: int) -> pl.DataFrame:
+    """A reader's batch of book rows, which starts with `ts`, as it is stored."""
+    keys = batch[["ts"]].select(
+        symbol=pl.lit(symbol),
+        date=pl.lit(day),
+        seq=pl.int_range(first, first + batch.height),
+        ts="ts",
+        local_time=local_time(timezone).dt.time(),
+    )
+    return keys.hstack(batch.get_columns()[1:])
 
 
 def to_utc(local: pl.Expr, timezone: str) -> pl.Expr:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from lobtui import files
+from lobtui.data.feeds import Fetch
 from lobtui.data.options import ImportOptions
 from lobtui.events.fold import RunState
 from lobtui.events.types import Queued
@@ -44,8 +45,12 @@ def _perform(
 
 
 def import_paths(workspace: Workspace, paths: Sequence[Path], options: ImportOptions, show: Show) -> dict[str, Any]:
-    """Returns the days' `ids`, and counts of `new` days and files `passed_over`. With no paths, unpacks the sample."""
+    """Returns the parts' `ids`, and counts of `new` parts and files `passed_over`. No paths means the sample."""
     return _perform("import", workspace, paths, asdict(options), show)
+
+
+def fetch(workspace: Workspace, job: Fetch, show: Show) -> list[dict[str, Any]]:
+    return list(_perform("fetch", workspace, [], asdict(job), show)["symbols"])
 
 
 def count_parameters(

@@ -11,6 +11,7 @@ from lobtui.errors import InputError
 from lobtui.events import log
 from lobtui.events.types import Queried
 from lobtui.jobs import process, runs
+from lobtui.jobs.feeds import RECORDING
 from lobtui.sessions.folders import Run, Session
 from lobtui.sessions.views import RESULT_VIEWS
 from lobtui.workspace import Workspace
@@ -41,7 +42,7 @@ def differences(recorded: Any, now: Any, key: str = "") -> Iterator[str]:
 def session(workspace: Workspace, recorded: Session, plugins: Sequence[Path] = ()) -> Iterator[tuple[str, list[str]]]:
     """Each finished run and each query of the data, with its differences."""
     for run in recorded.runs():
-        if run.glance().status == "finished":
+        if (state := run.glance()).status == "finished" and not state.about.sweep and state.about.study != RECORDING:
             yield f"run {run.id}", _run(workspace, run, plugins)
     queries = [entry.event for entry in log.read(recorded.events) if isinstance(entry.event, Queried)]
     for number, query in enumerate(queries, 1):

@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
+from lobtui import resources
 from lobtui.data import export, queries
 from lobtui.data.sql import QueryError
 from lobtui.errors import InputError
@@ -45,13 +46,14 @@ def test_a_trivial_query_makes_no_files(lab):
 
 
 def test_every_bundled_query_runs(lab, week):
+    lab.import_data(resources.bundled("sample_data") / "timed.7z")
     lab.run(settings={"only": "logistic"}, data=week)
     library = queries.named(lab.workspace)
     assert len(library) >= 12
     for name, path in library.items():
         assert queries.summary(path)
         assert lab.sql(name).height, name
-    with pytest.raises(InputError, match="Choose from: book_shape"):
+    with pytest.raises(InputError, match="Choose from: .*book_shape"):
         lab.sql("book_shap")
 
 

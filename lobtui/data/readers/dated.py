@@ -67,8 +67,11 @@ def load(table: Table, texts: Mapping[str, str], numbers: Mapping[str, str], opt
         written = parse_times(table, text.str.replace(OFFSET, "$1"), rows[LINE], options)
     if "known_ts" in texts:
         rows = rows.with_columns(known_ts=parse_times(table, rows["known_ts"], rows[LINE], options))
-    rows = rows.drop("date", strict=False).with_columns(ts=ts, written=written)
-    return Dated(table, rows, bool(offset) or is_epoch(text[0]), options)
+    exported = {"ts", "date", "known_ts"} <= texts.keys() and bool(table.find("seq"))
+    if exported:  # by lobtui, in UTC and with the venue's dates
+        rows = rows.with_columns(date=parse_times(table, rows["date"], rows[LINE], options).dt.date())
+    rows = rows.drop([] if exported else "date", strict=False).with_columns(ts=ts, written=written)
+    return Dated(table, rows, exported or bool(offset) or is_epoch(text[0]), options)
 
 
 def parse_times(table: Table, text: pl.Series, lines: pl.Series, options: ImportOptions) -> pl.Series:
@@ -89,6 +92,11 @@ def pieces(
     if "interval" in dated.rows.columns:
         for (own,), rows in dated.rows.partition_by("interval", as_dict=True, include_key=False).items():
             yield from pieces(dated.with_rows(rows), kind, intervals.normal(own), coins, known)
+        return
+    if kind == "bars" and len(markets := {is_coin(symbol) for symbol in dated.rows["symbol"].unique()}) > 1:
+        of_coins = _SYMBOL.is_in([symbol for symbol in dated.rows["symbol"].unique() if is_coin(symbol)])
+        for market in sorted(markets):
+            yield from pieces(dated.with_rows(dated.rows.filter(of_coins == market)), kind, interval, coins, known)
         return
     table, options, value = dated.table, dated.options, "close" if kind == "bars" else "value"
     rows = _ordered(table, dated.rows)
@@ -119,7 +127,11 @@ def pieces(
     known_ts = pl.col("known_ts")
     table.require(rows, ~_FOLLOWS | (known_ts > known_ts.shift()), "it closes no later than the row before.")
     if interval == "1d" and not (all_week or instrument == "crypto"):
-        gap = _SEQ.diff() > 4  # longer than a weekend with a holiday
+        # A market may close for a week. Within that, a gap is a date that most of the table's symbols have.
+        dates = rows["seq"].value_counts().sort("seq")
+        usual = dates.filter(pl.col("count") > pl.col("count").rolling_max(5, min_samples=1, center=True) / 2)["seq"]
+        place = pl.lit(usual.search_sorted(rows["seq"])).cast(pl.Int64)
+        gap = (_SEQ.diff() > 7) | ((place.diff() > 1) & sessions)
     else:
         gap = (_SEQ.diff() > 1) & ((pl.col("date").diff() == timedelta(0)) | (not sessions or venue.is_dated(interval)))
     rows = rows.with_columns(interval=pl.lit(interval), name=_SYMBOL, gap=_FOLLOWS & gap)
@@ -160,24 +172,25 @@ def _interval(table: Table, rows: pl.DataFrame, kind: Kind) -> str:
 def _timed(dated: Dated, interval: str, sessions: bool) -> tuple[pl.DataFrame, str]:
     """Rows with `date`, `ts` and `known_ts`, and the venue's time zone."""
     rows, written, ts = dated.rows, pl.col("written"), pl.col("ts")
+    if "date" in rows.columns:
+        end = pl.col("known_ts") if venue.is_dated(interval) else ts + pl.duration(nanoseconds=length_ns(interval))
+        dated.table.require(rows, pl.col("known_ts") > ts, "known_ts is not after ts.")
+        return rows.with_columns(end=end), dated.options.timezone or (venue.NEW_YORK if sessions else "UTC")
     if sessions and not venue.is_dated(interval) and not dated.zoned:
         # Times with no zone are New York's only if they keep its hours.
         first, last = rows.select(written.dt.hour().min(), last=written.dt.hour().max()).row(0)
         sessions = 4 <= first <= 10 and last <= 20
     timezone = dated.options.timezone or (venue.NEW_YORK if sessions else "UTC")
-    if "date" not in rows.columns:
-        if venue.is_dated(interval):
-            local = venue.local_time(dated.options.timezone or "UTC").dt.date()
-            at_midnight = written == written.dt.truncate("1d")
-            day = pl.when(at_midnight | (not dated.zoned) | (written != ts)).then(written.dt.date()).otherwise(local)
-            rows = rows.with_columns(date=day)
-        if not dated.zoned:
-            in_utc = venue.to_utc(written, timezone)
-            start = venue.moment(pl.col("date"), timedelta(0), timezone) if "date" in rows.columns else None
-            rows = rows.with_columns(pl.coalesce(in_utc, start).alias("ts"))
-            dated.table.require(rows, ts.is_not_null(), "{written} falls in a change of the clocks.")
-        if "date" not in rows.columns:
-            rows = rows.with_columns(date=venue.local_time(timezone).dt.date())
+    if venue.is_dated(interval):
+        local = venue.local_time(dated.options.timezone or "UTC").dt.date()
+        as_written = (written == written.dt.truncate("1d")) | (not dated.zoned) | (written != ts)
+        rows = rows.with_columns(date=pl.when(as_written).then(written.dt.date()).otherwise(local))
+    if not dated.zoned:
+        start = venue.moment(pl.col("date"), timedelta(0), timezone) if venue.is_dated(interval) else None
+        rows = rows.with_columns(pl.coalesce(venue.to_utc(written, timezone), start).alias("ts"))
+        dated.table.require(rows, ts.is_not_null(), "{written} falls in a change of the clocks.")
+    if not venue.is_dated(interval):
+        rows = rows.with_columns(date=venue.local_time(timezone).dt.date())
     if not venue.is_dated(interval):
         end = ts + pl.duration(nanoseconds=length_ns(interval))
     elif sessions:

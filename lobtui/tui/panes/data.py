@@ -2,48 +2,66 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rich.console import Group
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.widgets import DataTable, Static
 
-from lobtui.charts import axes, listings
+from lobtui.charts import holding as closer
+from lobtui.charts import listings
 from lobtui.charts.look import plain
-from lobtui.data import catalog
-from lobtui.data.options import ImportOptions, parse_columns
-from lobtui.data.store import Part, Pool, Store, shown
+from lobtui.data import catalog, feeds
+from lobtui.data.holdings import Holding, holdings
+from lobtui.data.options import typed_options
+from lobtui.data.store import Pool, Store, shown
 from lobtui.errors import InputError, explain
+from lobtui.events.fold import RunState
 from lobtui.text import counted, slug
 from lobtui.tui.panes.base import Pane
-from lobtui.tui.widgets.dialogs import Ask, Confirm, PickData
+from lobtui.tui.widgets.dialogs import Ask, Confirm, Form, PickData
 from lobtui.tui.widgets.picture import Picture
 from lobtui.tui.widgets.rows import Rows
 
+_FETCH = {
+    "symbols": "default: 13 coins against USDT",
+    "source": "binance or fred; default: binance",
+    "interval": "default: 1h",
+    "start": "YYYY-MM-DD; default: as early as there is",
+    "end": "YYYY-MM-DD; default: now",
+}
+_RECORD = {"symbols": "such as BTCUSDT", "levels": "5, 10 or 20; default: 20", "seconds": "default: until stopped"}
+
 
 class DataPane(Pane):
-    """Every day in the store, with what its import counted. No row was dropped for any of it.
+    """All that the store holds, with what its import counted: days of a book, bars, series, members and sectors.
 
-    Where a day was imported twice, both copies are kept, and the views show the longer, deeper or newer one.
+    Where a book's day was imported twice, both copies are kept, and the views show the longer, deeper or newer one.
+    Pieces of a symbol's bars are united. Fetch downloads what the store lacks, from Binance or FRED. Record adds
+    Binance's live book to the store, and is watched and stopped as a run is.
     """
 
     BINDINGS = [
         Binding("i", "import", "Import"),
-        Binding("enter", "open", "Open in Book"),
+        Binding("f", "fetch", "Fetch"),
+        Binding("r", "record", "Record"),
+        Binding("enter", "open", "Open in Book", show=False),
         Binding("e", "export", "Export"),
         Binding("x", "remove", "Remove"),
         Binding("slash", "filter", "Filter"),
     ]
     _filter = ""
     _message = Text()
+    _store: Store | None = None
+    _held: dict[str, Holding] = {}
+    _pictured: object = None
 
     def compose(self) -> ComposeResult:
         yield Static(classes="views")
-        yield Rows[Part]()
+        yield Rows[str]()
         yield Picture(can_focus=False)
 
     @property
-    def rows(self) -> Rows[Part]:
+    def rows(self) -> Rows[str]:
         return self.query_one(Rows)
 
     def focus_main(self) -> None:
@@ -54,48 +72,58 @@ class DataPane(Pane):
         self.ensure_data()
 
     def subject(self) -> object:
-        workspace = self.app.sitting.workspace
-        manifests = (store(workspace).root / "manifest.json" for store in (catalog.own_store, catalog.sample_store))
-        return [path.exists() and path.stat().st_mtime_ns for path in manifests], self._filter, self._message
-
-    def _store(self) -> Store | None:
-        books = catalog.current(self.app.sitting.workspace)
-        return books.store if books else None
+        stores = (store(self.app.sitting.workspace) for store in (catalog.own_store, catalog.sample_store))
+        return [store.stamp() for store in stores], self._filter, self._message
 
     def draw(self) -> None:
-        store = self._store()
-        stored = store.parts() if store else []
-        visible = {part.id for part in shown(stored)}
-        parts = [part for part in stored if self._filter.lower() in f"{part.symbol} {part.date} {part.source}".lower()]
-        parts.sort(key=lambda part: (part.symbol, part.date))
-        cells = [
-            [
-                *map(plain, (part.symbol, part.date, part.source)),
-                *(Text(f"{count:,}", justify="right") for count in (part.levels, part.rows, part.quality.executions)),
-                Text("simulated " * part.simulated + "hidden" * (part.id not in visible), self.look.warn),
-            ]
-            for part in parts
-        ]
-        self.rows.fill(["symbol", "date", "source", "levels", "rows", "trades", ""], parts, list(cells))
-        total = f"{counted(len(parts), 'day')}, {counted(sum(part.rows for part in parts), 'row')}"
-        self.show_views(plain(total + f", matching {self._filter!r}" * bool(self._filter), "bold"), self._message)
-        self._show_quality()
+        pool = catalog.current(self.app.sitting.workspace)
+        self._store = pool.store if pool else None
+        stored = pool.store.parts() if pool else []
+        visible, words = {part.id for part in shown(stored)}, self._filter.lower().split()
+        self._held, cells = {}, []
+        for held in holdings(stored):
+            part, dates = held.parts[-1], " to ".join(dict.fromkeys(held.dates))
+            kind = f"book L{part.levels}" if held.kind == "book" else f"{held.interval} {held.kind}".strip()
+            if all(word in f"{held.symbol} {kind} {dates} {part.source}".lower() for word in words):
+                self._held[held.key] = held
+                symbol, rows = plain(held.symbol), Text(f"{held.rows:,}", justify="right")
+                symbol.truncate(16, overflow="ellipsis")
+                flag = Text("simulated" if held.simulated else "hidden" * (part.id not in visible), self.look.warn)
+                cells.append([symbol, *map(plain, (kind, dates, part.source)), rows, flag])
+        self.rows.fill(["symbol", "kind", "dates", "source", "rows", ""], list(self._held), list(cells))
+        total = listings.tally(list(self._held.values()))
+        self.show_views(
+            *[self._message] * bool(self._message), plain(total + f", matching {self._filter!r}" * bool(words), "bold")
+        )
+        self._show_closer()
 
     def on_data_table_row_highlighted(self) -> None:
-        self._show_quality()
+        self._show_closer()
 
-    def _show_quality(self) -> None:
-        picture, part = self.query_one(Picture), self.rows.current
-        if part is None:
-            picture.show(self.empty("No days here. Press i to import a file, a folder or an archive."))
+    def _show_closer(self) -> None:
+        picture, held = self.query_one(Picture), self._held.get(self.rows.current or "")
+        if self._pictured == (held, self.look):
             return
-        first, last = (axes.instant(ts, part.timezone, "%H:%M:%S") for ts in (part.first_ts_ns, part.last_ts_ns))
-        origin = plain(f"{part.origin}\n{first} to {last} {part.timezone}, {part.instrument}", self.look.muted)
-        picture.show(Group(origin, listings.quality(self.look, part)))
+        self._pictured = pictured = held, self.look
+
+        def arrived(content: Any) -> None:
+            if self._pictured is pictured:
+                picture.show(content, fills=bool(held and held.interval))
+
+        if held is None or self._store is None:
+            arrived(self.empty("Nothing here. Press i to import a file, a folder or an archive, or f to fetch bars."))
+        elif held.kind == "book":
+            arrived(closer.day(self.look, held))
+        else:
+            self.background("closer", partial(closer.contents, self.look, self._store, held), arrived)
 
     def _say(self, text: str) -> None:
         self._message = plain(text, self.look.series[1])
         self.sync()
+
+    def _failed(self, what: str, left: str, error: Exception) -> None:
+        self._say(f"The {what} failed, and {left}")
+        self.app.show_text(f"The {what} failed", explain(error)[0])
 
     def action_import(self) -> None:
         self.app.require_live()
@@ -104,48 +132,91 @@ class DataPane(Pane):
     def _import(self, picked: tuple[Path, dict[str, str]] | None) -> None:
         if picked is None:
             return
-        path, typed = picked
-        columns = parse_columns(filter(None, typed.get("columns", "").split(",")))
-        options = ImportOptions(typed.get("symbol"), typed.get("date"), typed.get("timezone"), columns=columns)
+        path, options = picked[0], typed_options(picked[1])
 
         def done(found: dict[str, Any]) -> None:
             others = f"; passed over {counted(found['passed_over'], 'other file')}" * bool(found["passed_over"])
-            self._say(f"Imported {counted(len(found['ids']), 'day')}, {found['new']} new{others}")
-
-        def failed(error: Exception) -> None:
-            self._say("The import failed, and the store is as it was")
-            self.app.show_text("The import failed", explain(error)[0])
+            parts = catalog.versions(self.app.sitting.workspace, found["ids"]).parts
+            what = "day" if all(part.kind == "book" for part in parts) else "piece"
+            self._say(f"Imported {counted(len(found['ids']), what)}, {found['new']} new{others}")
 
         self._say(f"Importing {path.name}")
-        self.background(f"import {path}", partial(self.app.import_job, [path], options, self._say), done, failed)
+        work = partial(self.app.import_job, [path], options, self._say)
+        self.background(f"import {path}", work, done, partial(self._failed, "import", "the store is as it was"))
 
-    def _chosen(self) -> tuple[Store, Part]:
-        store, part = self._store(), self.rows.current
-        if store is None or part is None:
-            raise InputError("There is no day here yet. Press i to import one.")
-        return store, part
+    def action_fetch(self) -> None:
+        self.app.require_live()
+        self.app.push_screen(Form("Fetch bars or series", _FETCH, self._fetch))
+
+    def _fetch(self, typed: dict[str, Any]) -> None:
+        from lobtui.jobs import errands
+
+        job = feeds.Fetch(feeds.split(typed.pop("symbols", "")), typed.pop("source", "binance").lower(), **typed)
+
+        def show(state: RunState) -> None:
+            self.app.while_wanted(state)
+            if (stage := state.stage).total:
+                self.app.call_from_thread(self._say, f"Fetching {stage.done + 1} of {stage.total}, {stage.name}")
+
+        def done(report: list[dict[str, Any]]) -> None:
+            self._say(f"Fetched {counted(sum(row['new_rows'] for row in report), 'new row')}")
+            if any(row["error"] or row["notes"] for row in report):
+                self.app.show_text("What was fetched", listings.fetched(report))
+
+        self._say("Fetching")
+        work = partial(errands.fetch, self.app.sitting.workspace, job, show)
+        self.background(f"fetch {job}", work, done, partial(self._failed, "fetch", "what came is kept"))
+
+    def action_record(self) -> None:
+        self.app.require_live()
+        self.app.push_screen(Form("Record Binance's live book", _RECORD, self._record))
+
+    def _record(self, typed: dict[str, str]) -> None:
+        from lobtui.jobs.feeds import record
+
+        if not all(typed.get(name, "0").isdecimal() for name in ("levels", "seconds")):
+            raise InputError("The levels and the seconds must be whole numbers.")
+        seconds = int(typed["seconds"]) if "seconds" in typed else None
+        job = feeds.Record(feeds.split(typed.get("symbols", "")), int(typed.get("levels", 20)), seconds)
+        self.app.select(record(self.app.sitting.workspace, self.app.sitting.session, job))
+        self._say("Recording; press 5 to watch or stop it")
+
+    def _chosen(self) -> tuple[Store, Holding]:
+        held = self._held.get(self.rows.current or "")
+        if self._store is None or held is None:
+            raise InputError("There is nothing here yet. Press i to import data.")
+        return self._store, held
 
     async def on_data_table_row_selected(self, event: DataTable.RowSelected) -> None:
         await self.run_action("open")
 
     async def action_open(self) -> None:
-        part = self._chosen()[1]
-        await self.app.open_book(part.symbol, part.date, 0)
+        held = self._chosen()[1]
+        if held.kind == "book":
+            await self.app.open_book(held.symbol, held.dates[0], 0)
+        else:
+            self.app.tell(f"Only a book opens on the Book screen. Press 2 to query the view {held.kind}.")
 
     def action_export(self) -> None:
-        from lobtui.pipeline import exports
+        from lobtui.data import extracts
 
-        store, part = self._chosen()
-        write = partial(exports.dataset, self.app.sitting.workspace, Pool(store, [part]))
-        self.ask_to_export(f"{slug(part.symbol)}_{part.date}.parquet", write)
+        store, held = self._chosen()
+        write = partial(extracts.write, self.app.sitting.workspace, Pool(store, list(held.parts)))
+        self.ask_to_export(f"{slug(held.symbol)}_{_which(held)}.parquet", write)
 
     def action_remove(self) -> None:
         self.app.require_live()
-        store, part = self._chosen()
+        store, held = self._chosen()
         if store != catalog.own_store(self.app.sitting.workspace):
             raise InputError("This is the bundled sample. It steps aside when you import data of your own.")
-        question = f"Remove {part.symbol} {part.date} from the store? The files that it came from are not touched."
-        self.app.push_screen(Confirm(question, partial(store.remove, [part])))
+        lost = "It was recorded, so there is no other copy." if held.recorded else "Its source files are not touched."
+        question = f"Remove {held.symbol} {_which(held)} from the store? {lost}"
+        self.app.push_screen(Confirm(question, partial(store.remove, list(held.parts))))
 
     def action_filter(self) -> None:
-        self.app.push_screen(Ask("Filter by symbol, date or source", partial(setattr, self, "_filter"), self._filter))
+        accept = partial(setattr, self, "_filter")
+        self.app.push_screen(Ask("Filter by symbol, kind, date or source", accept, self._filter))
+
+
+def _which(held: Holding) -> str:
+    return held.dates[0] if held.kind == "book" else held.interval or held.kind

@@ -104,7 +104,7 @@ class SqlPane(Pane):
     def _list_views(self, views: dict[str, dict[str, str]]) -> None:
         tree: Tree[str] = self.query_one(Tree).clear()
         for view, columns in views.items():
-            node = tree.root.add(Text(view, "bold"), view, expand=view == "book")
+            node = tree.root.add(Text(view, "bold"), view, expand=view == next(iter(views)))
             for name, kind in columns.items():
                 node.add_leaf(Text.assemble(plain(name), (f" {kind.lower()}", self.look.muted)), name)
         self.editor.words = [*views, *(name for columns in views.values() for name in columns), *sql_tools.KEYWORDS]

@@ -24,10 +24,12 @@ KEYWORDS = ("SELECT", "FROM", "WHERE", "GROUP BY", "ORDER BY", "PARTITION BY", "
 _HISTORY_SESSIONS, _MAX_SERIES = 30, 6
 
 
-def catalog(workspace: Workspace, books: Pool) -> dict[str, dict[str, str]]:
-    """Each view's columns and their types."""
-    with sql.connect(workspace, books) as connection:
-        described = {view: connection.sql(f"DESCRIBE {view}").fetchall() for view in sql.DATA_VIEWS}
+def catalog(workspace: Workspace, pool: Pool) -> dict[str, dict[str, str]]:
+    """Each view's columns and their types. Those that hold data come first."""
+    held = {part.kind for part in pool.parts}
+    names = sorted(sql.DATA_VIEWS, key=lambda view: view.replace("trades", "book") not in held)
+    with sql.connect(workspace, pool.of("book")) as connection:
+        described = {view: connection.sql(f"DESCRIBE {view}").fetchall() for view in names}
     return {view: {row[0]: row[1] for row in rows} for view, rows in described.items()} | COLUMNS
 
 

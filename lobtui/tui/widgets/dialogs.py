@@ -22,6 +22,10 @@ from lobtui.text import printable
 from lobtui.tui.widgets.picture import Picture
 
 Answer = TypeVar("Answer")
+_IMPORT_OPTIONS = (
+    {"symbol": "symbol", "date": "YYYY-MM-DD", "timezone": "timezone", "columns": "ours=theirs,..."},
+    {"kind": "bars or series", "interval": "interval", "first": "first: day or month"},
+)
 
 
 class Line(Input):
@@ -48,6 +52,10 @@ class Dialog(ModalScreen[Answer], Generic[Answer]):
 
     def body(self) -> ComposeResult:
         raise NotImplementedError
+
+    def filled_in(self) -> dict[str, str]:
+        fields = self.query(".buttons Line").results(Line)
+        return {str(field.id): field.value.strip() for field in fields if field.value.strip()}
 
 
 class Ask(Dialog[None]):
@@ -76,6 +84,31 @@ class Ask(Dialog[None]):
         self.dismiss()
         if isinstance(follow_up, Dialog):
             self.app.push_screen(follow_up)
+
+
+class Form(Dialog[None]):
+    """`Ask` with several fields, each with its hint. `accept` gets those that were filled in."""
+
+    DEFAULT_CSS = "Form .buttons Static { width: 9; }"
+    hint = "Tab moves, Enter accepts, Esc cancels"
+
+    def __init__(self, heading: str, fields: dict[str, str], accept: Callable[[dict[str, str]], object]) -> None:
+        super().__init__(heading)
+        self._fields, self._accept = fields, accept
+
+    def body(self) -> ComposeResult:
+        for name, hint in self._fields.items():
+            yield Horizontal(Static(name), Line(placeholder=hint, id=name), classes="buttons")
+        yield Static(classes="problem")
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        event.stop()
+        try:
+            self._accept(self.filled_in())
+        except Exception as error:
+            self.query_one(".problem", Static).update(plain(explain(error)[0]))
+        else:
+            self.dismiss()
 
 
 class Confirm(Dialog[None]):
@@ -185,9 +218,9 @@ class PickData(Dialog[tuple[Path, dict[str, str]]]):
         yield Line(placeholder="a file, folder or archive", id="path")
         yield _Files(Path.cwd())
         yield Static("Only where the files do not say:", classes="hint")
-        with Horizontal(classes="buttons"):
-            for name in ("symbol", "date", "timezone", "columns"):
-                yield Line(placeholder={"date": "YYYY-MM-DD", "columns": "ours=theirs,..."}.get(name, name), id=name)
+        for row in _IMPORT_OPTIONS:
+            with Horizontal(classes="buttons"):
+                yield from (Line(placeholder=hint, id=name) for name, hint in row.items())
 
     def on_tree_node_highlighted(self, event: DirectoryTree.NodeHighlighted[DirEntry]) -> None:
         if event.node.data and self.query_one(_Files).has_focus:
@@ -208,5 +241,4 @@ class PickData(Dialog[tuple[Path, dict[str, str]]]):
             self._give(Path(typed).expanduser())
 
     def _give(self, path: Path) -> None:
-        fields = self.query(".buttons Line").results(Line)
-        self.dismiss((path, {str(field.id): field.value.strip() for field in fields if field.value.strip()}))
+        self.dismiss((path, self.filled_in()))

@@ -1,0 +1,55 @@
+"""One holding of the store, for a closer look."""
+
+from rich.console import Group, RenderableType
+from rich.layout import Layout
+
+from lobtui.charts import axes, listings
+from lobtui.charts.look import Look, plain
+from lobtui.data.holdings import Holding
+from lobtui.data.store import Pool, Store
+
+_POINTS, _LIST_ROWS = 2000, 200
+
+
+def day(look: Look, holding: Holding) -> RenderableType:
+    part = holding.parts[0]
+    first, last = (axes.instant(ts, part.timezone, "%H:%M:%S") for ts in (part.first_ts_ns, part.last_ts_ns))
+    origin = plain(f"{part.origin}\n{first} to {last} {part.timezone}, {part.instrument}", look.muted)
+    return Group(origin, listings.quality(look, part))
+
+
+def contents(look: Look, store: Store, holding: Holding) -> RenderableType:
+    """A chart of bars or a series, or the start of a list. It reads the store."""
+    from lobtui.charts.plot import Plot, Series
+    from lobtui.data import timeseries
+    from lobtui.metrics.thinning import extremes
+
+    pool, last = Pool(store, list(holding.parts)), holding.parts[-1]
+    others = f" and {len(holding.parts) - 1:,} more" * (len(holding.parts) > 1)
+    about = [plain(f"{last.origin}{others}: {listings.piece_counts([holding])}", look.muted)]
+    if not holding.interval:
+        rows = timeseries.united(pool, holding.kind).head(_LIST_ROWS)
+        return Group(
+            *about, look.table(rows.columns, [[str(cell or "") for cell in row] for row in rows.rows()], left=3)
+        )
+    if holding.kind == "bars":
+        rows = timeseries.bars(pool)
+        name, values = (
+            "adjusted close" if rows["adj_close"].count() else "close",
+            rows["adj_close"].fill_null(rows["close"]),
+        )
+    else:
+        rows = timeseries.series(pool)
+        name, values = "value", rows["value"]
+    if largest := listings.jumps([holding]):
+        about.append(plain(f"largest jumps: {largest}", look.warn))
+    for line in about:
+        line.no_wrap, line.overflow = True, "ellipsis"
+    kept = extremes(values.to_numpy(), _POINTS)
+    line = Series("", rows["ts"].to_physical().to_numpy()[kept] / 1e9, values.to_numpy()[kept])
+    title = f"{holding.symbol}, {holding.interval} {name}" + " (simulated)" * holding.simulated
+    picture = Layout()
+    picture.split_column(
+        Layout(Group(*about), size=len(about)), Layout(Plot(look, title, [line], axes.clock(last.timezone)))
+    )
+    return picture

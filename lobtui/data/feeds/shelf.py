@@ -1,0 +1,81 @@
+"""What the store holds of one fetched symbol, what it lacks, and adding to it. Times are UTC milliseconds."""
+
+import io
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from lobtui import resources
+from lobtui.data.importer import stage
+from lobtui.data.intervals import DAY_NS, length_ns
+from lobtui.data.options import ImportOptions
+from lobtui.data.readers import READERS, Inbox
+from lobtui.data.sources import SourceFile
+from lobtui.data.store import Part, Store
+from lobtui.errors import LobtuiError
+
+Span = tuple[int, int]  # from, and up to
+DAY_MS = DAY_NS // 10**6
+_SAVE_SECONDS = 3  # each save writes the whole manifest
+
+
+class Shelf:
+    def __init__(self, store: Store, scratch: Path, source: str, symbol: str, interval: str | None, host: str) -> None:
+        self._store, self._scratch, self._source, self.symbol = store, scratch, source, symbol
+        self._key, manifest = f"fetched {host} {symbol} {interval} ", store.read()
+        self.parts = [
+            part
+            for part in manifest.parts
+            if (part.source, part.symbol, part.interval) == (source, symbol, interval or part.interval)
+            and not part.simulated
+        ]
+        self.interval = interval or next((part.interval for part in self.parts), None)
+        settled = [key.removeprefix(self._key).split() for key in manifest.seen if key.startswith(self._key)]
+        self._settled = [(int(first), int(end)) for first, end in settled]
+        self._staged: list[tuple[Part, Path]] = []
+        self._marks: dict[str, list[str]] = {}
+        self._saved_s, self.new_rows = time.monotonic(), 0
+        self.notes: list[str] = []
+
+    def missing(self, wanted: Span) -> list[Span]:
+        """A gap within a piece is the source's own, and is not asked for again."""
+        spans, (first, end) = [], wanted
+        for start, stop in sorted([*map(_span, self.parts), *self._settled, (end, end)]):
+            if min(start, end) > first:
+                spans.append((first, min(start, end)))
+            first = max(first, stop)
+        return spans
+
+    def add(self, name: str, lines: Iterable[bytes], since: int | None = None) -> None:
+        """Lines of the vendor's CSV. `since` says that the source has nothing from then up to the first of them."""
+        text = b"\n".join(lines)
+        file = SourceFile(name, self._source, lambda: io.BytesIO(text))
+        options = ImportOptions(self.symbol, interval=self.interval)
+        inbox = Inbox([file], options, self._scratch, self._store)
+        staged = [stage(self._source, piece, self._scratch) for piece in resources.load(READERS[self._source])(inbox)]
+        if len(staged) != 1:
+            raise LobtuiError(f"What came for {name} is not in the documented format.")
+        part = staged[0][0]
+        self._staged += staged
+        self.parts.append(part)
+        self.new_rows += part.rows
+        if since is not None:
+            self.settle((since, _span(part)[0]), part)
+        if time.monotonic() - self._saved_s > _SAVE_SECONDS:
+            self.save()
+
+    def settle(self, empty: Span, proof: Part | None = None) -> None:
+        """Remember that the source has nothing here."""
+        if empty[0] < empty[1]:
+            self._settled.append(empty)
+            self._marks[f"{self._key}{empty[0]} {empty[1]}"] = [proof.id] if proof else []
+
+    def save(self) -> None:
+        if self._staged or self._marks:
+            self._store.add(self._staged, self._marks)
+        self._staged, self._marks, self._saved_s = [], {}, time.monotonic()
+
+
+def _span(part: Part) -> Span:
+    step = min(length_ns(part.interval), DAY_NS)
+    return part.first_ts_ns // step * step // 10**6, (part.last_ts_ns // step + 1) * step // 10**6
