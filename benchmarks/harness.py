@@ -54,13 +54,21 @@ def ratio(name: str, peer_s: float, ours_s: float, goal: float | None = None) ->
     )
 
 
-def measured(workspace: Path, *arguments: object) -> tuple[float, float, Any]:
-    """A lobtui command: its seconds, the peaks of its process and its worker added together in GB, and its JSON."""
-    command = [sys.executable, HERE / "with_peak.py", *arguments, "--json", "--workspace", workspace]
+def command(workspace: Path, *arguments: object) -> tuple[float, float, str]:
+    """A lobtui command: its seconds, the peaks of its process and its worker added together in GB, and its output."""
+    words = [sys.executable, HERE / "with_peak.py", *arguments, "--workspace", workspace]
     started = time.perf_counter()
-    output = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=True).stdout
-    results, _, peak_kb = output.rstrip().rpartition("\n")
-    return time.perf_counter() - started, int(peak_kb) / 1e6, json.loads(results)
+    done = subprocess.run(list(map(str, words)), capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    output, _, peak_kb = done.stdout.rstrip().rpartition("\n")
+    return time.perf_counter() - started, int(peak_kb) / 1e6, output
+
+
+def measured(workspace: Path, *arguments: object) -> tuple[float, float, Any]:
+    """The same, with its JSON."""
+    seconds, peak_gb, output = command(workspace, *arguments, "--json")
+    return seconds, peak_gb, json.loads(output)
 
 
 def ask_peer(name: str, **arrays: object) -> dict[str, np.ndarray]:

@@ -42,7 +42,7 @@ class Evidence:
     unchecked: list[str] = field(default_factory=list)  # models whose predictions came from outside
     tried: int = 0  # trials of the sweep that chose this study
     spent: int = 0  # test rows left out
-    survivors: bool = False  # a panel without membership data
+    survivorship: str = ""  # why a panel may lack the stocks that failed
     form: str = ".3f"  # of `skill`
 
 
@@ -157,10 +157,10 @@ def _cautions(evidence: Evidence, skilled: bool) -> list[str]:
     if evidence.looks > 1:
         cautions.append(f"{evidence.looks} configurations have now been scored on these test rows. Explore with --dev.")
     cautions += [f"{name} comes from a file, which the leak check cannot see into." for name in evidence.unchecked]
-    if evidence.survivors:
+    if evidence.survivorship:
         cautions.append(
-            "There is no index membership data, so the universe may be survivorship-biased: a list made today leaves "
-            "out the stocks that failed."
+            f"{evidence.survivorship}, so the universe may be survivorship-biased: a list made today leaves out the "
+            "stocks that failed."
         )
     if evidence.dev:
         cautions.append("The test rows are untouched. `lobtui confirm` scores them.")

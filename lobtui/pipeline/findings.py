@@ -177,7 +177,7 @@ class Findings:
             null=null,
             skill=skill,
             form="+.1%" if agent else ".4f" if skill and abs(skill.value - null) < 0.01 else ".3f",
-            survivors=self.dataset.study.is_panel and samples.history is not None and samples.history.members is None,
+            survivorship=samples.history.survivorship if samples.history else "",
             days=len(np.unique(samples.day[self._scored.rows])),
             looks=self.looks,
             tried=self.tried,

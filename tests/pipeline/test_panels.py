@@ -84,6 +84,12 @@ def test_no_later_membership_delisting_or_price_affects_an_earlier_pick(lab, pan
     )
 
 
+def test_membership_does_not_excuse_prices_of_survivors_alone(lab, panel):
+    survivors = [f"SIM{number:02}" for number in range(1, 31) if number % 10]
+    verdict = lab.run("long-short", SHORT_PANEL | {"data.symbols": survivors}, data=panel).verdict
+    assert "prices for only 27 of the 30 stocks that were in the index, so" in str(verdict["reasons"])
+
+
 def test_the_universe_is_the_index_on_the_last_training_day(lab, panel):
     tested = lab.run("long-short", SHORT_PANEL, data=panel).predictions().filter(split="test")
     spells = pl.read_csv(panel / "SIM_members.csv", try_parse_dates=True)

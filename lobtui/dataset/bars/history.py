@@ -17,6 +17,7 @@ from lobtui.errors import InputError
 from lobtui.study.schema import Data
 from lobtui.text import counted
 
+_COVERED = 0.95
 _PRICES = ("open", "high", "low", "close", "bid", "ask")
 
 
@@ -31,6 +32,7 @@ class History:
     sectors: pl.DataFrame | None
     factors: pl.DataFrame | None
     remarks: list[str]
+    survivorship: str  # why a panel's universe may be biased, if it may
 
     @property
     def is_series(self) -> bool:
@@ -93,10 +95,24 @@ def load(pool: Pool, own: Pool, data: Data, panel: bool) -> History:
     counts = dict(frame["symbol"].rle().struct.unnest().select("value", "len").iter_rows())
     parts = [replace(first[symbol], date="", rows=rows) for symbol, rows in counts.items()]
     members = reference.members(pool, list(counts)) if panel else None
+    members = None if members is None or members.is_empty() else members  # a list of another market
     if members is not None and (never := len(counts) - members["symbol"].n_unique()):
         remarks.append(f"The membership data never lists {never} of the {len(counts)} symbols, so they are not used.")
     sectors, factors = reference.sectors(pool, list(counts)), reference.factors(pool) if panel else None
-    return History(frame, parts, interval, members, sectors, factors, remarks)
+    bias = _survivorship(pool, members, frame["date"]) if panel else ""
+    return History(frame, parts, interval, members, sectors, factors, remarks, bias)
+
+
+def _survivorship(pool: Pool, priced: pl.DataFrame | None, dates: pl.Series) -> str:
+    if priced is None:
+        return "There is no index membership data"
+    during = (pl.col("start") <= dates.max()) & (pl.col("end") > dates.min()).fill_null(True)
+    have, listed = (
+        spells.filter(during)["symbol"].n_unique() for spells in (priced, timeseries.united(pool, "members"))
+    )
+    return f"There are prices for only {have:,} of the {listed:,} stocks that were in the index" * (
+        have < _COVERED * listed
+    )
 
 
 def _read(own: Pool, interval: str, data: Data) -> pl.DataFrame:
