@@ -43,8 +43,8 @@ def contents(look: Look, store: Store, holding: Holding) -> RenderableType:
         name, values = "value", rows["value"]
     if largest := listings.jumps([holding]):
         about.append(plain(f"largest jumps: {largest}", look.warn))
-    for line in about:
-        line.no_wrap, line.overflow = True, "ellipsis"
+    for text in about:
+        text.no_wrap, text.overflow = True, "ellipsis"
     kept = extremes(values.to_numpy(), _POINTS)
     line = Series("", rows["ts"].to_physical().to_numpy()[kept] / 1e9, values.to_numpy()[kept])
     title = f"{holding.symbol}, {holding.interval} {name}" + " (simulated)" * holding.simulated

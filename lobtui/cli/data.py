@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from lobtui.cli.options import Data, Json, Output, WorkspaceDir
+from lobtui.cli.options import Data, Json, Output, Scheduler, WorkspaceDir
 from lobtui.cli.simulate import simulate
 from lobtui.data.store import Kind, Part, shown
 from lobtui.errors import InputError
@@ -29,6 +29,7 @@ def import_data(
     levels: Annotated[int | None, Option(min=1, max=200, help="Levels to rebuild from incremental L2.")] = None,
     kind: Annotated[Literal["bars", "series"] | None, Option("--as", help="What a table of values holds.")] = None,
     interval: Annotated[str | None, Option(help="The length of a bar, where its times do not show it.")] = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
     workspace: WorkspaceDir = None,
 ) -> None:
@@ -42,7 +43,12 @@ def import_data(
     options = ImportOptions(symbol, date, timezone, instrument, day_first, columns, levels, kind, interval)
     store = catalog.own_store(Workspace.locate(workspace))
     with output.import_progress() as progress:
-        parts, new, passed_over = import_paths(store, paths, options, progress)
+        if scheduler:
+            from lobtui.sweeps.importing import import_across
+
+            parts, new, passed_over = import_across(scheduler, store, paths, options, progress)
+        else:
+            parts, new, passed_over = import_paths(store, paths, options, progress)
     for name in passed_over:
         output.say(f"Passed over {name}, which is not market data that lobtui knows.")
     _show(parts, store.parts(), as_json, new)
@@ -70,7 +76,7 @@ def list_data(
     stored, when = store.parts(), date or ""
     parts = [
         part
-        for part in (matching(stored, symbol) if symbol else stored)
+        for part in (matching(stored, symbol) if symbol and stored else stored)
         if part.date[: len(when)] <= when <= part.last_date[: len(when)]
         and kind in (None, part.kind)
         and (not interval or intervals.normal(interval) == part.interval)

@@ -58,12 +58,12 @@ def record(
 ) -> None:
     """Record Binance's live depth, best quotes and trades into `book`."""
     from lobtui import api
-    from lobtui.cli.research import _watch
+    from lobtui.cli.research import watch
     from lobtui.data.feeds import Record
     from lobtui.jobs import feeds
 
     job, lab = Record(symbols, levels, seconds, base_url), api.open(workspace)
-    _watch(api.Result(feeds.record(lab.workspace, lab.session, job)), detach, as_json)
+    watch(api.Result(feeds.record(lab.workspace, lab.session, job)), detach, as_json)
 
 
 COMMANDS: dict[str, Callable[..., None]] = {"fetch": fetch, "record": record}

@@ -74,17 +74,18 @@ def _timed(folder: Path, kind: str, names: list[str], settings: dict[str, Any]) 
     from lobtui.data import intervals
     from lobtui.data.simulate import timed
 
-    edge, named = settings.pop("edge", "none"), [names] if names else []
+    edge = settings.pop("edge", "none")
     if edge == "queue":
         raise InputError("--edge queue is for order books. Choose none or planted.")
+    named: dict[str, Any] = {{"bars": "symbols", "panel": "stocks", "series": "names"}[kind]: names} if names else {}
     if kind == "bars":
-        return timed.write_klines(folder, *named, drift_bps=timed.PLANTED_DRIFT_BPS * (edge == "planted"), **settings)
+        return timed.write_klines(folder, drift_bps=timed.PLANTED_DRIFT_BPS * (edge == "planted"), **settings, **named)
     if kind == "panel":
-        settings = {"reversal": timed.PLANTED_REVERSAL * (edge == "planted")} | settings
-        return timed.write_panel(folder, **settings | ({"stocks": names} if names else {}))
+        settings.setdefault("reversal", timed.PLANTED_REVERSAL * (edge == "planted"))
+        return timed.write_panel(folder, **settings | named)
     interval, seed = intervals.normal(settings.pop("interval", "1h")), settings.pop("seed")
     if interval == "1h":
-        return timed.write_channels(folder, *named, seed=seed, **settings)
+        return timed.write_channels(folder, seed=seed, **settings, **named)
     if interval != "1d":
         raise InputError("--kind series takes --interval 1h, for seasonal channels, or 1d, for a rate.")
     rates = enumerate(names or ["SIMRATE"])

@@ -57,6 +57,7 @@ def import_paths(
             for source, reader in READERS.items()
             for found in resources.load(reader)(inbox)
         ]
+        staged.sort(key=lambda pair: pair[0].source != "table")  # so a lone close does not hide a whole bar
         if refused := [file for file in inbox.files if file.named or (not staged and named is None)]:
             raise InputError(inbox.why_left(refused[0]))
         if not staged and named is not None:

@@ -115,11 +115,15 @@ def overlapping(pieces: Iterable[Part]) -> set[str]:
 
 def chunks(paths: Iterable[Path], rows: int) -> list[tuple[Path, int]]:
     """The fewest files, named FIRST-END, that hold a recorded day's first rows, each with its end."""
-    spans = sorted((*map(int, path.stem.split("-")), path) for path in paths)
-    longest, found = {first: (path, end) for first, end, path in spans}, [(Path(), 0)]
-    while found[-1][1] < rows and found[-1][1] in longest:
-        found.append(longest[found[-1][1]])
-    return found[1:]
+    longest: dict[int, tuple[int, Path]] = {}
+    for path in paths:
+        first, end = map(int, path.stem.split("-"))
+        longest[first] = max((end, path), longest.get(first, (0, path)))
+    found, reached = [], 0
+    while reached < rows and reached in longest:
+        reached, path = longest.pop(reached)
+        found.append((path, reached))
+    return found
 
 
 def _stored(part: Part) -> dict[str, Any]:

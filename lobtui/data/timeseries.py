@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import polars as pl
 
@@ -9,7 +10,7 @@ from lobtui.data.columns import BAR_VALUES, KEYS
 from lobtui.data.store import Kind, Part, Pool, overlapping
 from lobtui.data.venue import TIME
 
-_PLACE = {"interval": pl.String, "date": pl.Date, "seq": pl.Int64, "ts": TIME, "known_ts": TIME}
+_PLACE: dict[str, Any] = {"interval": pl.String, "date": pl.Date, "seq": pl.Int64, "ts": TIME, "known_ts": TIME}
 SCHEMAS: dict[str, pl.Schema] = {
     "bars": pl.Schema({"symbol": pl.String, **_PLACE, **dict.fromkeys(BAR_VALUES, pl.Float64)}),
     "series": pl.Schema({"name": pl.String, **_PLACE, "value": pl.Float64}),

@@ -79,8 +79,8 @@ class _Recorder:
             for own in self._tapes.values():
                 stack.callback(own.cut)
             try:
-                timing = {"ping_interval": _PING_S, "ping_timeout": _PING_S, "close_timeout": 1}
-                socket = stack.enter_context(connect(url, max_queue=4096, **timing))  # type: ignore[arg-type]
+                opening = connect(url, max_queue=4096, ping_interval=_PING_S, ping_timeout=_PING_S, close_timeout=1)
+                socket = stack.enter_context(opening)
             except InvalidStatus as error:
                 status, asked = error.response.status_code, error.response.headers.get("Retry-After", "")
                 return f"status {status}", asked if status in web.TRANSIENT else None

@@ -27,7 +27,7 @@ class Tape:
 
     def __init__(self, levels: int) -> None:
         self._levels, self.rows = levels, list[Row]()
-        self._trades: deque[tuple[int, int]] = deque(maxlen=1000)
+        self._trades: deque[tuple[int | None, int]] = deque(maxlen=1000)
         self.cut()
 
     def cut(self) -> None:

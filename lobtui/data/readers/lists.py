@@ -49,8 +49,10 @@ def _rows(table: Table, found: Mapping[str, str]) -> pl.DataFrame:
 def _with_dates(inbox: Inbox, table: Table, rows: pl.DataFrame) -> pl.DataFrame:
     """Both columns settle whether the day or the month comes first."""
     given = rows.unpivot(["start", "end"], index=LINE).drop_nulls().cast({"value": pl.String})
-    parsed = dated.parse_times(table, given["value"], given[LINE], inbox.options).dt.date() if given.height else []
-    dates = dict(zip(given["value"], parsed, strict=True))
+    dates = {}
+    if given.height:
+        parsed = dated.parse_times(table, given["value"], given[LINE], inbox.options).dt.date()
+        dates = dict(zip(given["value"], parsed, strict=True))
     return rows.with_columns(pl.col("start", "end").replace_strict(dates, default=None, return_dtype=pl.Date))
 
 

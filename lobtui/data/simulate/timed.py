@@ -33,7 +33,7 @@ def _clusters(rng: np.random.Generator, shape: int | tuple[int, int]) -> np.ndar
 
 
 def _weekdays(start: date, days: int) -> np.ndarray:
-    return np.busday_offset(start, np.arange(days), roll="forward")
+    return np.busday_offset([start], np.arange(days), roll="forward")
 
 
 def _wicks(rng: np.random.Generator, opens: np.ndarray, closes: np.ndarray, sigma: np.ndarray) -> dict[str, np.ndarray]:

@@ -88,9 +88,10 @@ class DataPane(Pane):
                 self._held[held.key] = held
                 symbol, rows = plain(held.symbol), Text(f"{held.rows:,}", justify="right")
                 symbol.truncate(16, overflow="ellipsis")
-                flag = Text("simulated" if held.simulated else "hidden" * (part.id not in visible), self.look.warn)
-                cells.append([symbol, *map(plain, (kind, dates, part.source)), rows, flag])
-        self.rows.fill(["symbol", "kind", "dates", "source", "rows", ""], list(self._held), list(cells))
+                source = Text("simulated", self.look.warn) if held.simulated else plain(part.source)
+                source.append(" hidden" * (part.id not in visible), self.look.warn)
+                cells.append([symbol, plain(kind), plain(dates), rows, source])
+        self.rows.fill(["symbol", "kind", "dates", "rows", "source"], list(self._held), list(cells))
         total = listings.tally(list(self._held.values()))
         self.show_views(
             *[self._message] * bool(self._message), plain(total + f", matching {self._filter!r}" * bool(words), "bold")
