@@ -100,9 +100,9 @@ class Result:
     def _table(self, name: str) -> pl.DataFrame:
         import polars as pl
 
-        if not self.run.table(name).exists():
+        if not (path := folders.winner_of(self.run).table(name)).exists():
             raise InputError(f"Run {self.id} is {self.status}, and has no {name}.")
-        return pl.read_parquet(self.run.table(name), glob=False)
+        return pl.read_parquet(path, glob=False)
 
 
 @dataclass(frozen=True)
@@ -171,6 +171,28 @@ class Lab:
         books = self.pool(data, progress)
         return _result(runs.launch(self.workspace, self.session, loaded, books, dev, self.plugins, typed), wait)
 
+    def sweep(
+        self,
+        study: Path | str = "quickstart",
+        settings: Settings = (),
+        *,
+        data: Paths = (),
+        dev: bool = False,
+        scheduler: str | None = None,
+        wait: bool = True,
+        progress: Progress | None = None,
+    ) -> Result:
+        """Its summary is the winner's, with the trials under `sweep`. `lab.result(its.id)` is the winner's run."""
+        from lobtui.jobs import sweeps
+        from lobtui.study import toml, trials
+
+        typed = _settings(settings)
+        loaded = toml.load(str(study), typed, self.workspace)
+        trials.Plan(loaded).check()  # before any import
+        pool = self.pool(data, progress)
+        run = sweeps.launch(self.workspace, self.session, loaded, pool, dev, self.plugins, typed, scheduler)
+        return _result(run, wait)
+
     def confirm(self, run: Result | str, *, wait: bool = True) -> Result:
         from lobtui.jobs import runs
 
@@ -183,7 +205,8 @@ class Lab:
         return _result(runs.reprice(self.workspace, self.session, parent, _settings(settings), self.plugins), wait)
 
     def result(self, run: Result | str = "last") -> Result:
-        return run if isinstance(run, Result) else Result(folders.find_run(self.workspace, run))
+        """A sweep stands for its winner."""
+        return Result(folders.winner_of(run.run) if isinstance(run, Result) else folders.find_run(self.workspace, run))
 
     def runs(self) -> list[dict[str, Any]]:
         return [views.listing(*pair) for pair in folders.glances(folders.all_runs(self.workspace))]

@@ -11,7 +11,7 @@ from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
 from lobtui import files
-from lobtui.charts import backtest, evaluation, forecast, listings, panel, training
+from lobtui.charts import backtest, evaluation, forecast, listings, panel, sweep, training
 from lobtui.charts.layout import Flow, spaced
 from lobtui.charts.look import Look, number, plain
 from lobtui.charts.plot import Plot
@@ -41,6 +41,11 @@ def _sections(look: Look, run: Run, full: bool) -> Iterator[RenderableType | Non
     )
     yield plain(f"Note: {run.note()}") if run.note() else None
     fits = [fit for name, fit in state.fits.items() if fit.steps and (full or not _LATER_FOLD.search(name))]
+    if state.about.sweep:
+        yield from sweep.sections(look, state, full)
+        winner = state.won and run.session.run(state.won.run)
+        yield from _sections(look, winner, full) if winner and winner.events.exists() else ()
+        return
     losses = [plot for fit in fits for plot in training.curves(look, fit)]
     results = run.results() if run.has_results() else None
     yield evaluation.verdict(look, results) if results else plain(state.message)

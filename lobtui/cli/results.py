@@ -9,6 +9,7 @@ from typer import Argument, Option
 from lobtui import api, files
 from lobtui.cli.options import Data, Json, Output, Plugins, RunName, WorkspaceDir
 from lobtui.errors import InputError
+from lobtui.sessions.folders import find_run
 from lobtui.text import counted
 
 
@@ -39,7 +40,7 @@ def report(
     from lobtui.cli import output
 
     lab = api.open(workspace)
-    result = lab.result(run)
+    result = api.Result(find_run(lab.workspace, run, sweeps=True))
     if as_json:
         output.show_json(result.run.results())
     else:

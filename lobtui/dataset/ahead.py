@@ -59,17 +59,17 @@ def norms(samples: Samples, until_ns: float, known: Norms | None = None) -> Norm
     return found | (known or {})
 
 
-def _per_sample(samples: Samples, found: Norms) -> np.ndarray:
-    return np.array([found.get(symbol, [0, 1]) for symbol in samples.symbols])[samples.symbol].T
+def _per_sample(samples: Samples, found: Norms, rows: np.ndarray | slice) -> np.ndarray:
+    return np.array([found.get(symbol, [0, 1]) for symbol in samples.symbols])[samples.symbol[rows]].T
 
 
 def level(samples: Samples, found: Norms) -> np.ndarray:
-    centre, unit = _per_sample(samples, found)
+    centre, unit = _per_sample(samples, found, slice(None))
     return (_measured(samples) - centre) / unit
 
 
 def values(samples: Samples, found: Norms, rows: np.ndarray, moves: np.ndarray) -> np.ndarray:
     """Moves from these rows, as values of the series itself."""
     units, now = samples.recipe.study.label.units, samples.mid[rows, None]
-    moves = moves * _per_sample(samples, found)[1, rows, None]
+    moves = moves * _per_sample(samples, found, rows)[1, :, None]
     return now * np.exp(moves / 1e4) if units == "log_bps" else now + moves / (100 if units == "rate_bps" else 1)

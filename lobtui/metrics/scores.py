@@ -18,7 +18,10 @@ def signs(labels: np.ndarray, classes: int) -> np.ndarray:
 
 
 def auc(positive: np.ndarray, score: np.ndarray) -> float | None:
-    return float(metrics.roc_auc_score(positive, score)) if 0 < positive.sum() < len(positive) else None
+    """As `roc_auc_score`, which is several times slower, and a run's breakdowns ask for hundreds."""
+    ones, others = np.sort(score[positive]), np.sort(score[~positive])
+    beaten = sum(int(np.searchsorted(others, ones, side).sum()) for side in ("left", "right"))  # a tie counts half
+    return beaten / (2 * len(ones) * len(others)) if len(ones) and len(others) else None
 
 
 def direction_auc(moves: np.ndarray, score: np.ndarray) -> float | None:

@@ -47,3 +47,8 @@ def test_thinning_keeps_the_ends_and_the_extremes():
     values = np.random.default_rng(3).standard_normal(10_007).cumsum()
     kept = extremes(values, 50)
     assert len(kept) <= 104 and {0, 10_006, values.argmin(), values.argmax()} <= set(kept)
+
+
+def test_auc_counts_ties_as_scikit_learn_does():
+    score = OUTPUTS[:, 0].round(1)
+    assert scores.auc(LABELS == 0, score) == pytest.approx(metrics.roc_auc_score(LABELS == 0, score))

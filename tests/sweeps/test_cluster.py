@@ -72,7 +72,12 @@ def test_a_cluster_that_loses_a_worker_gives_what_this_machine_does(cluster, det
     assert imported.new == {part.id for part in store.parts()} == {part.id for part in here} and len(here) == 12
     assert len(imported.passed_over) == 1
 
-    settings = SMALL | {"backtest.enabled": False, "only": "lstm", "sweep.seed": [1, 2, 3], "sweep.train.rate": [0.01, 0.03]}
+    settings = SMALL | {
+        "backtest.enabled": False,
+        "only": "lstm",
+        "sweep.seed": [1, 2, 3],
+        "sweep.train.rate": [0.01, 0.03],
+    }
     (tmp_path / "plugin.py").write_text(PLUGIN)
     lab = api.open(detached.workspace.root, tmp_path / "plugin.py")
     sweep = lab.sweep("quickstart", settings, dev=True, scheduler=address, wait=False)

@@ -70,7 +70,9 @@ def test_symbols_and_days_can_be_swept(lab, week):
 
 def test_backtest_keys_are_ranked_by_net_return(lab, week):
     settings = SMALL | {"only": "logistic", "backtest.strategy": "long_short"}
-    best, worst = lab.sweep("quickstart", settings | {"sweep.backtest.fee_bps": [5, 0]}, data=week).run.state().leaderboard()
+    best, worst = (
+        lab.sweep("quickstart", settings | {"sweep.backtest.fee_bps": [5, 0]}, data=week).run.state().leaderboard()
+    )
     alone = lab.run("quickstart", settings | {"backtest.fee_bps": 5}, data=week, dev=True)
     assert best.values == {"backtest.fee_bps": 0}
     assert worst.score == pytest.approx(alone.summary["backtests"]["logistic"]["net"]["total_return"])
@@ -135,8 +137,14 @@ def test_the_commands_work_on_a_sweep(lab, day, capsys):
     options = [word for key, value in GRID.items() for word in ("--set", f"{key}={str(value).lower()}")]
     printed = json.loads(command("sweep", "--data", day, "--json", *options))
     sweep, winner = printed["run"], printed["sweep"]["winner"]["run"]
-    assert {row["run"]: row["status"] for row in json.loads(command("runs", "--json"))} == dict.fromkeys([sweep, winner], "finished")
-    assert json.loads(command("attach", "--json")) == json.loads(command("report", printed["session"], "--json")) == printed
+    assert {row["run"]: row["status"] for row in json.loads(command("runs", "--json"))} == dict.fromkeys(
+        [sweep, winner], "finished"
+    )
+    assert (
+        json.loads(command("attach", "--json"))
+        == json.loads(command("report", printed["session"], "--json"))
+        == printed
+    )
     for text in (command("report", sweep), command("replay", printed["session"], "--headless")):
         assert all(words in text for words in ("4 trials by grid", "winner", "by train.rate", "one of 4 trials"))
     assert command("replay", printed["session"], "--verify") == f"run {winner}: the same\n"

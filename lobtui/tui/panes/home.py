@@ -15,7 +15,7 @@ _STEPS = (
     ("3", "Book: watch the depth and the tape"),
     ("4", "Study: choose features, labels, models and costs"),
     ("5 6 7", "Train, Evaluate, Backtest: follow a run and read its results"),
-    ("8", "Runs: compare what you have tried"),
+    ("8 9", "Runs, Sweep: compare what you have tried, or try many settings"),
     ("?", "Help for the screen you are on; ctrl+p lists every command"),
     ("ctrl+q", "Quit. Runs go on without you"),
 )
