@@ -31,7 +31,7 @@ if TYPE_CHECKING:  # the heavy imports wait until they are needed, since the com
     import polars as pl
 
     from lobtui.data.importer import Progress
-    from lobtui.data.store import Part
+    from lobtui.data.store import Kind, Part
     from lobtui.gym import TradingEnv
     from lobtui.sessions.combination import Combination, Method
 
@@ -47,6 +47,10 @@ def open(workspace: Path | str | None = None, plugins: Paths = ()) -> Lab:
 
 def _paths(paths: Paths) -> list[Path]:
     return [Path(path).expanduser() for path in ([paths] if isinstance(paths, Path | str) else paths)]
+
+
+def _names(names: Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
 
 
 def _settings(settings: Settings) -> list[str]:
@@ -72,6 +76,9 @@ class Result:
     @property
     def status(self) -> str:
         return self.run.glance().status
+
+    def stop(self) -> None:
+        process.stop(self.run)
 
     def wait(self) -> Result:
         """Raises the run's error, if it ends with one."""
@@ -122,13 +129,13 @@ class Lab:
         return Session.new(self.workspace)
 
     def import_data(self, paths: Paths, progress: Progress | None = None, **options: Any) -> list[Part]:
-        """`options` are those of `lobtui import`: symbol, date, timezone, instrument, day_first, columns, levels."""
+        """`options` are those of `lobtui import`: symbol, date, timezone, day_first, columns and so on."""
         from lobtui.data.importer import import_paths
 
         return import_paths(catalog.own_store(self.workspace), _paths(paths), ImportOptions(**options), progress).parts
 
     def pool(self, data: Paths = (), progress: Progress | None = None) -> Pool:
-        """Exactly the days in these paths, imported; or with none, all that the workspace has."""
+        """Exactly the data in these paths, imported; or with none, all that the workspace has."""
         from lobtui.jobs import errands
 
         def show(state: RunState) -> None:
@@ -140,6 +147,27 @@ class Lab:
         # In a worker, so that the memory of parsing is not held while the run goes on.
         imported = errands.import_paths(self.workspace, _paths(data), ImportOptions(), show)
         return catalog.versions(self.workspace, imported["ids"]) if data else catalog.available(self.workspace)
+
+    def fetch(self, symbols: Sequence[str] = (), **options: Any) -> list[dict[str, Any]]:
+        """`options` are source, interval, start, end, base_url and timeout_s. Gives each symbol's report."""
+        from lobtui.data.feeds import Fetch
+        from lobtui.data.feeds.fetch import fetch
+
+        return fetch(catalog.own_store(self.workspace), Fetch(_names(symbols), **options))
+
+    def record(self, symbols: Sequence[str], **options: Any) -> Result:
+        """Starts a recording, and returns at once. `options` are levels, seconds and base_url."""
+        from lobtui.data.feeds import Record
+        from lobtui.jobs import feeds
+
+        return Result(feeds.record(self.workspace, self.session, Record(_names(symbols), **options)))
+
+    def resample(self, interval: str, symbols: Sequence[str] = (), kind: Kind | None = None) -> pl.DataFrame:
+        import polars as pl
+
+        from lobtui.data import extracts
+
+        return pl.DataFrame(extracts.resampled(self.pool(), interval, _names(symbols), kind).read_all())
 
     def sql(self, query: str) -> pl.DataFrame:
         """SQL text, a file, or the name of a saved query."""

@@ -29,6 +29,14 @@ def test_the_commands_and_code_in_the_docs_run(lab, day, monkeypatch):
     assert list(toml.parse(blocks("studies.md", "toml")[0]).models) == ["lstm", "trees", "logistic"]
 
 
+def test_the_commands_for_bars_and_panels_run_on_the_sample(lab, monkeypatch):
+    monkeypatch.setenv("LOBTUI_WORKSPACE", str(lab.workspace.root))
+    for line in "".join(blocks("bars.md", "sh") + blocks("panels.md", "sh")).splitlines():
+        assert not invoke(shlex.split(line)[1:]), line
+    query = blocks("bars.md", "sql")[0].replace("DGS5", "SIMRATE")
+    assert lab.run("crypto-forecast", {"features.sql": query, "only": "ridge"}).summary["leak_check"] == "no leak found"
+
+
 def test_the_references_are_up_to_date():
     for path, page in runpy.run_path(ROOT / "scripts" / "make_reference.py")["PAGES"].items():
         assert path.read_text() == page(), "run scripts/make_reference.py"

@@ -105,10 +105,10 @@ def predict(
 ) -> None:
     """Score new data with a saved scaler and weights."""
     from lobtui.cli import output
-    from lobtui.pipeline.exports import as_reader
+    from lobtui.data.export import as_reader
 
-    reader = as_reader(api.open(workspace, plugins or []).predictions_by_model(model, data or [], only or []))
-    output.deliver(reader, form, path)
+    frames = api.open(workspace, plugins or []).predictions_by_model(model, data or [], only or [])
+    output.deliver(as_reader(next(frames), frames), form, path)
 
 
 def export(
@@ -117,19 +117,23 @@ def export(
         Path, Option("--output", "-o", metavar="PATH", help="A .parquet, .csv or .json file; for a model, a folder.")
     ],
     run: Annotated[str | None, Argument(help="The run. Default: the last, or for `dataset` the whole store.")] = None,
+    kind: Annotated[
+        Literal["book", "bars", "series", "members", "sectors"] | None,
+        Option(help="Of `dataset`. Default: the first of these that there is."),
+    ] = None,
     plugins: Plugins = None,
     workspace: WorkspaceDir = None,
 ) -> None:
-    """Write book rows, features, predictions or trades to a file, or models to a folder."""
+    """Write stored data, features, predictions or trades to a file, or models to a folder."""
     from lobtui import plugins as registry
     from lobtui.cli import output
-    from lobtui.data import catalog
+    from lobtui.data import catalog, extracts
     from lobtui.pipeline import exports
 
     lab = api.open(workspace, plugins or [])
     if what == "dataset":
-        books = catalog.versions(lab.workspace, lab.result(run).run.request().part_ids) if run else lab.pool()
-        written = counted(exports.dataset(lab.workspace, books, path), "row")
+        pool = catalog.versions(lab.workspace, lab.result(run).run.request().part_ids) if run else lab.pool()
+        written = counted(extracts.write(lab.workspace, pool, path, kind), "row")
     elif what == "model":
         written = counted(len(exports.models(lab.result(run or "last").run, path)), "file")
     elif what == "features":

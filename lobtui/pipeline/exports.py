@@ -1,17 +1,14 @@
-"""Taking a run's data, features, predictions, trades and models out of the workspace."""
+"""Taking a run's features, predictions, trades and models out of the workspace."""
 
 import shutil
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from lobtui import files
-from lobtui.data import catalog, export, sql
-from lobtui.data.store import Pool
+from lobtui.data import catalog, export
 from lobtui.dataset import prepared, samples
 from lobtui.errors import InputError
 from lobtui.sessions.folders import Run
@@ -21,23 +18,11 @@ from lobtui.workspace import Workspace
 _CHUNK_ROWS = 200_000
 
 
-def as_reader(frames: Iterator[pl.DataFrame]) -> pa.RecordBatchReader:
-    tables = (frame.to_arrow() for frame in frames)
-    first = next(tables)
-    return pa.RecordBatchReader.from_batches(first.schema, (b for t in chain([first], tables) for b in t.to_batches()))
-
-
-def dataset(workspace: Workspace, books: Pool, path: Path) -> int:
-    query = "SELECT * FROM stored_book"
-    with sql.connect(workspace, books) as connection, sql.reporting(query):
-        return export.to_file(sql.select(connection, query).to_arrow_reader(_CHUNK_ROWS), path)
-
-
 def results(run: Run, name: str, path: Path) -> int:
     if not run.results().get("backtests" if name == "fills" else "models"):
         raise InputError(f"Run {run.id} has no {'backtest' if name == 'fills' else name}.")
     scan = pl.scan_parquet(run.table(name), glob=False)
-    return export.to_file(as_reader(chain([scan.head(0).collect()], scan.collect_batches())), path)
+    return export.to_file(export.as_reader(scan.head(0).collect(), scan.collect_batches()), path)
 
 
 def features(workspace: Workspace, run: Run, path: Path) -> int:
@@ -67,7 +52,8 @@ def features(workspace: Workspace, run: Run, path: Path) -> int:
                 frame = keyed.hstack(pl.DataFrame(found.x[start : start + len(rows)], names, orient="row"))
                 yield frame.fill_nan(None).filter(np.maximum(found.ts[rows], outcomes.known_ns[rows]) < hidden_from)
 
-        return export.to_file(as_reader(frames()), path)
+        rows = frames()
+        return export.to_file(export.as_reader(next(rows), rows), path)
 
 
 def model_folder(run: Run) -> Path:

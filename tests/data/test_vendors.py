@@ -199,12 +199,12 @@ def test_snapshots_say_what_they_need(lab):
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_an_exported_dataset_imports_again(lab, day, suffix):
-    from lobtui.pipeline import exports
+    from lobtui.data import extracts
 
     query = "SELECT * EXCLUDE (order_id) FROM book ORDER BY seq"
     books = lab.pool(day)
     before = lab.sql(query)
-    exports.dataset(lab.workspace, books, Path(f"out.{suffix}"))
+    extracts.write(lab.workspace, books, Path(f"out.{suffix}"))
     books.store.remove(books.parts)
     lab.import_data(f"out.{suffix}", timezone="America/New_York")
     assert lab.sql(query).equals(before)
