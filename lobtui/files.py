@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -22,6 +23,13 @@ def replacing(path: Path) -> Iterator[Path]:
         yield draft
         sync(draft)
         draft.replace(path)
+    except Exception as error:
+        # polars and safetensors give a full disk in errors of their own, which would pass for faults in lobtui.
+        if code := re.search(r"\(os error (\d+)\)", str(error)):
+            raise OSError(int(code[1]), os.strerror(int(code[1])), str(path)) from error
+        if isinstance(error, OSError) and error.errno and error.filename in (None, str(draft)):
+            error.filename = str(path)
+        raise
     finally:
         draft.unlink(missing_ok=True)
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,9 +20,14 @@ Spans = dict[str, list[int]]  # a symbol's day, to the first and last time score
 
 def configuration(study: Study, sources: Iterable[Path] = ()) -> str:
     """A hash of all that can change a result. `sources` are the run's plugins and signal files."""
-    ignored: dict[str, object] = dict.fromkeys(("name", "description", "only", "models", "sweep"), True)
-    settings = study.model_dump(mode="json", exclude=ignored | {"train": {"device", "path"}})  # type: ignore[arg-type]
-    settings["models"] = {name: model.model_dump(mode="json") for name, model in study.kept_models.items()}
+    ignored: dict[str, Any] = dict.fromkeys(("name", "description", "only", "models", "sweep"), True)
+    # Without the defaults, so that a key added in a later release does not make the same study a new look.
+    tables = study.model_dump(mode="json", exclude_defaults=True, exclude=ignored | {"train": {"device", "path"}})
+    settings = {key: table for key, table in tables.items() if table != {}}
+    settings["models"] = {
+        name: [model.kind, model.model_dump(mode="json", exclude_defaults=True)]
+        for name, model in study.kept_models.items()
+    }
     digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
     for path in sources:
         with path.open("rb") as file:

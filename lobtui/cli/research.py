@@ -125,6 +125,7 @@ def _find(workspace: Path | None, name: str) -> api.Result:
 
 def watch(result: api.Result, detach: bool, as_json: bool, interrupt_stops: bool = True) -> None:
     from lobtui.cli import output
+    from lobtui.jobs.feeds import RECORDING
 
     run = result.run
     if not detach:
@@ -137,16 +138,20 @@ def watch(result: api.Result, detach: bool, as_json: bool, interrupt_stops: bool
             run.stop_file.touch()
             process.follow(run)
     state = run.state()
+    recording = state.about.study == RECORDING
     if as_json:
         brief = {"format": FORMAT, "run": run.id, "session": run.session.id, "status": state.status}
+        brief |= state.headline if recording else {}
         output.show_json(result.summary if run.has_results() else brief | {"error": state.message or None})
     elif detach:
         print(run.id)
+    elif state.status == "finished" and recording:
+        print(f"Recorded {state.headline['rows']:,} rows.")
     elif state.status == "finished":
         from lobtui.charts.report import report
 
         output.show(report(output.look(), run, full=False))
-    if state.status == "stopped":
+    if state.status == "stopped" and not recording:
         raise Stopped(f"Run {run.id} stopped. `lobtui resume {run.id}` goes on from its checkpoint.")
     if state.status not in LIVE:
         process.require_success(state)

@@ -3,14 +3,17 @@
 import json
 import os
 import time
-from dataclasses import fields
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from types import UnionType
+from typing import Any, NamedTuple, get_args, get_origin
 
 from lobtui.errors import check_format
 from lobtui.events.types import FORMAT, KINDS, Event
 
-_END_BYTES = 8192
+_END_BYTES = 2048
+_LAST_T = 2**37  # in the year 6325, and so still a date
 
 
 class Entry(NamedTuple):
@@ -24,7 +27,9 @@ def append(path: Path, event: Event, create: bool = True) -> None:
     with open(path, "a+b", buffering=0, opener=lambda name, flags: os.open(name, flags & mask, 0o666)) as file:
         # A kill can leave half a line. Start a new one, or this event would be lost with it.
         cut = file.tell() > 0 and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n"
-        file.write(b"\n" * cut + line.encode() + b"\n")
+        left = b"\n" * cut + line.encode() + b"\n"
+        while left:  # a disk that fills takes a part in silence, and refuses only the rest
+            left = left[file.write(left) :]
 
 
 class Tail:
@@ -42,7 +47,7 @@ class Tail:
             return []
         whole = text[: text.rfind(b"\n") + 1]
         self._offset += len(whole)
-        return _decode(whole.splitlines(), self._path)
+        return _decode(whole.split(b"\n")[:-1], self._path)
 
 
 def read(path: Path) -> list[Entry]:
@@ -50,11 +55,17 @@ def read(path: Path) -> list[Entry]:
 
 
 def ends(path: Path) -> list[Entry]:
-    """The first and the last few events, which are enough to list a run however long its log is."""
+    """The first and the last event, which are enough to list a run however long its log is."""
     with path.open("rb") as file:
-        first = file.readline()
-        file.seek(max(file.tell(), file.seek(0, os.SEEK_END) - _END_BYTES))
-        return _decode([first, *file.read().splitlines()[-2:]], path)
+        first, reach = _decode([file.readline()], path), _END_BYTES
+        start, end = file.tell(), file.seek(0, os.SEEK_END)
+        while True:  # the last event may be long, or lie behind damaged lines
+            whole = file.seek(max(start, end - reach)) == start
+            lines = file.read(end - file.tell()).split(b"\n")[not whole : -1]
+            last = next(filter(None, (_decode([line], path) for line in reversed(lines))), [])
+            if last or whole:
+                return first + last
+            reach *= 8
 
 
 def _decode(lines: list[bytes], path: Path) -> list[Entry]:
@@ -63,10 +74,22 @@ def _decode(lines: list[bytes], path: Path) -> list[Entry]:
     for line in lines:
         try:
             stored = json.loads(line)
-            check_format(stored["v"], FORMAT, str(path))
+            check_format(int(stored["v"]), FORMAT, str(path))
             kind: Any = KINDS[stored["kind"]]
-            known = {field.name: stored[field.name] for field in fields(kind) if field.name in stored}
-            entries.append(Entry(float(stored["t"]), kind(**known)))
-        except (ValueError, KeyError, TypeError):
+            known = {name: stored[name] for name in kind.__annotations__ if name in stored}
+            if 0 <= stored["t"] < _LAST_T and all(_check(kind.__annotations__[n])(v) for n, v in known.items()):
+                entries.append(Entry(float(stored["t"]), kind(**known)))
+        except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
             continue
     return entries
+
+
+@cache
+def _check(annotation: Any) -> Callable[[Any], bool]:
+    """Whether a value is of this type. pydantic would do it, but takes longer to import than the first paint has."""
+    origin, inner = get_origin(annotation), [_check(each) for each in get_args(annotation)]
+    if origin is UnionType:
+        return lambda value: any(fits(value) for fits in inner)
+    if origin:
+        return lambda value: type(value) is origin and all(map(inner[-1], value.values() if origin is dict else value))
+    return lambda value: annotation is Any or type(value) is annotation or (annotation is float and type(value) is int)

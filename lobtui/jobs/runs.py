@@ -13,6 +13,7 @@ from lobtui.errors import InputError
 from lobtui.events.fold import LIVE
 from lobtui.events.types import Launched, Queued
 from lobtui.jobs import process
+from lobtui.jobs.feeds import RECORDING
 from lobtui.sessions.folders import Request, Run, Session
 from lobtui.study import toml
 from lobtui.study.models import Signal
@@ -84,6 +85,8 @@ def _spawn(workspace: Workspace, run: Run, about: Queued, plugins: Sequence[Path
 
 
 def check_repeatable(workspace: Workspace, run: Run, plugins: Sequence[Path]) -> None:
+    if run.glance().about.study == RECORDING:
+        raise InputError("A recording is not resumed. `lobtui record` goes on with the same day.")
     request = run.request()
     if request.plugins and not plugins:
         raise InputError(f"Run {run.id} used {', '.join(request.plugins)}. Pass it again with --plugin.")

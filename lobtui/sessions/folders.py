@@ -3,6 +3,7 @@
 import glob
 import os
 import secrets
+import shutil
 import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -19,6 +20,7 @@ from lobtui.text import slug
 from lobtui.workspace import Workspace
 
 FORMAT = 1
+_FULL_BYTES = 2**20
 
 
 def new_id() -> str:
@@ -132,7 +134,7 @@ class Run:
     def glance(self) -> RunState:
         """Status and headline, without reading the whole log."""
         alive = files.is_held(self.lock)  # before reading, so that a worker ending now is not taken for crashed
-        return _judged(fold(log.ends(self.events)), alive)
+        return _judged(self, fold(log.ends(self.events)), alive)
 
 
 def winner_of(run: Run) -> Run:
@@ -152,10 +154,17 @@ def sweep_of(run: Run) -> Run | None:
     return source if source.events.exists() and source.glance().about.sweep else None
 
 
-def _judged(state: RunState, alive: bool) -> RunState:
+def _judged(run: Run, state: RunState, alive: bool) -> RunState:
     if alive or state.status not in LIVE:
         return state
-    return replace(state, status="crashed", message="The worker ended without a word. Resume it to go on.", exit_code=1)
+    cause = ""  # either of these also keeps a worker from saying why it ended
+    with suppress(OSError):
+        if not os.access(run.events, os.W_OK) and run.events.exists():
+            cause = ", and its folder is read-only"
+        elif shutil.disk_usage(run.folder).free < _FULL_BYTES:
+            cause = ", and the disk is full"
+    message = f"The worker ended without a word{cause}. Resume it to go on."
+    return replace(state, status="crashed", message=message, exit_code=1)
 
 
 class Follower:
@@ -167,7 +176,7 @@ class Follower:
     def poll(self) -> RunState:
         alive = files.is_held(self.run.lock)
         self._state = fold(self._tail.read(), self._state)
-        return _judged(self._state, alive)
+        return _judged(self.run, self._state, alive)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import difflib
 import json
 import re
-import tomllib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from pydantic_core import ErrorDetails
 
 from lobtui import files
 from lobtui.errors import InputError, unknown
-from lobtui.study import sweep
+from lobtui.study import sweep, typed
 from lobtui.study.models import KINDS
 from lobtui.study.schema import Study
 from lobtui.workspace import Workspace
@@ -39,6 +38,8 @@ def locate(name: str, workspace: Workspace | None = None) -> Path:
 
 def load(name: str, settings: Iterable[str] = (), workspace: Workspace | None = None) -> Study:
     path = locate(name, workspace)
+    if path.stat().st_size > 4 * typed.MAX_CHARACTERS:
+        raise InputError(f"{path} is too large to be a study. Data goes after --data.")
     return parse(files.read_text(path), settings, name=path.stem)
 
 
@@ -50,14 +51,11 @@ def summary(path: Path) -> str:
 
 
 def parse(text: str, settings: Iterable[str] = (), name: str = "study") -> Study:
-    try:
-        tables = {"name": name} | tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"The study {name} is not valid TOML: {error}") from None
+    tables = {"name": name} | typed.tidied(typed.read(text, name))
     for setting in settings:
         _apply(tables, setting)
     try:
-        return Study.model_validate(tables)
+        return Study.model_validate(typed.tidied(tables))
     except ValidationError as error:
         raise InputError(f"The study {name} has mistakes:\n  {mistakes(error)}") from None
 
@@ -127,15 +125,15 @@ def _apply(tables: dict[str, Any], setting: str) -> None:
     key, equals, text = (part.strip() for part in setting.partition("="))
     if not equals or not key:
         raise InputError(f"--set takes key=value, such as train.max_epochs=5. It got {setting!r}.")
-    if key.startswith("sweep."):
-        _apply_to_sweep(tables, re.sub("[\"']", "", key.removeprefix("sweep.")), text)
+    if key.lower().startswith("sweep."):
+        _apply_to_sweep(tables, ",".join(map(typed.key, re.sub("[\"']", "", key.partition(".")[2]).split(","))), text)
         return
-    *parents, leaf = key.split(".")
+    *parents, leaf = typed.key(key).split(".")
     for parent in parents:
         tables = tables.setdefault(parent, {})
         if not isinstance(tables, dict):
             raise InputError(f"--set {key}: {parent} is a value, not a table.")
-    value = _value(text)
+    value = typed.value(text)
     if value is text and text[:1] + text[-1:] == "[]":
         value = [item.strip() for item in text[1:-1].split(",")]
     if leaf in _TEXT_KEYS and not isinstance(value, str | list):
@@ -158,16 +156,9 @@ def _apply_to_sweep(tables: dict[str, Any], key: str, text: str) -> None:
     if not text:
         table.pop(key, None)
         return
-    table[key] = _value(text)
+    table[key] = typed.value(text)
     if table[key] is text and "," in text:
-        table[key] = [_value(item.strip()) for item in text.strip("[]").split(",")]
-
-
-def _value(text: str) -> Any:
-    try:
-        return tomllib.loads(f"v = {text}")["v"]
-    except tomllib.TOMLDecodeError:
-        return text
+        table[key] = [typed.value(item.strip()) for item in text.strip("[]").split(",")]
 
 
 def _describe(error: ErrorDetails, section: Any, within: str) -> str:

@@ -142,7 +142,13 @@ class Workstation(App[None]):
 
     async def _show_results(self, run: Run | None) -> None:
         following = self.pane and self.pane.id == "train" and self.screen is self._main
-        if following and run == self.selected and self.state and self.state.status == "finished":
+        if (
+            following
+            and run == self.selected
+            and self.state
+            and self.state.status == "finished"
+            and "grade" in self.state.headline
+        ):
             await self.action_go("evaluate")
 
     async def _follow(self, replay: Replay) -> None:

@@ -103,8 +103,8 @@ def test_optuna_closes_in_and_repeats_no_trial():
         for values in search.suggest(found, tried, 8):
             score = -abs(values["train.rate"] ** 0.1 - 0.5)
             tried.append(Tried(len(tried) + 1, values, "finished", score))
-    early, late = (sorted(trial.score for trial in some)[8] for some in (tried[:16], tried[-16:]))
-    assert late > early / 2 and search.suggest(found, tried[:8], 8) == [trial.values for trial in tried[8:16]]
+    near = sum(trial.score > -0.05 for trial in tried[16:])  # which 17% of random draws would be
+    assert near >= 12 and search.suggest(found, tried[:8], 8) == [trial.values for trial in tried[8:16]]
     assert len({repr(values) for values in search.suggest(plan("seed = {low = 1, high = 9}\ntrials = 8"), [], 8)}) == 8
 
 

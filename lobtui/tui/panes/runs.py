@@ -1,6 +1,6 @@
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -17,7 +17,7 @@ from lobtui.sessions import views
 from lobtui.sessions.folders import Run, winner_of
 from lobtui.text import counted
 from lobtui.tui.panes.base import Pane
-from lobtui.tui.widgets.dialogs import Ask, Confirm, Line, Viewer
+from lobtui.tui.widgets.dialogs import Ask, Choose, Confirm, Line, Viewer
 from lobtui.tui.widgets.rows import Rows
 
 _ORDERS = ("created", "daily_sharpe", "net", "direction_auc", "study", "grade")
@@ -27,13 +27,14 @@ _WIDE = 120
 class RunsPane(Pane):
     """Every run in the workspace, from this and other sittings and from the command line.
 
-    Mark two or more to compare their curves and see where their studies differ.
+    Mark two or more to compare their curves and see where their studies differ, or to combine their strategies.
     """
 
     BINDINGS = [
         Binding("enter", "open", "Open"),
         Binding("m,space", "mark", "Mark"),
         Binding("c", "compare", "Compare"),
+        Binding("b", "combine", "Combine", show=False),
         Binding("s", "sort", "Sort"),
         Binding("slash", "filter", "Filter"),
         Binding("a", "annotate", "Annotate"),
@@ -149,17 +150,33 @@ class RunsPane(Pane):
         self.sync()
         self.rows.action_cursor_down()
 
+    def _several(self, verb: str) -> list[Run]:
+        marked = self._marked if len(self._marked) > 1 else [*self._marked, self._chosen()]
+        runs = list(dict.fromkeys(winner_of(run) for run in marked if run.events.exists()))
+        if len(runs) < 2:
+            raise InputError(f"Mark runs with m, then {verb} them.")
+        return runs
+
+    def action_combine(self) -> None:
+        from lobtui.charts.combination import combination
+        from lobtui.sessions.combination import Method, combine
+
+        strategies = [(run, None) for run in self._several("combine")]
+
+        def chosen(method: Any) -> None:
+            if method:
+                self.background(
+                    "combine",
+                    lambda: combination(self.look, combine(strategies, fit=None if method == "equal" else method)),
+                    lambda page: self.app.push_screen(Viewer("Combination", page)),
+                )
+
+        self.app.push_screen(Choose("Weights", [(name, Text(name)) for name in ("equal", *get_args(Method))]), chosen)
+
     def action_compare(self) -> None:
         from lobtui.charts.report import comparison
 
-        runs = [
-            winner_of(run)
-            for run in (self._marked if len(self._marked) > 1 else [*self._marked, self._chosen()])
-            if run.events.exists()
-        ]
-        runs = list(dict.fromkeys(runs))
-        if len(runs) < 2:
-            raise InputError("Mark runs with m, then compare them.")
+        runs = self._several("compare")
         self.background(
             "compare",
             partial(comparison, self.look, runs),
