@@ -67,6 +67,10 @@ def entries(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]
 def _plain(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_plain, value))
+    if isinstance(value, dict):
+        return {key: _plain(own) for key, own in value.items()}
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"{value} is not a finite number")
     return value.isoformat() if isinstance(value, date | time) else value
 
 

@@ -101,9 +101,10 @@ class Plan:
         return toml.parse(self._text, settings(values), self.study.name)
 
     def ranked(self, trial: Study) -> list[str]:
-        """The models that the swept keys can change. The others would give every trial the same score."""
-        kept, paths = trial.kept_models, [key.split(".") for key in self.keys]
-        names = [name for name in kept if any(_changes(path, name, trial) for path in paths)]
+        """The models that most of the swept keys can change. Any other would give many trials the same score."""
+        changes = {name: sum(_changes(key.split("."), name, trial) for key in self.keys) for name in trial.kept_models}
+        aimed = {key.split(".")[1] for key in self.keys if key.startswith("models.")}
+        names = [name for name, count in changes.items() if name in aimed or count == max(changes.values())]
         return [name for name in names if name in trial.agents] or names
 
     def check(self, usable: Callable[[Study], object] = lambda study: None) -> None:

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from lobtui import files
@@ -18,8 +19,8 @@ from lobtui.study.trials import Plan, Values, data_of
 from lobtui.sweeps.workers import Workers
 from lobtui.workspace import Workspace
 
-MAX_GROUP = 32
-LOSSES_ALONE = 2  # a trial that ends its worker this often, with no other beside it, has failed
+MAX_GROUP, MAX_RIVALS = 32, 50
+LOSSES_ALONE = 3  # a trial that ends its worker this often, with no other beside it, has failed
 POLL_SECONDS = 0.2
 
 
@@ -34,6 +35,7 @@ class Coordinator:
         )
         self._logged, self._stage = dict(sweep.state().trials), Stage("")
         self._studies: dict[int, Study] = {}
+        self._loss_of = cache(self._loss_of_trial)
         self._outcomes: dict[int, Outcome] = {}
 
     def run(self) -> list[Outcome]:
@@ -100,12 +102,14 @@ class Coordinator:
         return self._workers.submit("lobtui.sweeps.group:attempt", *arguments)
 
     def _rivals(self, number: int, earlier: dict[int, Outcome]) -> list[list[float]]:
-        """The losses of finished trials whose loss means the same."""
+        """The losses of the latest finished trials whose loss means the same."""
         own = self._loss_of(number) if self._plan.options.prune else None
         finished = (other for other, outcome in earlier.items() if outcome.tried.status == "finished")
-        return [earlier[n].losses for n in finished if own and earlier[n].losses and self._loss_of(n) == own]
+        return [earlier[n].losses for n in finished if own and earlier[n].losses and self._loss_of(n) == own][
+            -MAX_RIVALS:
+        ]
 
-    def _loss_of(self, number: int) -> object:
+    def _loss_of_trial(self, number: int) -> object:
         study = self._studies[number]
         model, *others = (study.kept_models[name] for name in self._plan.ranked(study))
         if others or not isinstance(model, Network):

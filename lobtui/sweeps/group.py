@@ -9,6 +9,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,7 @@ from lobtui.errors import LobtuiError, Stopped, explain
 from lobtui.events.types import Event, Queued, Started, Step, Tried
 from lobtui.pipeline.context import Context
 from lobtui.pipeline.fitting import FoldFitter, fit_together
-from lobtui.sessions.folders import Run
+from lobtui.sessions.folders import Follower, Run
 from lobtui.sessions.trials import Outcome, Trial
 from lobtui.study import toml
 from lobtui.study.schema import Study
@@ -48,8 +49,12 @@ class _Watched(Trial):
 
     rivals: Rivals = field(default_factory=list, compare=False)
 
+    @cached_property
+    def _follower(self) -> Follower:
+        return Follower(self)
+
     def losses(self) -> list[float]:
-        steps = [step for fit in self.state().fits.values() for step in fit.steps]
+        steps = [step for fit in self._follower.poll().fits.values() for step in fit.steps]
         return list(accumulate((step.validation_loss for step in steps if step.validation_loss is not None), min))
 
     def log(self, event: Event) -> None:

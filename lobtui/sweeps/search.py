@@ -28,6 +28,14 @@ def _distribution(axis: Axis) -> BaseDistribution:
     return kind(axis.range.low, axis.range.high, log=axis.range.log, step=axis.range.step or (axis.whole or None))
 
 
+def _value(axis: Axis, drawn: Any) -> Any:
+    if axis.values or not axis.range:
+        return axis.examples[drawn]
+    if axis.whole or axis.range.step:
+        return drawn
+    return min(max(float(f"{drawn:.4g}"), axis.range.low), axis.range.high)  # short enough to read and to type
+
+
 def suggest(plan: Plan, earlier: Sequence[Tried], count: int) -> list[Values]:
     """At most so many trials that are new."""
     space = {axis.key: _distribution(axis) for axis in plan.axes}
@@ -43,7 +51,7 @@ def suggest(plan: Plan, earlier: Sequence[Tried], count: int) -> list[Values]:
         if attempt == 3 * count:  # it keeps to what has been tried
             study.sampler = optuna.samplers.RandomSampler(seed)
         drawn = study.ask(space).params
-        values = {axis.key: axis.values[drawn[axis.key]] if axis.values else drawn[axis.key] for axis in plan.axes}
+        values = {axis.key: _value(axis, drawn[axis.key]) for axis in plan.axes}
         seen += [values] * (values not in seen)
         if len(seen) == len(earlier) + count:
             break

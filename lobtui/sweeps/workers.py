@@ -94,7 +94,10 @@ class Local(Workers):
         """A process for each GPU, or else for each core, and at most so many."""
         self._processes, gpus = [_Process(*share) for share in share_out("cpu", 0, most)], 0
         if device in ("auto", "cuda"):  # the second loads torch meanwhile
-            gpus = [each.submit("lobtui.sweeps.group:count_gpus") for each in self._processes[:2]][-1].result()
+            try:
+                gpus = [each.submit("lobtui.sweeps.group:count_gpus") for each in self._processes[:2]][-1].result()
+            except BrokenProcessPool:
+                raise LobtuiError("A worker died as it started. There may be too little memory.") from None
         if (shares := share_out(device, gpus, most)) != share_out("cpu", 0, most):
             self.close()
             self._processes = [_Process(*share) for share in shares]

@@ -97,6 +97,13 @@ def test_the_swept_keys_decide_the_measure_and_the_models(key, rank, models):
     assert (found.rank, found.ranked(found.study)) == (rank, models)
 
 
+def test_a_model_that_only_some_keys_change_is_ranked_only_if_it_is_named():
+    both, named = (
+        plan(f'"label.horizon" = [1, 2]\n"train.rate" = [1]\n{more}') for more in ("", "models.logistic.lags = 2")
+    )
+    assert (both.ranked(both.study), named.ranked(named.study)) == (["lstm"], ["lstm", "logistic"])
+
+
 def test_optuna_closes_in_and_repeats_no_trial():
     found, tried = plan('"train.rate" = {low = 1e-5, high = 1, log = true}\nseed = [1, 2]\ntrials = 48'), []
     while len(tried) < 48:

@@ -26,11 +26,11 @@ REDRAW_SECONDS = 1.0  # while it goes, since a new leader moves every row
 class SweepPane(Pane):
     """A sweep's trials as they finish, ranked on validation rows. Only the winner is scored on test rows.
 
-    To start one, give the current study a [sweep] table on the Study screen, and press l here. Any finished trial can
+    To start one, give the current study a [sweep] table on the Study screen, and press g here. Any finished trial can
     become a dev run, which has every table and chart and leaves the test rows untouched.
     """
 
-    VIEWS = ("leaderboard", "keys", "heat map")
+    VIEWS = ("Leaderboard", "Keys", "Heat map")
     BINDINGS = [
         Binding("enter", "open", "Open"),
         Binding("v", "view(1)", "View"),
@@ -39,7 +39,7 @@ class SweepPane(Pane):
         Binding("w", "winner", "Winner"),
         Binding("d", "develop", "Make the trial a dev run", show=False),
         Binding("n", "next", "Next sweep", show=False),
-        Binding("l", "launch", "Sweep the study", priority=True),
+        Binding("g", "launch", "Sweep the study"),
         Binding("s", "stop", "Stop"),
         Binding("r", "resume", "Resume"),
     ]
@@ -68,7 +68,7 @@ class SweepPane(Pane):
     def applies(self, action: str) -> bool:
         going = self.app.state is not None and self.app.state.status in LIVE
         ended = self.app.state is not None and self.app.state.status == "finished"
-        when = {"pair": self.view == "heat map", "stop": going, "resume": not going and not ended, "winner": ended}
+        when = {"pair": self.view == "Heat map", "stop": going, "resume": not going and not ended, "winner": ended}
         return action == "launch" or (self.board is not None and when.get(action, True))
 
     def entered(self) -> None:
@@ -89,7 +89,7 @@ class SweepPane(Pane):
 
     def draw(self) -> None:
         board, picture, listed = self.board, self.query_one(Picture), self.rows.display
-        self.rows.display = bool(board and board.state.trials) and self.view == "leaderboard"
+        self.rows.display = bool(board and board.state.trials) and self.view == "Leaderboard"
         picture.display = not self.rows.display
         self.show_views(board.summary() if board else plain(""))
         if board and self.rows.display:
@@ -109,15 +109,15 @@ class SweepPane(Pane):
     def _picture(self, board: Board | None) -> RenderableType:
         if board is None:
             return self.empty(
-                "No sweep is selected. Give the study a [sweep] table on screen 4, and press l here. For example:\n\n"
+                "No sweep is selected. Give the study a [sweep] table on screen 4, and press g here. For example:\n\n"
                 '[sweep]\n"models.lstm.hidden" = [16, 32, 64]\n"train.rate" = [0.003, 0.01, 0.03]'
             )
         if not board.scored:
             return self.empty("No trial has a score yet.")
         width, height = self.size.width - 2, self.size.height - 3
-        if self.view == "keys":
+        if self.view == "Keys":
             lines = -(-len(board.keys) // max((width + 2) // 38, 1))
-            return Flow([board.against(key, max((height + 1) // lines - 1, 9)) for key in board.keys], 36)
+            return Flow([board.against(key, max((height + 2) // lines - 2, 8)) for key in board.keys], 36)
         if not (pairs := list(permutations(board.keys, 2))):
             return self.empty("A heat map needs two swept keys.")
         return board.heat_map(*pairs[self._pair % len(pairs)], max(height - 3, 2), max(width // 11 - 1, 2))
