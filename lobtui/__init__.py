@@ -1,3 +1,3 @@
 """A terminal research workstation for limit order books. Notebooks start at `lobtui.api`."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

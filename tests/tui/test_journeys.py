@@ -219,7 +219,7 @@ async def test_every_screen_draws_in_other_looks_and_has_help(lab, day, monkeypa
 
 async def test_the_mouse_switches_screens(lab):
     async with sitting(lab) as user:
-        await user.pilot.click(offset=(user.screen.index("8 Runs"), 0))
+        await user.pilot.click(offset=(user.screen.index("Runs"), 0))
         await user.does(sees="No runs here")
 
 
