@@ -1,5 +1,7 @@
 """The errors that users see. Each carries its exit status; `explain` turns any exception into a message."""
 
+import os
+import re
 from collections.abc import Iterable
 
 
@@ -34,6 +36,8 @@ def explain(error: BaseException) -> tuple[str, int]:
     if isinstance(error, OSError):
         place = f"{error.filename}: " if error.filename else ""
         return f"{place}{error.strerror or error}", 1
+    if match := re.search(r"\(os error (\d+)\)", str(error)):  # how polars passes on a full disk
+        return f"A file could not be written or read: {os.strerror(int(match[1]))}", 1
     if isinstance(error, MemoryError):
         return "Out of memory. Choose fewer days, symbols or features.", 1
     return f"Internal error, please report it: {type(error).__name__}: {error}", 1

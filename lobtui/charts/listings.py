@@ -51,7 +51,7 @@ def quality(look: Look, part: Part) -> Table:
 
 
 def piece_counts(held: Sequence[Holding]) -> str:
-    keys = {"bars": [*PIECE_QUALITY], "series": [*PIECE_QUALITY][:3]}.get(held[0].kind, ["duplicates"])
+    keys = {"bars": [*PIECE_QUALITY], "series": [*PIECE_QUALITY][:3]}.get(held[0].kind, ["duplicates", "missing"])
     counts = {key: sum(holding.count(key) for holding in held) for key in keys}
     rare = ("tied_times", "crossed", "missing")
     return ", ".join(f"{PIECE_QUALITY[key]} {count:,}" for key, count in counts.items() if count or key not in rare)

@@ -6,6 +6,7 @@ from datetime import date
 from enum import IntEnum
 
 MAX_LEVELS = 200
+MAX_PARTS = 50_000  # from one table; each is a file in the store
 # FI-2010 comes with labels at these horizons. It covers ten days, of which the last three are for testing.
 FI2010_HORIZONS = (10, 20, 30, 50, 100)
 FI2010_DAYS = [date(2010, 6, day) for day in (1, 2, 3, 4, 7, 8, 9, 10, 11, 14)]

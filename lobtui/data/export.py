@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from lobtui import files
 from lobtui.errors import InputError
+from lobtui.text import printable
 
 if TYPE_CHECKING:
     import polars as pl
@@ -92,7 +93,8 @@ def _write_csv(batches: Iterator[pa.RecordBatch], stream: IO[bytes]) -> None:
         names = inert(pa.array(batch.schema.names, pa.string())).to_pylist()
         columns = [column if is_number(column.type) else inert(as_text(column)) for column in batch.columns]
         frame = pl.DataFrame(pa.table(columns, unique_names(names)))
-        stream.write(frame.write_csv(include_header=index == 0).encode())
+        text = frame.write_csv(include_header=index == 0)
+        stream.write((printable(text) if stream.isatty() else text).encode())
 
 
 def plain_rows(batch: pa.RecordBatch | pa.Table) -> list[list[Any]]:

@@ -3,10 +3,11 @@
 import datetime
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from lobtui.data import intervals
+from lobtui.data.columns import MAX_LEVELS
 from lobtui.data.store import Instrument
 from lobtui.errors import InputError
 
@@ -26,6 +27,10 @@ class ImportOptions:
     def __post_init__(self) -> None:
         if self.kind not in (None, "bars", "series"):
             raise InputError(f"--as takes bars or series, not {self.kind!r}.")
+        if self.levels is not None and not 1 <= self.levels <= MAX_LEVELS:
+            raise InputError(f"--levels must be from 1 to {MAX_LEVELS}.")
+        if self.instrument not in (None, *get_args(Instrument)):
+            raise InputError(f"--instrument takes shares, crypto or futures, not {self.instrument!r}.")
         object.__setattr__(self, "interval", self.interval and intervals.normal(self.interval))
         try:
             datetime.date.fromisoformat(self.date or "2000-01-01")

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import polars as pl
 
 from lobtui.data import timeseries
+from lobtui.data.dialect import plain_name
 from lobtui.data.store import Kind, Pool
-from lobtui.data.table import plain_name
 
 FACTORS = {"mktrf": "market", "smb": "size", "hml": "value", "mom": "momentum", "umd": "momentum", "rf": "risk_free"}
 

@@ -1,6 +1,7 @@
 """Paths that a user names, expanded into the files inside them: folders, zip, 7z, gz and zst."""
 
 import gzip
+import io
 import lzma
 import secrets
 import zipfile
@@ -16,7 +17,7 @@ from lobtui.errors import InputError
 
 DATA_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".parquet", ".dbn"}
 SIMULATED_MARK = "SIMULATED.txt"
-MAX_EXPANSION = 1000  # order books compress about 30 times at best
+MAX_EXPANSION, SAFE_BYTES = 1000, 1 << 28  # order books compress about 30 times at best
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
 
 
@@ -28,23 +29,29 @@ class SourceFile:
     named: bool = False  # the user named this very file, so it may not be passed over
     simulated: bool = False
     path: Path | None = None  # set when the bytes lie on disk as they are
+    packed: int = 0  # its size on disk, where only unpacking it tells how large it is
 
     def __str__(self) -> str:
         return f"{self.folder}/{self.name}"
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        with self._reporting_damage():
+        with self.reporting_damage():
             file = self.stream()
         with file:
             yield file
 
     def read(self, file: IO[bytes], size: int = -1) -> bytes:
-        with self._reporting_damage():
-            return file.read(size) if size >= 0 else file.read()
+        with self.reporting_damage():
+            if size < 0:
+                return b"".join(iter(lambda: self.read(file, 1 << 24), b""))
+            block = file.read(size)
+            if self.packed:
+                _check_expansion(self, self.packed, file.tell())
+            return block
 
     @contextmanager
-    def _reporting_damage(self) -> Iterator[None]:
+    def reporting_damage(self) -> Iterator[None]:
         try:
             yield
         except (*_DAMAGE, RuntimeError) as error:
@@ -57,6 +64,8 @@ def expand(paths: Iterable[Path], scratch: Path, named: Collection[Path] | None 
     for path in paths:
         if not path.exists():
             raise InputError(f"{path} does not exist.")
+        if not path.is_file() and not path.is_dir():
+            raise InputError(f"{path} is a pipe or a device, and a table is read more than once. Save it as a file.")
         for member in walk(path):
             for file in _files_in(member, scratch, named=member == path and (named is None or path in named)):
                 found.setdefault(str(Path(file.folder).resolve() / file.name), file)
@@ -70,7 +79,9 @@ def walk(path: Path) -> list[Path]:
     if (path / "manifest.json").exists() or (path / "events.jsonl").exists():
         return []
     children = [child for child in sorted(path.iterdir()) if not _is_hidden(child.name)]
-    return [file for child in children if not (child.is_symlink() and child.is_dir()) for file in walk(child)]
+    # A pipe would block, a broken link would fail, and a link to a folder could loop.
+    children = [child for child in children if child.is_file() or (child.is_dir() and not child.is_symlink())]
+    return [file for child in children for file in walk(child)]
 
 
 def _files_in(path: Path, scratch: Path, *, named: bool) -> list[SourceFile]:
@@ -78,8 +89,9 @@ def _files_in(path: Path, scratch: Path, *, named: bool) -> list[SourceFile]:
     if suffix in (".zip", ".7z"):
         members = _zip_members(path) if suffix == ".zip" else _7z_members(path, scratch)
         simulated = any(PurePosixPath(name).name == SIMULATED_MARK for name, _ in members)
+        size = path.stat().st_size
         files = [
-            _source(PurePosixPath(name).name, str(path / name.lstrip("/")).rpartition("/")[0], stream, simulated)
+            _source(PurePosixPath(name).name, str(path / name.lstrip("/")).rpartition("/")[0], stream, simulated, size)
             for name, stream in members
             if not any(map(_is_hidden, PurePosixPath(name).parts))
         ]
@@ -91,7 +103,7 @@ def _files_in(path: Path, scratch: Path, *, named: bool) -> list[SourceFile]:
 def on_disk(path: Path, *, named: bool = False) -> SourceFile:
     mark = path.with_name(SIMULATED_MARK)
     simulated = mark.exists() and path.name.removesuffix(".gz") in _listed(mark, mark.stat().st_mtime_ns)
-    return _source(path.name, str(path.parent), partial(path.open, "rb"), simulated, named, path)
+    return _source(path.name, str(path.parent), partial(path.open, "rb"), simulated, path.stat().st_size, named, path)
 
 
 @lru_cache(maxsize=8)
@@ -104,21 +116,42 @@ def _source(
     folder: str,
     stream: Callable[[], Any],
     simulated: bool,
+    size: int,
     named: bool = False,
     path: Path | None = None,
 ) -> SourceFile:
     stem, _, suffix = name.rpartition(".")
     if suffix.lower() == "gz":
-        return SourceFile(stem, folder, lambda: gzip.open(path or stream()), named, simulated)
+        return SourceFile(stem, folder, lambda: gzip.open(path or stream()), named, simulated, packed=size)
     if suffix.lower() == "zst":
-        return SourceFile(stem, folder, lambda: _unzstd(stream()), named, simulated)
+        return SourceFile(stem, folder, lambda: _Unzstd(stream()), named, simulated, packed=size)
     return SourceFile(name, folder, stream, named, simulated, path)
 
 
-def _unzstd(source: IO[bytes] | str) -> Any:
-    import pyarrow as pa
+class _Unzstd(io.BufferedIOBase):
+    """Arrow's stream, which cannot tell how far it has come."""
 
-    return pa.CompressedInputStream(source, "zstd")
+    def __init__(self, source: IO[bytes] | str) -> None:
+        import pyarrow as pa
+
+        self._stream, self._place = pa.CompressedInputStream(source, "zstd"), 0
+
+    def read(self, size: int | None = -1) -> bytes:
+        block: bytes = self._stream.read(None if size == -1 else size)
+        self._place += len(block)
+        return block
+
+    read1 = read
+
+    def readable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._place
+
+    def close(self) -> None:
+        self._stream.close()
+        super().close()
 
 
 def _is_hidden(name: str) -> bool:
@@ -130,8 +163,8 @@ def _is_data(file: SourceFile) -> bool:
     return PurePosixPath(name).suffix in DATA_SUFFIXES and "readme" not in name and file.name != SIMULATED_MARK
 
 
-def _check_expansion(path: Path, unpacked: int) -> None:
-    if unpacked > max(2**30, MAX_EXPANSION * path.stat().st_size):
+def _check_expansion(path: object, packed: int, unpacked: int) -> None:
+    if unpacked > max(SAFE_BYTES, MAX_EXPANSION * packed):
         raise InputError(f"{path} would unpack to over {MAX_EXPANSION} times its size, which market data does not.")
 
 
@@ -141,7 +174,7 @@ def _zip_members(path: Path) -> list[tuple[str, Callable[[], Any]]]:
     except zipfile.BadZipFile:
         raise InputError(f"{path} is not a whole zip file. Was its download cut short?") from None
     members = [info for info in archive.infolist() if not info.is_dir()]
-    _check_expansion(path, sum(info.file_size for info in members))
+    _check_expansion(path, path.stat().st_size, sum(info.file_size for info in members))
     return [(info.filename, partial(archive.open, info)) for info in members]
 
 
@@ -171,7 +204,7 @@ def _7z_members(path: Path, scratch: Path) -> list[tuple[str, Callable[[], Any]]
 
     try:
         with py7zr.SevenZipFile(path) as archive:
-            _check_expansion(path, sum(info.uncompressed for info in archive.list()))
+            _check_expansion(path, path.stat().st_size, sum(info.uncompressed for info in archive.list()))
             archive.extractall(factory=Stager())
     except py7zr.exceptions.PasswordRequired:
         raise InputError(f"{path} needs a password. Unpack it, and import the folder.") from None
@@ -179,4 +212,4 @@ def _7z_members(path: Path, scratch: Path) -> list[tuple[str, Callable[[], Any]]
         raise InputError(f"{path} is not a whole 7z file ({error}). Was its download cut short?") from None
     for member in staged.values():
         member.close()
-    return [(name, partial(_unzstd, str(member.path))) for name, member in staged.items()]
+    return [(name, partial(_Unzstd, str(member.path))) for name, member in staged.items()]

@@ -1,34 +1,31 @@
 """The one way that a table is opened: as people save it, in blocks, with the line of any fault."""
 
+import codecs
 import csv
 import io
 import re
-import tempfile
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import cache, cached_property
-from itertools import zip_longest
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain, zip_longest
 from typing import Any
 
-import duckdb
 import numpy as np
 import polars as pl
 
+from lobtui.data import dialect
+from lobtui.data.dialect import DATE, MISSING, NUMBER, plain_name
 from lobtui.data.sources import SourceFile
 from lobtui.errors import InputError, unknown
 
 BLOCK_BYTES = 16 << 20
 MAX_LINE_BYTES = 1 << 20
-LINE = "_line"  # every batch carries each row's place in the file, for messages
-_HEAD_BYTES, _SAMPLE_ROWS = 1 << 16, 50
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-_DATE = re.compile(
-    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|"
-    r"[A-Za-z]{3,9} \d\d?,? \d{2,4})([T _,].*)?"
-)
+MAX_COLUMNS = 20_000
+LINE = "\nline"  # every batch carries each row's place in the file, for messages
+_HEAD_BYTES, _HEAD_LINES, _SAMPLE_ROWS = 1 << 16, 8, 50
 _STAMP = re.compile(r"(1[7-9]|20)\d\d[01]\d[0-3]\d|[12]\d{9}(\d{3}){0,3}(\.\d+)?")  # 19260701, or an epoch
-MISSING = ["", ".", "nan", "NaN", "NA", "N/A", "#N/A", "null", "NULL", "None"]
 
 Types = Mapping[str, Any]  # column name to polars type
 
@@ -37,17 +34,14 @@ class NoRows(InputError):
     """The file is text, but not a table of numbers."""
 
 
-def plain_name(name: str) -> str:
-    """A column name without regard to case, spaces or punctuation."""
-    return re.sub(r"[^a-z0-9]", "", name.lower())
-
-
 @dataclass(frozen=True)
 class Table:
     file: SourceFile
     names: list[str]  # "0", "1", ... where there is no header
     has_header: bool
     sample: list[list[str]]  # the first rows
+    height: int | None = field(default=None, kw_only=True)  # where it is known without reading them
+    symbols: Sequence[str] = field(default=(), kw_only=True)  # of each column, where the header has a row of them
 
     @cached_property
     def named(self) -> list[str]:
@@ -63,12 +57,12 @@ class Table:
         return next(iter(self._cells.get(name, ())), "")
 
     def holds_dates(self, name: str) -> bool:
-        return bool(_DATE.fullmatch(self.first(name)) or _STAMP.fullmatch(self.first(name)))
+        return bool(DATE.fullmatch(self.first(name)) or _STAMP.fullmatch(self.first(name)))
 
     def is_numeric(self, name: str) -> bool:
         """Going by the first rows, where it may as well be empty."""
         cells = self._cells.get(name, [])
-        return not cells or any(map(_NUMBER.fullmatch, cells))
+        return not cells or any(map(NUMBER.fullmatch, cells))
 
     @cached_property
     def _by_plain_name(self) -> dict[str, str]:
@@ -92,7 +86,17 @@ class Table:
 
     def batches(self, types: Types, optional: Collection[str] = ()) -> Iterator[pl.DataFrame]:
         """The columns in `types`, and `LINE`. Only `optional` columns may have empty cells."""
+        places = {name: str(k) for k, name in enumerate(self.names)}  # polars would take a name like * for a pattern
+        by_place = {places[name]: kind for name, kind in types.items()}
+        for batch in self._by_place(by_place, {places[name] for name in optional}):
+            batch.columns = [*types, LINE]
+            yield batch
+
+    def _by_place(self, types: Types, optional: Collection[str]) -> Iterator[pl.DataFrame]:
         raise NotImplementedError
+
+    def _column(self, place: str) -> str:
+        return f"column {self.names[int(place)]!r}" if self.has_header else f"column {int(place) + 1}"
 
     def need(self, name: str) -> str:
         if (found := self.find(name)) is None:
@@ -105,7 +109,7 @@ class Table:
         """Batches under our own names. `texts` and `numbers` map those to the file's."""
         ours = {theirs: name for name, theirs in {**texts, **numbers}.items()}
         types = dict.fromkeys(texts.values(), pl.String) | dict.fromkeys(numbers.values(), pl.Float64)
-        for batch in self.batches(types, [theirs for theirs, name in ours.items() if name in optional]):
+        for batch in self.batches(types, {theirs for theirs, name in ours.items() if name in optional}):
             yield batch.rename(ours)
 
     def fault(self, line: int, cause: str) -> InputError:
@@ -121,19 +125,19 @@ class Table:
 @dataclass(frozen=True)
 class TextTable(Table):
     delimiter: str
-    decimal_comma: bool
+    numbers: dialect.Numbers
     first_line: int
     first_byte: int
 
-    def batches(self, types: Types, optional: Collection[str] = ()) -> Iterator[pl.DataFrame]:
+    def _by_place(self, types: Types, optional: Collection[str]) -> Iterator[pl.DataFrame]:
         line = self.first_line
         for block in self._blocks():
-            batch = self._parse_clean(block, line, types, optional)
+            # polars would pad blank or short lines to the table's width, however many there are.
+            lines = np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+            batch = self._parse_clean(block, line, types, optional) if lines * len(self.names) <= len(block) else None
             if batch is None:
                 batch = self._parse_carefully(block, line, types, optional)
-                line += block.count(b"\n")
-            else:
-                line += batch.height
+            line += int(lines)
             if batch.height:
                 yield batch
 
@@ -153,13 +157,18 @@ class TextTable(Table):
 
     def _parse_clean(self, block: bytes, line: int, types: Types, optional: Collection[str]) -> pl.DataFrame | None:
         """Parse straight into the types, or give up at any sign of a blank, a short line or a stray character."""
+        comma = self.numbers.decimal_comma
+        if b'"' in block and block.count(b'"') % 2:  # polars panics on a quote that is not closed
+            return None
+        if comma and re.search(rb"(?<![\d.:])\d{1,3}\.\d{3}(?!\d)", block):  # polars would take it for a decimal point
+            return None
         try:
             batch = pl.read_csv(
                 block,
                 has_header=False,
                 separator=self.delimiter,
-                decimal_comma=self.decimal_comma and self.delimiter != ",",
-                schema={name: types.get(name, pl.String) for name in self.names},
+                decimal_comma=comma and self.delimiter != ",",
+                schema={str(k): types.get(str(k), pl.String) for k in range(len(self.names))},
             )
         except pl.exceptions.PolarsError:
             return None
@@ -167,7 +176,7 @@ class TextTable(Table):
             return None
         # polars pads a short line with nulls, so an empty last cell needs the delimiters counted.
         delimiters = batch.height * (len(self.names) - 1)
-        if batch[self.names[-1]].has_nulls() and block.count(self.delimiter.encode()) != delimiters:
+        if batch[batch.columns[-1]].has_nulls() and block.count(self.delimiter.encode()) != delimiters:
             return None
         if not all(batch[name].is_finite().all() for name, kind in types.items() if kind == pl.Float64):
             return None
@@ -176,8 +185,10 @@ class TextTable(Table):
 
     def _parse_carefully(self, block: bytes, line: int, types: Types, optional: Collection[str]) -> pl.DataFrame:
         """Allow blank lines, padding and `1.0` for 1, and name the line of anything else."""
+        if block.isspace():
+            return pl.DataFrame()
         try:
-            lines = pl.Series("text", block.decode().split("\n"))
+            lines = pl.Series("text", block.rstrip(b"\r\n").decode().split("\n"))
         except UnicodeDecodeError as error:
             raise self.fault(line + block.count(b"\n", 0, error.start), "this is not UTF-8 text.") from None
         text, width = pl.col("text"), len(self.names)
@@ -190,12 +201,14 @@ class TextTable(Table):
         self.require(rows, text.str.count_matches('"') % 2 == 0, "a quote is not closed. Is the file cut short?")
         self.require(rows, pl.col("fields") >= width, f"the line is cut off after {{fields}} of {width} fields.")
         self.require(rows, pl.col("fields") == width, f"{{fields}} fields, where the first row has {width}.")
-        cells = pl.read_csv(
-            rows["text"].str.join("\n").item().encode(),
-            has_header=False,
-            separator=self.delimiter,
-            schema=dict.fromkeys(self.names, pl.String),
-        )
+        try:
+            joined = rows["text"].str.join("\n").item().encode()
+            schema = dict.fromkeys(map(str, range(width)), pl.String)
+            cells = pl.read_csv(joined, has_header=False, separator=self.delimiter, schema=schema)
+        except pl.exceptions.PolarsError as error:
+            stray = text.str.contains(f'[^{self.delimiter}"]"[^{self.delimiter}"]')
+            self.require(rows, ~stray, "a quote stands in the middle of a field.")
+            raise InputError(f"{self.file}: {str(error).splitlines()[0]}") from None
         places = rows[LINE].cast(pl.Int64)
         columns = [self._typed(cells[name], kind, places, name in optional) for name, kind in types.items()]
         return pl.DataFrame([*columns, places])
@@ -205,18 +218,20 @@ class TextTable(Table):
         values = cells
         if kind != pl.String:
             cells = cells.replace(MISSING, None)
-            values = (cells.str.replace(",", ".") if self.decimal_comma else cells).cast(pl.Float64, strict=False)
+            plain = self.numbers.plain(cells)
+            values = plain.cast(pl.Float64, strict=False)
             values = values.zip_with(values.is_finite(), values.clear(len(values)))
         if kind == pl.Int64:
             whole = values.zip_with(values == values.round(), values.clear(len(values))).cast(kind, strict=False)
-            values = cells.cast(kind, strict=False).fill_null(whole)
+            values = plain.cast(kind, strict=False).fill_null(whole)
         wrong = values.is_null() & (cells.is_not_null() | (not optional))
         if wrong.any():
             row = wrong.arg_true()[0]
-            column = f"column {cells.name!r}" if self.has_header else f"column {int(cells.name) + 1}"
             expected = "a whole number" if kind == pl.Int64 else "a number"
             cause = "is empty" if cells[row] is None else f"holds {cells[row][:40]!r}, which is not {expected}"
-            raise self.fault(lines[row], f"{column} {cause}.")
+            if kind != pl.String and re.fullmatch(r"\d{1,3},\d{3}", cells[row] or ""):
+                cause = f"holds {cells[row]!r}, whose comma could mark decimals or thousands. Save it with no thousands"
+            raise self.fault(lines[row], f"{self._column(cells.name)} {cause}.")
         return values
 
 
@@ -226,15 +241,22 @@ class ParquetTable(Table):
     def _scan(self) -> pl.LazyFrame:
         return _scan_parquet(self.file)
 
-    def batches(self, types: Types, optional: Collection[str] = ()) -> Iterator[pl.DataFrame]:
-        times = [pl.col(name).dt.to_string() for name in types if self._scan.collect_schema()[name].is_temporal()]
-        typed = self._scan.with_columns(times).select(pl.col(name).cast(kind) for name, kind in types.items())
-        numbered = typed.fill_nan(None).with_row_index(LINE, 1)
+    def _by_place(self, types: Types, optional: Collection[str]) -> Iterator[pl.DataFrame]:
+        stored = self._scan.collect_schema().dtypes()
+        columns = {place: pl.nth(int(place)) for place in types}
+        columns |= {place: own.dt.to_string() for place, own in columns.items() if stored[int(place)].is_temporal()}
+        typed = self._scan.select(columns[place].cast(kind).alias(place) for place, kind in types.items())
+        floats = pl.col(pl.Float64)
+        numbered = typed.with_columns(pl.when(floats.is_finite()).then(floats)).with_row_index(LINE, 1)
         try:
-            for batch in numbered.collect_batches(chunk_size=200_000):
-                for name in types.keys() - set(optional):
-                    if batch[name].has_nulls():
-                        raise self.fault(batch[LINE][batch[name].is_null().arg_true()[0]], f"{name!r} is empty.")
+            for batch in numbered.select(*types, LINE).collect_batches(
+                chunk_size=min(200_000, BLOCK_BYTES // len(types))
+            ):
+                for place in types.keys() - set(optional):
+                    if batch[place].has_nulls():
+                        raise self.fault(
+                            batch[LINE][batch[place].is_null().arg_true()[0]], f"{self._column(place)} is empty."
+                        )
                 if batch.height:
                     yield batch
         except pl.exceptions.PolarsError as error:
@@ -254,35 +276,50 @@ def read_ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
 
 
 def open_table(file: SourceFile) -> Table:
-    if file.name.lower().endswith(".parquet"):
-        try:
-            head = _scan_parquet(file).head(_SAMPLE_ROWS).collect()
-            cells = [["" if value is None else str(value) for value in row] for row in head.rows()]
-            return ParquetTable(file, head.columns, True, cells)
-        except pl.exceptions.PolarsError as error:
-            raise InputError(f"{file} is not a whole Parquet file: {error}") from None
+    table = _open_parquet(file) if file.name.lower().endswith(".parquet") else _open_text(file)
+    if len(set(table.names)) < len(table.names):
+        raise InputError(f"{file} has two columns named {Counter(table.names).most_common(1)[0][0]!r}.")
+    return table
+
+
+def _check_width(file: SourceFile, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{file} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}.")
+
+
+def _open_parquet(file: SourceFile) -> Table:
+    try:
+        scan = _scan_parquet(file)
+        _check_width(file, len(scan.collect_schema()))
+        head, height = scan.head(_SAMPLE_ROWS).collect(), scan.select(pl.len()).collect().item()
+        cells = [["" if value is None else str(value) for value in row] for row in head.rows()]
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OverflowError, ValueError) as error:
+        raise InputError(f"{file} is not a whole Parquet file: {error}") from None
+    return ParquetTable(file, head.columns, True, cells, height=height)
+
+
+def _open_text(file: SourceFile) -> Table:
     lines = _head(file)
-    start = _first_row(lines)
+    mark = len(codecs.BOM_UTF8) * lines[0].startswith("\ufeff") if lines else 0
+    lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
+    start = dialect.first_row(lines)
     if start is None:
         raise NoRows(f"{file} holds no rows of data.")
     sample = [line for line in lines[start : start + _SAMPLE_ROWS] if line.strip()]
-    delimiter = _sniff_delimiter(sample)
-    rows = list(csv.reader(sample, delimiter=delimiter, skipinitialspace=True))
-    above = [row for row in csv.reader(lines[:start], delimiter=delimiter, skipinitialspace=True) if any(row)]
-    header = [name.strip().lstrip("\ufeff") for name in above[-1]] if above else []
+    delimiter = dialect.delimiter(sample[0])
+    try:
+        rows = list(csv.reader(sample, delimiter=delimiter, skipinitialspace=True))
+        above = [row for row in csv.reader(lines[:start], delimiter=delimiter, skipinitialspace=True) if any(row)]
+    except csv.Error as error:
+        raise InputError(f"{file} is not a table: {error}.") from None
+    header, symbols = dialect.header(above)
+    _check_width(file, max(len(header), len(rows[0])))
     width = max((k + 1 for row in rows for k, cell in enumerate(row[: len(rows[0])]) if cell.strip()), default=0)
     has_header = len(header) >= width and (sum(map(bool, header)) > 1 or any(header[1:]))
     given = header if has_header else map(str, range(width))
     names = [name or f"_{k}" for k, (name, _) in enumerate(zip_longest(given, rows[0]))]
-    if len(set(names)) < len(names):
-        raise InputError(f"{file} has two columns named {max(names, key=names.count)!r}.")
-    numbers = [cell for row in rows for cell in row if _NUMBER.fullmatch(cell.strip())]
-    # In a comma-separated file, "1,234" could as well be a thousand; it takes another spelling to settle it.
-    decimal_comma = not any("." in number for number in numbers) and (
-        delimiter != "," or any(re.search(r",(\d{1,2}|\d{4,})$", number) for number in numbers)
-    )
-    first_byte = len("".join(lines[:start]).encode())
-    return TextTable(file, names, has_header, rows, delimiter, decimal_comma, start + 1, first_byte)
+    numbers, first_byte = dialect.Numbers.of(chain(*rows), delimiter), mark + len("".join(lines[:start]).encode())
+    return TextTable(file, names, has_header, rows, delimiter, numbers, start + 1, first_byte, symbols=symbols)
 
 
 def _scan_parquet(file: SourceFile) -> pl.LazyFrame:
@@ -294,11 +331,13 @@ def _scan_parquet(file: SourceFile) -> pl.LazyFrame:
 
 def _head(file: SourceFile) -> list[str]:
     with file.open() as stream:
-        head = file.read(stream, _HEAD_BYTES)
-    if len(head) == _HEAD_BYTES:
-        head = head[: head.rfind(b"\n") + 1]
-        if not head:
-            raise InputError(f"{file} has no line break in its first {_HEAD_BYTES:,} bytes, so it is not a table.")
+        head = more = file.read(stream, _HEAD_BYTES)
+        while more and head.count(b"\n") < _HEAD_LINES and len(head) < 2 * MAX_LINE_BYTES and b"\0" not in more:
+            head += (more := file.read(stream, _HEAD_BYTES))
+        if more and file.read(stream, 1) and b"\0" not in head:
+            head = head[: head.rfind(b"\n") + 1] or head
+    if max(map(len, head.split(b"\n"))) > MAX_LINE_BYTES:
+        raise InputError(f"{file} has a line of over {MAX_LINE_BYTES:,} bytes.")
     try:
         text = head.decode()
     except UnicodeDecodeError:
@@ -306,52 +345,3 @@ def _head(file: SourceFile) -> list[str]:
     if re.search("\r[^\r\n]|\0", text):
         raise InputError(f"{file} is not UTF-8 text with LF or CRLF line ends. Save it as CSV UTF-8.")
     return list(io.StringIO(text, newline="\n"))
-
-
-def _fields(line: str) -> list[str]:
-    return [field.strip('\ufeff "\r\n') for field in re.split(r"[,;\t|]", line)]
-
-
-def _first_row(lines: list[str]) -> int | None:
-    """The first line with a number or a date, unless it is a title; or the one after the header of a list of stocks."""
-    filled = [(k, fields) for k, line in enumerate(lines[:200]) if any(fields := _fields(line))]
-    start = None
-    for (k, fields), (after, below) in zip_longest(filled, filled[1:], fillvalue=(-1, [""])):
-        if _has_value(fields) and not _is_counting(lines[k]):
-            is_title = sum(map(bool, fields)) < sum(map(bool, below)) and not _has_value(below) and start is None
-            if not is_title:
-                return k if start is None else start
-        words = set(map(plain_name, fields))
-        if words & {"symbol", "ticker", "tickersymbol"} and words & {"sector", "gicssector", "start", "startdate"}:
-            start = after if after > 0 else None
-    return start
-
-
-def _has_value(fields: list[str]) -> bool:
-    """A header may number its columns after the one for dates."""
-    return plain_name(fields[0]) not in ("date", "timestamp") and any(
-        _NUMBER.fullmatch(field) or _DATE.fullmatch(field) for field in fields
-    )
-
-
-def _is_counting(line: str) -> bool:
-    """pandas heads a table that had no names with 0, 1, 2, ..."""
-    fields = [field for field in _fields(line) if field]
-    return len(fields) > 3 and fields == [str(i) for i in range(len(fields))]
-
-
-@cache
-def _sniffer() -> duckdb.DuckDBPyConnection:
-    return duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
-
-
-def _sniff_delimiter(sample: list[str]) -> str:
-    text = sample[0].lstrip("\ufeff")
-    if not re.search(r"[;\t|]", text):
-        return ","
-    text = re.sub(r"(?<=\d),(?=\d)", ".", text)  # or decimal commas would outvote the delimiter
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".csv") as file, _sniffer().cursor() as cursor:
-        file.write(text)
-        file.flush()
-        query = "SELECT Delimiter FROM sniff_csv(?, header = false, all_varchar = true, ignore_errors = true)"
-        return str(cursor.execute(query, [file.name]).fetchall()[0][0])

@@ -53,7 +53,7 @@ def test_every_bundled_query_runs(lab, week):
     for name, path in library.items():
         assert queries.summary(path)
         assert lab.sql(name).height, name
-    with pytest.raises(InputError, match="Choose from: .*book_shape"):
+    with pytest.raises(InputError, match=r"Choose from: .*book_shape"):
         lab.sql("book_shap")
 
 

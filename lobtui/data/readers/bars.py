@@ -6,9 +6,11 @@ from collections.abc import Iterator, Mapping
 import polars as pl
 
 from lobtui.data.columns import BAR_VALUES, find_levels
+from lobtui.data.dialect import plain_name
 from lobtui.data.options import ImportOptions
 from lobtui.data.readers import Inbox, Piece, dated, naming
-from lobtui.data.table import Table
+from lobtui.data.table import LINE, Table
+from lobtui.errors import InputError
 
 SPELLINGS = dated.TIME_SPELLINGS | {
     "symbol": dated.SYMBOL_SPELLINGS,
@@ -40,7 +42,7 @@ def _kline_columns(table: Table) -> dict[str, str]:
     names = table.named
     if len(names) not in (11, 12) or table.mapped(SPELLINGS).keys() > {"ts", "close"}:
         return {}
-    times = all(re.fullmatch(r"\d{13}(\d{3})?|\d[.,]\d+E\+1[25]", table.first(names[k])) for k in (0, 6))
+    times = all(re.fullmatch(r"\d{13}(\d{3})?([.,]0*)?|\d[.,]\d+E\+1[25]", table.first(names[k])) for k in (0, 6))
     return dict(zip(_KLINE, names, strict=False)) if times else {}
 
 
@@ -48,8 +50,30 @@ def read(inbox: Inbox) -> Iterator[Piece]:
     options = inbox.options
     if options.kind == "series" or find_levels(options.columns.keys() - {"bid", "ask"}):
         return
+    for table in inbox.take_tables(lambda table: table.symbols and table.has_header):
+        yield from _by_symbol(table, options)
     for table in inbox.take_tables(lambda table: _columns(table, options)):
         yield from _pieces(table, _columns(table, options), options)
+
+
+def _by_symbol(table: Table, options: ImportOptions) -> Iterator[Piece]:
+    """yfinance's table, with a column for each field of each symbol."""
+    fields = {plain_name(spelling): ours for ours in BAR_VALUES for spelling in SPELLINGS[ours]}
+    columns: dict[str, dict[str, str]] = {}
+    for name, symbol in zip(table.names, table.symbols, strict=False):
+        if symbol and (ours := fields.get(plain_name(name.removeprefix(symbol)))):
+            columns.setdefault(symbol, {})[ours] = name
+    if not columns or any("close" not in own for own in columns.values()):
+        raise InputError(f"{table.file} has a row of tickers, but not a close for each.")
+    numbers = {f"{ours} {k}": name for k, own in enumerate(columns.values()) for ours, name in own.items()}
+    loaded = dated.load(table, {"ts": table.names[0]}, numbers, options, len(columns))
+    stacked = [
+        loaded.rows[[LINE, "ts", "written", *(f"{ours} {k}" for ours in own)]]
+        .rename({f"{ours} {k}": ours for ours in own})
+        .with_columns(symbol=pl.lit(symbol))
+        for k, (symbol, own) in enumerate(columns.items())
+    ]
+    return _checked(loaded.with_rows(pl.concat(stacked, how="diagonal")))
 
 
 def _columns(table: Table, options: ImportOptions) -> dict[str, str]:
@@ -75,9 +99,13 @@ def _pieces(
 ) -> Iterator[Piece]:
     numbers = {ours: name for ours, name in found.items() if ours in BAR_VALUES}
     loaded = dated.load(table, {k: v for k, v in found.items() if k not in numbers}, numbers, options)
-    rows = naming.with_symbol(table, loaded.rows, options)
-    prices = [pl.col(name).is_null() for name in ("open", "high", "low") if name in numbers]
+    return _checked(loaded, interval, coins)
+
+
+def _checked(loaded: dated.Dated, interval: str | None = None, coins: bool = False) -> Iterator[Piece]:
+    table, rows = loaded.table, naming.with_symbol(loaded.table, loaded.rows, loaded.options)
+    prices = [pl.col(name).is_null() for name in ("open", "high", "low") if name in rows.columns]
     table.require(rows, pl.col("close").is_not_null() | pl.all_horizontal(True, *prices), "the close is empty.")
-    if "volume" in numbers:
+    if "volume" in rows.columns:
         table.require(rows, pl.col("volume") >= 0, "the volume {volume} is negative.")
     return dated.pieces(loaded.with_rows(rows), "bars", interval, coins)

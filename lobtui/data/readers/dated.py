@@ -2,14 +2,14 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
 import polars as pl
 
 from lobtui.data import intervals, timeseries, venue
-from lobtui.data.columns import BAR_VALUES
+from lobtui.data.columns import BAR_VALUES, MAX_PARTS
 from lobtui.data.intervals import DAY_NS, length_ns
 from lobtui.data.options import ImportOptions
 from lobtui.data.readers import Piece
@@ -25,7 +25,7 @@ TIME_SPELLINGS = {
 }
 SYMBOL_SPELLINGS = ("symbol", "ticker", "sym", "instrument", "pair", "stock", "asset", "name", "series")
 JUMP = math.log(1.49)  # a split of three for two is the smallest that is common
-MAX_VALUES = 200_000_000  # a table of bars is read whole
+MAX_ROWS = 20_000_000  # bars, or values of series, in one table, which is read whole
 _JUMPS_KEPT = 3
 _SYMBOL, _NS, _SEQ = pl.col("symbol"), pl.col("ts").cast(pl.Int64), pl.col("seq")
 _FOLLOWS = (_SYMBOL.shift() == _SYMBOL).fill_null(False)  # the row before is the same symbol's
@@ -45,20 +45,32 @@ class Dated:
 
 
 def time_columns(table: Table, found: Mapping[str, str]) -> dict[str, str]:
-    """Those of `found`, or else a first column that holds dates under any name."""
+    """Those of `found`, or else a first or nameless column that holds dates."""
     own = {ours: found[ours] for ours in TIME_SPELLINGS if ours in found}
-    return own or ({"ts": table.names[0]} if table.has_header and table.holds_dates(table.names[0]) else {})
+    if own or not table.has_header:
+        return own
+    named = set(table.named[1:])
+    return next(({"ts": name} for name in table.names if name not in named and table.holds_dates(name)), {})
 
 
-def load(table: Table, texts: Mapping[str, str], numbers: Mapping[str, str], options: ImportOptions) -> Dated:
-    batches, values = [], 0
-    for batch in table.renamed(texts, numbers, optional=numbers):
-        batches.append(batch)
-        if (values := values + batch.height * batch.width) > MAX_VALUES:
-            raise InputError(f"{table.file} holds over {MAX_VALUES:,} values. Split it by symbol or by year.")
-    if not batches:
+def whole(table: Table, batches: Iterable[pl.DataFrame], per_row: int = 1) -> pl.DataFrame:
+    """`per_row` is how many bars or values each row holds."""
+    kept, height = [], 0
+    for batch in batches:
+        kept.append(batch)
+        if max(height := height + batch.height, table.height or 0) * per_row > MAX_ROWS:
+            raise InputError(f"{table.file} holds over {MAX_ROWS:,} bars or values. Split it by symbol or by year.")
+    if not kept:
         raise InputError(f"{table.file} holds no rows of data.")
-    rows = pl.concat(batches)
+    return pl.concat(kept)
+
+
+def load(
+    table: Table, texts: Mapping[str, str], numbers: Mapping[str, str], options: ImportOptions, per_row: int = 1
+) -> Dated:
+    rows = whole(table, table.renamed(texts, numbers, optional=numbers), per_row)
+    if "symbol" in texts:
+        rows = rows.with_columns(one_spelling(table, rows["symbol"]))
     text = rows["ts" if "ts" in texts else "date"]
     if "date" in texts and re.match(r"\d\d?:\d\d", text[0]):
         text = rows["date"] + " " + text
@@ -74,8 +86,20 @@ def load(table: Table, texts: Mapping[str, str], numbers: Mapping[str, str], opt
     return Dated(table, rows, exported or bool(offset) or is_epoch(text[0]), options)
 
 
+def one_spelling(table: Table, symbols: pl.Series) -> pl.Series:
+    """Symbols that differ only in letter case are one, spelled as it first was."""
+    names = symbols.unique(maintain_order=True)
+    if len(names) > MAX_PARTS:
+        raise InputError(f"{table.file} has {len(names):,} symbols, and the limit is {MAX_PARTS:,}.")
+    first = {name.upper(): name for name in reversed(names.to_list())}
+    return symbols if len(first) == len(names) else symbols.replace({name: first[name.upper()] for name in names})
+
+
 def parse_times(table: Table, text: pl.Series, lines: pl.Series, options: ImportOptions) -> pl.Series:
     """Each spelling once, since a long table repeats its dates for every symbol."""
+    if re.fullmatch(r"\d{1,5}([.,]\d*)?", text[0]):
+        cause = f"{text[0]!r} is not a date. If a spreadsheet turned the dates into numbers, save them as YYYY-MM-DD."
+        raise table.fault(lines[0], cause)
     first, clock = text.arg_unique(), Clock(table, "UTC", options.day_first, earliest=1700)
     parsed = clock.parse(text[first], lines[first])
     return parsed if len(first) == len(text) else text.replace_strict(text[first], parsed)

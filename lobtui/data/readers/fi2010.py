@@ -14,12 +14,14 @@ import polars as pl
 
 from lobtui.data.columns import FI2010_DAYS, FI2010_HORIZONS, find_levels, level_columns
 from lobtui.data.readers import Day, Inbox
+from lobtui.data.readers.dated import whole
 from lobtui.data.readers.rows import complete
 from lobtui.data.sources import SourceFile
 from lobtui.data.table import LINE, Table
 from lobtui.errors import InputError
 
 _ROWS, _BOOK = 149, level_columns(10)
+_MAX_LINE = 16 << 20
 _LABELS = [f"label_{horizon}" for horizon in FI2010_HORIZONS]
 _MATRIX = re.compile(rb"(\xef\xbb\xbf)?\s*(-?\d\.\d+(e[-+]\d+)?[ \t]+){3}", re.IGNORECASE)
 _NAME = re.compile(r"(train|test).*CF_(\d)", re.IGNORECASE)
@@ -56,9 +58,11 @@ def _day_number(file: SourceFile) -> int:
 
 def _matrix(file: SourceFile) -> pl.DataFrame:
     kept, count = [], 0
-    with file.open() as stream:
-        lines = io.TextIOWrapper(stream, "utf-8-sig", errors="replace")
-        for place, line in enumerate(lines, 1):
+    with file.open() as stream, file.reporting_damage():
+        text = io.TextIOWrapper(stream, "utf-8-sig", errors="replace")
+        for place, line in enumerate(iter(lambda: text.readline(_MAX_LINE), ""), 1):
+            if len(line) == _MAX_LINE or place > 3 * _ROWS:
+                raise InputError(f"{file}, line {place}: an FI-2010 matrix has {_ROWS} lines, each under 16 MB.")
             count += not line.isspace()
             if not line.isspace() and not len(_BOOK) < count <= _ROWS - len(_LABELS):
                 try:
@@ -79,7 +83,7 @@ def _from_table(symbol: str, table: Table) -> Iterator[Day]:
     numbers = {name: found.get(name) or table.need(name) for name in _BOOK} | {
         name: table.need(name) for name in _LABELS
     }
-    rows = pl.concat(table.renamed({}, numbers | ({"day": table.need("day")} if table.find("day") else {})))
+    rows = whole(table, table.renamed({}, numbers | ({"day": table.need("day")} if table.find("day") else {})), 5)
     rows = rows if "day" in rows.columns else rows.with_columns(day=1.0)
     table.require(
         rows, pl.col("day").is_in([float(k + 1) for k in range(10)]), "{day} is not one of FI-2010's days, 1 to 10."

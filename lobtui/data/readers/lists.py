@@ -11,6 +11,7 @@ from lobtui.data.columns import KEYS
 from lobtui.data.readers import Inbox, Piece, dated
 from lobtui.data.store import Kind, Quality
 from lobtui.data.table import LINE, Table
+from lobtui.errors import InputError
 
 _SYMBOL = {"symbol": ("symbol", "ticker", "ticker symbol")}
 _MEMBERS = _SYMBOL | {"start": ("start date", "start", "from"), "end": ("end date", "end", "thru", "to")}
@@ -28,7 +29,8 @@ def read(inbox: Inbox) -> Iterator[Piece]:
             table.require(rows, pl.col("end") >= pl.col("start"), "the spell ends on {end}, before it starts.")
             yield _piece(table, "members", rows.with_columns(pl.col("start").fill_null(_ALWAYS)))
         if found := _sectors(table):
-            yield _piece(table, "sectors", _rows(table, found))
+            rows = _rows(table, found)
+            yield _piece(table, "sectors", rows.drop_nulls("sector"), rows["sector"].null_count())
 
 
 def _members(table: Table) -> dict[str, str]:
@@ -42,8 +44,10 @@ def _sectors(table: Table) -> dict[str, str]:
 
 
 def _rows(table: Table, found: Mapping[str, str]) -> pl.DataFrame:
-    rows = pl.concat(table.renamed(found, {}, optional=found.keys() - {"symbol"}))
-    return rows.with_columns(pl.col(pl.String).replace("", None))
+    rows = dated.whole(table, table.renamed(found, {}, optional=found.keys() - {"symbol"}))
+    return rows.with_columns(dated.one_spelling(table, rows["symbol"])).with_columns(
+        pl.col(pl.String).replace("", None)
+    )
 
 
 def _with_dates(inbox: Inbox, table: Table, rows: pl.DataFrame) -> pl.DataFrame:
@@ -56,10 +60,12 @@ def _with_dates(inbox: Inbox, table: Table, rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(pl.col("start", "end").replace_strict(dates, default=None, return_dtype=pl.Date))
 
 
-def _piece(table: Table, kind: Kind, rows: pl.DataFrame) -> Piece:
+def _piece(table: Table, kind: Kind, rows: pl.DataFrame, missing: int = 0) -> Piece:
+    if rows.is_empty():
+        raise InputError(f"{table.file} lists no {kind}.")
     stored = timeseries.conformed(rows, kind)
     rows = rows.filter(stored.select(pl.struct(pl.all()).is_first_distinct()).to_series())
     table.require(rows, pl.struct(KEYS[kind]).is_first_distinct(), "{symbol} is listed before, with other values.")
     kept = timeseries.conformed(rows, kind).sort(KEYS[kind])
     name = PurePosixPath(table.file.name).stem
-    return Piece(kind, name, table.file, kept, quality=Quality(duplicates=stored.height - kept.height))
+    return Piece(kind, name, table.file, kept, quality=Quality(duplicates=stored.height - kept.height, missing=missing))

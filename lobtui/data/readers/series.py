@@ -12,11 +12,12 @@ import numpy as np
 import polars as pl
 
 from lobtui.data import intervals, venue
+from lobtui.data.dialect import plain_name
 from lobtui.data.options import ImportOptions
 from lobtui.data.readers import Inbox, Piece, dated, naming
 from lobtui.data.readers.bars import SPELLINGS as BAR_SPELLINGS
 from lobtui.data.reference import factor_name
-from lobtui.data.table import LINE, Table, TextTable, open_table, plain_name
+from lobtui.data.table import LINE, Table, TextTable, open_table
 from lobtui.errors import InputError
 
 _SPELLINGS = {ours: BAR_SPELLINGS[ours] for ours in ("ts", "date", "symbol", "interval", "known_ts")} | {"value": ()}
@@ -28,7 +29,7 @@ _MAX_FRENCH_BYTES = 64 << 20
 def read_french(inbox: Inbox) -> Iterator[Piece]:
     options = replace(inbox.options, timezone=venue.NEW_YORK)
     for table in inbox.take_tables(_is_french):
-        if re.fullmatch(r"\d{4,6}", table.first(table.names[0])):
+        if not any(map(table.holds_dates, table.names)) and re.fullmatch(r"\d{4,6}", table.first(table.names[0])):
             raise InputError(f"{table.file} holds monthly or yearly factors. Use the daily file.")
         table = _without_footer(table) if isinstance(table, TextTable) else table
         loaded = _long(table, options, lambda name: _FRENCH_NAMES.get(plain_name(name), name))
@@ -42,7 +43,7 @@ _FRENCH_NAMES = {plain_name(name): name for name in ("Mkt-RF", "SMB", "HML", "RM
 
 def _is_french(table: Table) -> bool:
     """MOM, SMB and RF are tickers too, so it takes the market factor or no other column."""
-    factors = [factor_name(name) for name in table.named if not table.holds_dates(name)]
+    factors = [factor_name(name) for name in table.named if table.is_numeric(name) and not table.holds_dates(name)]
     return "market" in factors or factors == ["momentum"]
 
 
@@ -52,7 +53,7 @@ def _without_footer(table: Table) -> Table:
     if len(text) == _MAX_FRENCH_BYTES:
         raise InputError(f"{table.file} is over {_MAX_FRENCH_BYTES:,} bytes, which no file of factors is.")
     lines = text.splitlines(keepends=True)
-    while lines and not re.match(rb"""[\s"]*-?\d""", lines[-1]):
+    while lines and re.search(rb"^\W*$|[A-Za-z]{4}", lines[-1]) and not re.search(rb"\d{8}|\d[.,]\d", lines[-1]):
         lines.pop()
     return open_table(replace(table.file, stream=lambda: io.BytesIO(b"".join(lines)), path=None))
 
@@ -63,24 +64,25 @@ def read_fred(inbox: Inbox) -> Iterator[Piece]:
     for table in inbox.take_tables(_is_fred):
         loaded = _long(table, replace(inbox.options, timezone="UTC"), str.upper)
         for rows in loaded.rows.partition_by("symbol"):  # a file can mix daily and monthly series
-            first, last = rows["value"].is_not_null().arg_true()[[0, -1]] if rows["value"].count() else (0, 0)
-            sparse = rows["value"].count() < (last - first) / 3
+            places = rows["value"].is_not_null().arg_true()
+            sparse = len(places) and len(places) < (places[-1] - places[0]) / 3
             own = loaded.with_rows(rows.drop_nulls("value") if sparse else rows)
             yield from dated.pieces(own, "series", known=_fred_known)
 
 
 def _is_fred(table: Table) -> bool:
-    ids = [name for name in table.named if name != table.find("date", "observation date")]
-    if len(ids) == len(table.named) or not all(re.fullmatch(r"\w+", name.strip()) for name in ids):
+    day = table.find("date", "observation date")
+    ids = [name for name in table.named if name != day and table.is_numeric(name)]
+    if not day or not ids or ":" in table.first(day) or not all(re.fullmatch(r"\w+", name.strip()) for name in ids):
         return False
-    if table.mapped(BAR_SPELLINGS).keys() - {"date"} or table.find("value") or not all(map(table.is_numeric, ids)):
+    if table.mapped(BAR_SPELLINGS).keys() - {"date"} or table.find("value"):
         return False
     stem = plain_name(PurePosixPath(table.file.name).stem)
     if table.find("observation date") or "fred" in stem or any("." in row for row in table.sample):
-        return bool(ids)
+        return True
     if len(ids) == 1 and stem.startswith(plain_name(ids[0])) and not _TICKER.fullmatch(ids[0]):
         return True
-    return "DATE" in table.names and bool(ids) and (len(ids) == 1 or not all(map(_TICKER.fullmatch, ids)))
+    return "DATE" in table.names and (len(ids) == 1 or not all(map(_TICKER.fullmatch, ids)))
 
 
 def _fred_known(interval: str) -> pl.Expr:
@@ -159,7 +161,7 @@ def _long(table: Table, options: ImportOptions, spell: Callable[[str], str]) -> 
     if not texts or not columns:
         raise InputError(f"{table.file} has no column of {'values' if texts else 'dates'}.")
     numbers = {str(k): name for k, name in enumerate(columns)}
-    loaded = dated.load(table, texts, numbers, options)
+    loaded = dated.load(table, texts, numbers, options, len(numbers))
     names = {key: spell(name) for key, name in numbers.items()}
     if len(set(map(str.upper, names.values()))) < len(names):
         raise InputError(f"{table.file} has two columns whose names differ only in case.")

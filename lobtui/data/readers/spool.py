@@ -8,12 +8,14 @@ from pathlib import Path
 
 import polars as pl
 
+from lobtui.data.columns import MAX_PARTS
 from lobtui.data.readers import Day
 from lobtui.data.readers.rows import complete
 from lobtui.data.sources import SourceFile
 from lobtui.data.store import Instrument
 from lobtui.data.table import LINE, Table
 from lobtui.data.venue import local_time
+from lobtui.errors import InputError
 
 Venue = tuple[str, Instrument]  # the time zone, and what is traded
 
@@ -49,6 +51,10 @@ class Spool:
         """`rows` have `symbol`, `ts` and `LINE`."""
         ns, file = pl.col("ts").cast(pl.Int64), str(table.file)
         local_date = local_time(venue[0]).dt.date()
+        if len(self._streams) + rows.select(pl.struct("symbol", local_date).n_unique()).item() > MAX_PARTS:
+            raise InputError(
+                f"With {file}, this import holds over {MAX_PARTS:,} days of a symbol. Import fewer at once."
+            )
         for (symbol,), own in rows.partition_by("symbol", as_dict=True, include_key=False).items():
             latest_ns = self._latest_ns.get((file, symbol), 0)
             table.require(own, ns >= ns.shift(fill_value=latest_ns), "time runs backwards, to {ts} UTC.")
