@@ -81,12 +81,12 @@ def _latest(step: Step, *names: str) -> dict[str, str]:
 def progress_bars(look: Look, state: RunState) -> RenderableType:
     lines = [Text.assemble(plain(state.about.study, "bold"), plain(f" on {state.device or '...'}: {stage(state)}"))]
     for name, fit in list(state.fits.items())[-6:]:
-        bar = look.bar(1 if fit.done else fit.step / fit.about.max_steps, 24)
+        bar = look.bar(1 if fit.done else fit.step / fit.about.max_steps, 18)
         loss = {"loss": number(fit.steps[-1].loss if fit.steps else None)}
         score = " ".join(*(_latest(fit.steps[-1], "reward") if is_agent(fit) else loss).items())
         left = "done" if fit.done else f"at most {duration(fit.seconds_left)} left" if state.status in LIVE else ""
         lines.append(
-            Text.assemble(plain(f"{name:<14} "), (f"{bar:<24}", look.series[0]), f" {fit.step:>6,} {score}  {left}")
+            Text.assemble(plain(f"{name:<14} "), (f"{bar:<18}", look.series[0]), f" {fit.step:>6,} {score}  {left}")
         )
         if is_agent(fit) and not fit.done:
             health = _latest(fit.steps[-1], "entropy", "kl", "explained_variance")

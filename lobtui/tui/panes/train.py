@@ -103,6 +103,8 @@ class TrainPane(Pane):
         return line
 
     def _plots(self, state: RunState, fit: Fit | None) -> RenderableType:
+        if state.about.sweep:
+            return self.empty("This is a sweep. Press 9 for its trials.")
         if fit is None or not fit.steps:
             waiting = {"queued": "Waiting for its turn.", "running": f"{training.stage(state).capitalize()}..."}
             return self.empty(waiting.get(state.status, "This run trained no network."))

@@ -22,5 +22,6 @@ def test_progress_and_reports_show_an_agents_health():
     for shown in (text(training.progress_bars(Look(), state)), text(*training.vitals(Look(), fit, True, 77))):
         assert f"reward {last['reward'] * 1e4:+.3f} bps" in shown and f"KL {last['kl']:.4f}" in shown
         assert f"entropy {last['entropy']:.3f}" in shown and "explained variance" in shown
+    assert len(text(training.progress_bars(Look(), state)).splitlines()) == 3  # nothing wraps at 80 columns
     plots = training.curves(Look(), fit)
     assert [plot.series[0].y[-1] for plot in plots[2:]] == [last[k] for k in ("entropy", "kl", "explained_variance")]

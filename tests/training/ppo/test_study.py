@@ -12,6 +12,7 @@ from lobtui.data.simulate.timed import write_klines
 from lobtui.pipeline import venue
 from lobtui.training.ppo.agent import Agent
 from tests.helpers import sampled
+from tests.test_docs import blocks
 from tests.training.ppo.test_environment import walked
 from tests.tui.test_journeys import sitting
 
@@ -73,3 +74,11 @@ async def test_the_train_screen_shows_an_agents_health_on_a_book(lab, day):
         await user.does("5", "reward, bps")
         titles = next(line for line in reversed(user.screen.splitlines()) if "entropy" in line)
         assert titles.split() == ["entropy", "KL", "explained", "variance"]
+
+
+def test_the_python_in_the_docs_runs(lab, day, monkeypatch):
+    lab.import_data(day)
+    monkeypatch.chdir(lab.workspace.root)
+    names = {}
+    exec(blocks("ppo.md", "python")[0], names)
+    assert names["observation"][-3] == 1 and not names["truncated"]
