@@ -174,3 +174,23 @@ def test_on_a_random_walk_with_fees_it_learns_to_trade_little():
     targets = problem.targets(problem.agent(2, {"validate_every": 16}, Watch(report=events.append), steps=80_000))
     assert events[1].measures["turnover"] > 0.3 and events[-2].measures["turnover"] < 0.05
     assert np.abs(np.diff(targets)).mean() < 0.02
+
+
+def test_each_symbol_keeps_its_position_over_a_midnight_that_does_not_close(problem):
+    agent = problem.agent(2, **SMALL | {"rate": 0.01})
+    state, rows = agent.fit(problem.task), problem.test
+
+    def days(symbols):
+        for k, symbol in enumerate(symbols):
+            ((_, day),) = problem.venue.days(rows[100 * k : 100 * k + 100])
+            yield slice(100 * k, 100 * k + 100), replace(day, closes=False, symbol=symbol)
+
+    def second_day(symbols):
+        split = replace(problem, venue=replace(problem.venue, days=lambda _: days(symbols)))
+        return split.agent(2, **SMALL).predict(state, problem.task.inputs, rows[:200])[:, 100:150]
+
+    carried, fresh = (
+        agent.predict(state, problem.task.inputs, own)[:, -100:-50] for own in (rows[:200], rows[100:200])
+    )
+    assert not np.allclose(carried, fresh, atol=1e-3)
+    assert second_day("AA") == pytest.approx(carried) and second_day("AB") == pytest.approx(fresh)
