@@ -42,7 +42,7 @@ def bars(lab: api.Lab, folder: Path) -> None:
     lab.run("rates-lstm", TINY, dev=True)
     lab.run("long-short", TINY | {"split.train_days": 40, "split.test_days": 15, "backtest.k": 2, "only": "dense"})
     lab.run("ppo", {"seeds": 1, "only": "ppo_mlp", "train.max_steps": 4, "features.groups": "returns"})
-    lab.sweep("quickstart", TINY | {"only": "logistic", 'sweep."label.horizon"': "[1, 2]"})
+    lab.sweep("crypto-forecast", TINY | {"only": "nlinear", 'sweep."label.horizon"': "[1, 2]"})
 
 
 if __name__ == "__main__":
