@@ -117,7 +117,7 @@ class Plan:
             )
         if len(set(self.keys)) < len(self.keys):
             raise InputError(f"sweep: {max(self.keys, key=self.keys.count)} is swept twice.")
-        chance, good, mistakes = random.Random(0), set[tuple[str, int]](), {}
+        chance, good, mistakes = random.Random(0), set[tuple[str, int]](), dict[str, None]()
         for axis in self.axes:
             for index in (i for i in range(len(axis.examples)) if (axis.key, i) not in good):
                 for _ in range(_PARTNERS if len(self.axes) > 1 else 1):

@@ -3,6 +3,7 @@
 It may be asked twice. A trial's lock and its outcome see to it that each is finished once.
 """
 
+import copy
 import os
 import threading
 import traceback
@@ -167,4 +168,7 @@ class _Group:
 
 
 def _with_study(dataset: Dataset, study: Study) -> Dataset:
-    return replace(dataset, samples=replace(dataset.samples, recipe=replace(dataset.samples.recipe, study=study)))
+    """Unlike `replace`, a copy shares the folds and whatever else has been computed."""
+    own, found = copy.copy(dataset), copy.copy(dataset.samples)
+    vars(found)["recipe"], vars(own)["samples"] = replace(found.recipe, study=study), found
+    return own

@@ -14,9 +14,11 @@ from lobtui.data.store import Store
 from lobtui.errors import InputError, LobtuiError
 from lobtui.sweeps.workers import Cluster
 
+MOST_SHARES = 200  # or one for each worker. Each share rewrites the store's manifest
 
-def shares(paths: Sequence[Path]) -> list[list[Path]]:
-    """Each archive alone, and loose files by the date in their names, which keeps a day's two files together."""
+
+def shares(paths: Sequence[Path], most: int) -> list[list[Path]]:
+    """Loose files go by the date in their names, which keeps a day's two files together."""
     found: dict[object, list[Path]] = defaultdict(list)
     for path in paths:
         if not path.exists():
@@ -24,28 +26,34 @@ def shares(paths: Sequence[Path]) -> list[list[Path]]:
         for file in sources.walk(path):
             day = re.search(r"\d{4}-?\d\d-?\d\d", file.name)
             found[file if file.suffix.lower() in (".zip", ".7z") else day and day[0].replace("-", "")].append(file)
-    return list(found.values())
+    units = list(found.values())
+    return [[file for unit in units[first::most] for file in unit] for first in range(min(most, len(units)))]
 
 
 def import_across(
     scheduler: str, store: Store, paths: Sequence[Path], options: ImportOptions, progress: Progress
 ) -> Imported:
     paths, whole, failures, rows = [path.absolute() for path in paths], Imported([], set(), []), [], 0
+    named = set(paths)
     with closing(Cluster(scheduler)) as cluster:
         if not cluster.count():
             raise LobtuiError(f"The scheduler at {scheduler} has no workers.")
         futures = {
-            cluster.submit("lobtui.data.importer:import_paths", store, share, options, None, {*paths} & {*share}): share
-            for share in shares(paths)
+            cluster.submit("lobtui.data.importer:import_paths", store, share, options, None, named & {*share}): share
+            for share in shares(paths, max(MOST_SHARES, cluster.count()))
         }
         for done, future in enumerate(as_completed(futures), 1):
             if isinstance(error := future.exception(), InputError | cluster.lost):
-                failures.append(str(error) if isinstance(error, InputError) else f"{futures[future][0]} ends workers.")
+                failures.append(
+                    str(error)
+                    if isinstance(error, InputError)
+                    else f"Workers died on the share with {futures[future][0]}."
+                )
             else:
                 rows += sum(part.rows for part in future.result().parts)
                 progress(f"{done:,} of {len(futures):,}", rows)
     if failures:
-        kept = f"The other {len(futures) - len(failures):,} of {len(futures):,} days or archives were imported."
+        kept = f"The other {len(futures) - len(failures):,} of {len(futures):,} shares were imported."
         raise InputError("\n".join([*sorted(failures)[:10], kept]))
     for future in futures:
         parts, new, passed_over = future.result()

@@ -11,7 +11,7 @@ from typing import Any
 from lobtui import __version__, resources
 from lobtui.errors import InputError, LobtuiError
 
-PROCESS_BYTES = 2**30  # memory for each local worker
+PROCESS_BYTES, SAMPLE_BYTES = 2**30, 200  # the memory that a local worker is taken to need
 CONNECT_SECONDS = 10
 
 
@@ -56,7 +56,8 @@ class _Process:
             f"{name}_THREADS": str(cores) for name in ("OMP_NUM", "MKL_NUM", "OPENBLAS_NUM", "POLARS_MAX")
         }
         self._environment |= {} if gpu is None else {"CUDA_VISIBLE_DEVICES": gpu}
-        self._pool, self._last = self._new_pool(), None
+        self._pool = self._new_pool()
+        self._last: Future[Any] | None = None
 
     def _new_pool(self) -> ProcessPoolExecutor:
         return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prepare, (self._environment,))
@@ -77,11 +78,16 @@ class _Process:
         self._pool.shutdown(wait=False)
 
 
+def room_for(samples: int) -> int:
+    """How many workers with so many samples this machine's memory holds."""
+    return max(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // (PROCESS_BYTES + SAMPLE_BYTES * samples), 1)
+
+
 def share_out(device: str, gpus: int, most: int) -> list[tuple[int, str | None]]:
     """Each process's cores, and its GPU if it is to see only one."""
-    cores, memory = resources.cores(), os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    cores = resources.cores()
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus)))).split(",")[:gpus]
-    seen: list[str | None] = [None] * max(min(cores, memory // PROCESS_BYTES), 1)
+    seen: list[str | None] = [None] * cores
     if device != "cpu" and (gpus or device != "auto"):
         seen = [*visible] if device in ("auto", "cuda") and gpus else [None]
     return [(max(cores // len(seen[:most]), 1), gpu) for gpu in seen[:most]]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lobtui import files
+from lobtui.data import catalog
 from lobtui.errors import from_exit_code
 from lobtui.events.fold import LIVE, RunState
 from lobtui.events.types import Planned, Stage, Started, Won
@@ -16,7 +17,7 @@ from lobtui.sessions.trials import Outcome
 from lobtui.study import toml
 from lobtui.study.trials import Plan
 from lobtui.sweeps.coordinator import Coordinator
-from lobtui.sweeps.workers import Cluster, Local
+from lobtui.sweeps.workers import Cluster, Local, room_for
 from lobtui.worker import queue
 from lobtui.workspace import Workspace
 
@@ -52,6 +53,10 @@ def sweep(workspace: Workspace, run: Run, plugin_files: list[Path]) -> dict[str,
 
 def _try_all(workspace: Workspace, run: Run, plan: Plan, plugin_files: list[Path]) -> list[Outcome]:
     scheduler, at_once = os.environ.get(process.SCHEDULER), plan.count if plan.search == "grid" else plan.round
+    if not scheduler:  # of a book's rows, under one in ten is a sample on the usual clocks
+        every = 1 if plan.study.samples.clock == "events" or "samples.clock" in plan.keys else 10
+        parts = catalog.versions(workspace, run.request().part_ids).parts
+        at_once = min(at_once, room_for(sum(part.rows // (every if part.kind == "book" else 1) for part in parts)))
     with queue.turn(workspace, run):
         run.log(Stage("starting"))
         with closing(Cluster(scheduler) if scheduler else Local(plan.study.train.device, at_once)) as workers:

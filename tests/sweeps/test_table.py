@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from lobtui.errors import InputError
@@ -121,9 +123,13 @@ def test_pruning_is_against_the_median_and_waits_for_evidence():
     assert not any(search.hopeless(*pair) for pair in (([3, 2, 1.25], rivals), ([9, 9], rivals), ([9] * 3, rivals[:3])))
 
 
+def test_the_table_in_the_manual_is_valid():
+    table = (Path(__file__).parents[2] / "docs" / "sweeps.md").read_text().split("```toml\n[sweep]")[1].split("```")[0]
+    assert (plan(table).search, plan(table).count) == ("optuna", 50)
+
+
 def test_the_machine_is_shared_out_and_never_oversubscribed(monkeypatch):
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
-    monkeypatch.setattr("lobtui.sweeps.workers.PROCESS_BYTES", 1)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
     assert share_out("auto", 0, 100) == share_out("cpu", 2, 100) == [(1, None)] * 8
