@@ -269,6 +269,8 @@ class Lab:
 
         registry.load(self.plugins)
         loaded = toml.load(str(study), _settings(settings), self.workspace)
+        if lags > loaded.features.window:
+            raise InputError(f"lags may be at most features.window, which is {loaded.features.window}.")
         return TradingEnv(*practice(self.workspace, self.pool(data), loaded, split), lags, episode)
 
     def predict(self, model: Result | Path | str, data: Paths = (), only: Sequence[str] = ()) -> pl.DataFrame:

@@ -139,7 +139,8 @@ def _over_median(samples: Samples, moves: np.ndarray) -> np.ndarray:
         raise InputError("A `median` label compares symbols, so it needs the bars of several.")
     move = pl.col("move")
     rows = samples.bars.select("seq", "member", move=pl.Series(moves, nan_to_null=True))
-    return rows.select(move - move.filter("member").median().over("seq")).to_numpy().astype(np.float32)
+    median = pl.when(move.filter("member").count() > 1).then(move.filter("member").median())
+    return rows.select(move - median.over("seq")).to_numpy().astype(np.float32)
 
 
 def _values(samples: Samples, label: Label, first_period: Fold) -> Outcomes:

@@ -75,10 +75,7 @@ def _feature_counts(workspace: Workspace, pool: Pool, study: Study, found: Sampl
         connection = queries.connect(queries.stacked(past, readable)) if past else sql.connect(workspace, readable)
         with connection, sql.reporting(query):
             widths["sql"] = len(sql.select(connection, query).columns) - len(KEY)
-    return {
-        name: sum(widths.get(group, 0) for group in getattr(model, "groups", None) or widths)
-        for name, model in study.kept_models.items()
-    }
+    return {name: sum(widths[group] for group in study.groups_of(name, widths)) for name in study.kept_models}
 
 
 def preview(workspace: Workspace, pool: Pool, study: Study) -> Preview:

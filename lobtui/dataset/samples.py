@@ -141,7 +141,7 @@ class Samples:
 
 
 def too_few(cause: str) -> InputError:
-    return InputError(f"Too few rows: {cause}. Use more data, a shorter features.window or a faster samples.clock.")
+    return InputError(f"Too few rows: {cause}. Use more data, a shorter features.window or horizon, or faster samples.")
 
 
 @contextmanager

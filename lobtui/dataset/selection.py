@@ -15,6 +15,7 @@ _TAKES = {
     "series": ("series", "bars", "book"),
     "any": ("bars", "book"),
 }
+_NOUNS = {"book": "order books", "french": "factors"}
 
 
 def _is_reference(part: Part) -> bool:
@@ -39,7 +40,7 @@ def sampled(pool: Pool, data: Data) -> Pool:
         part for part in pool.parts if part.kind in _TAKES[data.kind] and (data.symbols or not _is_reference(part))
     ]
     if not usable:
-        held = " and ".join(sorted({"order books" if part.kind == "book" else part.kind for part in pool.parts}))
+        held = " and ".join(sorted({_NOUNS.get(part.source, _NOUNS.get(part.kind, part.kind)) for part in pool.parts}))
         wanted = "an order book" if data.kind == "book" else "prices"
         raise InputError(f"This study needs {wanted}, and the data holds only {held}. `lobtui studies` lists others.")
     usable = in_dates(Pool(pool.store, usable), data).parts

@@ -126,7 +126,7 @@ class _Rotated:
 def importance(fitter: FoldFitter, name: str, validation: Predicted, groups: dict[str, list[str]]) -> dict[str, float]:
     """What the model's merit on validation rows loses when each feature group is permuted."""
     count = np.searchsorted(validation.rows, validation.rows[0] + IMPORTANCE_ROWS)
-    rows, read = validation.rows[:count], getattr(fitter.study.kept_models[name], "groups", None) or groups
+    rows, read = validation.rows[:count], fitter.study.groups_of(name, groups)
     card, inputs = Scorecard(validation.targets[:count], fitter.preparation.classes), fitter.inputs_of(name)
     whole, start, losses = card.merit(card.brief(validation.outputs[name][:count])), 0, {}
     for group, columns in ((g, c) for g, c in groups.items() if g in read and np.isfinite(whole)):

@@ -97,12 +97,8 @@ class Preparation:
 
 
 def _columns(samples: Samples, name: str) -> np.ndarray | slice:
-    groups = getattr(samples.recipe.study.kept_models[name], "groups", None)
-    if not groups:
-        return slice(None)
+    groups = samples.recipe.study.groups_of(name, samples.groups)
     chosen = np.flatnonzero([group in groups for group, columns in samples.groups.items() for _ in columns])
-    if not len(chosen):
-        raise InputError(f"models.{name}.groups: none of them can be made from this data.")
     return slice(chosen[0], chosen[-1] + 1) if np.ptp(chosen) < len(chosen) else chosen
 
 

@@ -1,6 +1,7 @@
 """The keys of a study."""
 
 import re
+from collections.abc import Collection
 from datetime import date, datetime, time
 from typing import Annotated, Any, Literal, Self
 
@@ -8,8 +9,9 @@ from pydantic import BeforeValidator, Field, PositiveInt, field_validator, model
 
 from lobtui.study import models as kinds
 from lobtui.study.agents import Ppo
+from lobtui.study.groups import BAR_GROUPS, BOOK_GROUPS
 from lobtui.study.models import ModelSettings
-from lobtui.study.section import ModelBase, Names, Section, split_commas
+from lobtui.study.section import ModelBase, Names, Reader, Section, split_commas
 from lobtui.study.sweep import Sweep
 from lobtui.study.training import Train
 
@@ -294,8 +296,8 @@ class Study(Section):
             "it needs a `values` label": isinstance(model, kinds.Forecaster) and self.label.kind != "values",
             "an agent trades for itself, so it needs a backtest that is not `top_k`": isinstance(model, Ppo)
             and (not self.backtest.enabled or self.backtest.strategy == "top_k"),
-            "its groups must be among features.groups": not set(getattr(model, "groups", ()))
-            <= {*self.features.groups, *["sql"] * bool(self.features.sql)},
+            "its groups must be feature groups, or `sql`": not set(getattr(model, "groups", ()))
+            <= {*self.features.groups, *BOOK_GROUPS, *BAR_GROUPS, "sql"},
             "it needs a `smoothed_past` or `given` label": isinstance(model, kinds.PastMean)
             and not self.label.partly_known,
         }
@@ -308,6 +310,12 @@ class Study(Section):
         if self.label.partly_known and not any(model.kind == "past_mean" for model in kept.values()):
             kept["past_mean"] = kinds.PastMean()  # the verdict is measured against it
         return kept
+
+    def groups_of(self, name: str, made: Collection[str]) -> list[str]:
+        """Which of the groups a model reads. One that no model would read goes to all, so that choosing it counts."""
+        readers = [model.groups or made for model in self.models.values() if isinstance(model, Reader)]
+        own = getattr(self.kept_models[name], "groups", None) or made
+        return [group for group in made if group in own or not any(group in read for read in readers)] or list(made)
 
     @property
     def is_panel(self) -> bool:

@@ -28,7 +28,8 @@ class ModelBase(Section):
 
 class Reader(ModelBase):
     groups: Names = Field(default_factory=list)
-    """The feature groups that this model reads, of those in `features.groups`, and `sql`. Empty means all."""
+    """The study's feature groups that this model reads, `sql` among them. It also reads any that no other model does,
+    and all if it would have none."""
 
 
 class Weighted(ModelBase):

@@ -70,7 +70,6 @@ def test_no_later_membership_delisting_or_price_affects_an_earlier_pick(lab, pan
     settings = ALL_FOUR | {
         "features.groups": "last_return,momentum,cross_return,alphas",
         "features.alphas": "33,101",
-        "models.logistic.groups": "",
     }
     runs = [lab.run("long-short", settings, data=data) for data in (panel, other)]
     scores = [run.predictions().filter(~later, split="test").select("model", "symbol", "date", "score") for run in runs]
@@ -147,7 +146,7 @@ def test_with_intraday_bars_it_decides_early_and_trades_at_the_close(lab, tmp_pa
 
 
 def test_a_mostly_empty_alpha_is_left_out_and_drops_no_row(lab, panel):
-    settings = SHORT_PANEL | {"features.groups": "alphas", "models.logistic.groups": "", "features.alphas": "19,33"}
+    settings = SHORT_PANEL | {"features.groups": "alphas", "features.alphas": "19,33"}
     summary = lab.run("long-short", settings, data=panel).summary
     assert "Left out as mostly empty on training rows: alpha19." in summary["remarks"]
     assert summary["rows"] == lab.run("long-short", SHORT_PANEL, data=panel).summary["rows"]

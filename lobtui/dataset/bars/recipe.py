@@ -76,9 +76,7 @@ def recipe(study: Study, history: History) -> BarRecipe:
             root for column in columns.values() if isinstance(column, pl.Expr) for root in column.meta.root_names()
         }
         if needs := " and ".join(sorted(reads & context.lacking)):
-            if study.data.kind != "any":
-                raise InputError(f"features.groups: {name} needs {needs}, which this data does not have.")
-            made.notes.append(f"The feature group {name} is left out: it needs {needs}.")
+            made.notes.append(f"The feature group {name} is left out: it needs {needs}, which the data lacks.")
         elif columns:
             made.groups[name] = list(columns)
     made.notes.extend(context.remarks)
