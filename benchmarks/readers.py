@@ -11,7 +11,6 @@ import numpy as np
 import polars as pl
 
 from benchmarks.harness import measured, scratch
-from lobtui.data.columns import level_columns
 from lobtui.data.feeds import tape
 from lobtui.data.recording import RecordedDay
 from lobtui.data.simulate import Market, timed, write_days
@@ -61,13 +60,13 @@ def fi2010(folder: Path, rows: int) -> None:
     (folder / "Test_CF_7.txt").write_text(line * 144 + labels * 5)
 
 
-def _panel(folder: Path, stocks: int) -> pl.DataFrame:
+def _panel(stocks: int) -> pl.DataFrame:
     with scratch() as own:
         return pl.read_csv(timed.write_panel(own, stocks, days=1250)[-1], try_parse_dates=True)
 
 
 def per_symbol(folder: Path, stocks: int) -> None:
-    for (symbol,), rows in _panel(folder, stocks).partition_by("symbol", as_dict=True, include_key=False).items():
+    for (symbol,), rows in _panel(stocks).partition_by("symbol", as_dict=True, include_key=False).items():
         rows.write_csv(folder / f"{symbol}.csv")
 
 
@@ -95,9 +94,9 @@ READERS: dict[str, tuple[Callable[[Path, int], object], int]] = {
     ),
     "FI-2010": (fi2010, 25_000),
     "klines": (lambda f, n: timed.write_klines(f, days=n, interval="1m"), 365),
-    "long table": (lambda f, n: _panel(f, n).write_parquet(f / "long.parquet"), 640),
+    "long table": (lambda f, n: _panel(n).write_parquet(f / "long.parquet"), 640),
     "wide table": (
-        lambda f, n: _panel(f, n).pivot("symbol", index="date", values="close").write_csv(f / "wide.csv"),
+        lambda f, n: _panel(n).pivot("symbol", index="date", values="close").write_csv(f / "wide.csv"),
         640,
     ),
     "a file for each symbol": (per_symbol, 200),
@@ -110,7 +109,7 @@ READERS: dict[str, tuple[Callable[[Path, int], object], int]] = {
 
 def flushes(count: int) -> None:
     """A flush of 50 rows, early and late in a day, with the merges that fall due."""
-    book = [(100.0 + k, 1.0) for k in range(len(level_columns(20)) // 4)]
+    book = [(100.0 + k, 1.0) for k in range(20)]
     with scratch() as folder:
         day, seconds = RecordedDay(Store(folder), "SIM", date(2024, 1, 2), 20), []
         for k in range(count):

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 FORMAT = 2  # 1 held only books, and opens as it is
 RECORDED = "recorded"  # the source of days that `lobtui record` adds to
+_SYNCS = 16
 Kind = Literal["book", "bars", "series", "members", "sectors"]
 Instrument = Literal["shares", "crypto", "futures", "normalised"]
 
@@ -182,7 +183,11 @@ class Store:
 
     def add(self, staged: list[tuple[Part, Path]], seen: Mapping[str, list[str]]) -> set[str]:
         """Move staged files in, all or none. Returns the ids that are new."""
+        from concurrent.futures import ThreadPoolExecutor
+
         new: set[str] = set()
+        with ThreadPoolExecutor(_SYNCS) as pool:  # before the lock, and together, since each waits for the disk
+            list(pool.map(files.sync, [path for _, path in staged]))
 
         def change(manifest: Manifest) -> None:
             known = {part.id for part in manifest.parts}
@@ -192,7 +197,6 @@ class Store:
                     manifest.parts.append(part)
                 if not self.path(part).exists():
                     self.path(part).parent.mkdir(exist_ok=True)
-                    files.sync(path)
                     path.replace(self.path(part))
             manifest.seen |= seen
 

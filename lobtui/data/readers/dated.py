@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -68,22 +69,26 @@ def whole(table: Table, batches: Iterable[pl.DataFrame], per_row: int = 1) -> pl
 def load(
     table: Table, texts: Mapping[str, str], numbers: Mapping[str, str], options: ImportOptions, per_row: int = 1
 ) -> Dated:
-    rows = whole(table, table.renamed(texts, numbers, optional=numbers), per_row)
+    exported = {"ts", "date", "known_ts"} <= texts.keys() and bool(table.find("seq"))  # by lobtui, so in UTC
+    clocks: dict[str, Clock] = defaultdict(lambda: clock(table, options))
+    zoned = exported
+
+    def timed(batch: pl.DataFrame) -> pl.DataFrame:
+        nonlocal zoned
+        text = batch["ts" if "ts" in texts else "date"]
+        if "date" in texts and re.match(r"\d\d?:\d\d", text[0]):
+            text = batch["date"] + " " + text
+        spelled = {"ts": text} | {name: batch[name] for name in ["known_ts", *["date"] * exported] if name in texts}
+        if re.search(OFFSET, text[0]):
+            spelled["written"] = text.str.replace(OFFSET, "$1")
+        zoned = zoned or "written" in spelled or is_epoch(text[0])
+        times = {name: parse_times(table, clocks[name], own, batch[LINE]) for name, own in spelled.items()}
+        return batch.drop("date", strict=False).with_columns(**{"written": times["ts"]} | times)
+
+    rows = whole(table, map(timed, table.renamed(texts, numbers, optional=numbers)), per_row)
     if "symbol" in texts:
         rows = rows.with_columns(one_spelling(table, rows["symbol"]))
-    text = rows["ts" if "ts" in texts else "date"]
-    if "date" in texts and re.match(r"\d\d?:\d\d", text[0]):
-        text = rows["date"] + " " + text
-    ts = written = parse_times(table, text, rows[LINE], options)
-    if offset := re.search(OFFSET, text[0]):
-        written = parse_times(table, text.str.replace(OFFSET, "$1"), rows[LINE], options)
-    if "known_ts" in texts:
-        rows = rows.with_columns(known_ts=parse_times(table, rows["known_ts"], rows[LINE], options))
-    exported = {"ts", "date", "known_ts"} <= texts.keys() and bool(table.find("seq"))
-    if exported:  # by lobtui, in UTC and with the venue's dates
-        rows = rows.with_columns(date=parse_times(table, rows["date"], rows[LINE], options).dt.date())
-    rows = rows.drop([] if exported else "date", strict=False).with_columns(ts=ts, written=written)
-    return Dated(table, rows, exported or bool(offset) or is_epoch(text[0]), options)
+    return Dated(table, rows.cast({"date": pl.Date}) if exported else rows, zoned, options)
 
 
 def one_spelling(table: Table, symbols: pl.Series) -> pl.Series:
@@ -95,12 +100,16 @@ def one_spelling(table: Table, symbols: pl.Series) -> pl.Series:
     return symbols if len(first) == len(names) else symbols.replace({name: first[name.upper()] for name in names})
 
 
-def parse_times(table: Table, text: pl.Series, lines: pl.Series, options: ImportOptions) -> pl.Series:
+def clock(table: Table, options: ImportOptions) -> Clock:
+    return Clock(table, "UTC", options.day_first, earliest=1700)
+
+
+def parse_times(table: Table, clock: Clock, text: pl.Series, lines: pl.Series) -> pl.Series:
     """Each spelling once, since a long table repeats its dates for every symbol."""
     if re.fullmatch(r"\d{1,5}([.,]\d*)?", text[0]):
         cause = f"{text[0]!r} is not a date. If a spreadsheet turned the dates into numbers, save them as YYYY-MM-DD."
         raise table.fault(lines[0], cause)
-    first, clock = text.arg_unique(), Clock(table, "UTC", options.day_first, earliest=1700)
+    first = text.arg_unique()
     parsed = clock.parse(text[first], lines[first])
     return parsed if len(first) == len(text) else text.replace_strict(text[first], parsed)
 
@@ -164,7 +173,7 @@ def pieces(
 
 def _ordered(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
     """By symbol and time. A symbol's rows may run oldest first or newest first, but not both ways."""
-    rows = rows.sort("symbol", maintain_order=True)
+    rows = rows if rows["symbol"].is_sorted() else rows.sort("symbol", maintain_order=True)
     direction = (_NS.diff().sign().sum().over("symbol") >= 0).cast(pl.Int64) * 2 - 1
     if rows.select((_FOLLOWS & (_NS.diff() < 0)).any()).item():
         table.require(rows, ~_FOLLOWS | (_NS.diff() * direction >= 0), "time runs backwards, to {written}.")

@@ -55,7 +55,7 @@ def _with_dates(inbox: Inbox, table: Table, rows: pl.DataFrame) -> pl.DataFrame:
     given = rows.unpivot(["start", "end"], index=LINE).drop_nulls().cast({"value": pl.String})
     dates = {}
     if given.height:
-        parsed = dated.parse_times(table, given["value"], given[LINE], inbox.options).dt.date()
+        parsed = dated.parse_times(table, dated.clock(table, inbox.options), given["value"], given[LINE]).dt.date()
         dates = dict(zip(given["value"], parsed, strict=True))
     return rows.with_columns(pl.col("start", "end").replace_strict(dates, default=None, return_dtype=pl.Date))
 
