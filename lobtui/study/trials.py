@@ -110,7 +110,7 @@ class Plan:
     def check(self, usable: Callable[[Study], object] = lambda study: None) -> None:
         """Raises for every value that works in no trial. One that only clashes with some others fails those trials."""
         if self.search == "grid" and self.combinations > (most := self.options.trials or MAX_TRIALS):
-            size = "endless" if self.combinations == math.inf else f"{self.combinations:,} trials"
+            size = "too large to list" if self.combinations == math.inf else f"{self.combinations:,} trials"
             raise InputError(
                 f"The sweep's grid is {size}, and the limit is {most:,}. Give ranges a count, or search with Optuna "
                 "under a budget, sweep.trials."

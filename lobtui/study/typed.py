@@ -45,7 +45,8 @@ def read(text: str, name: str) -> dict[str, Any]:
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"The study {name} has over {MAX_CHARACTERS:,} characters, so it is not a study.")
     text = re.sub(r"\r\n?", "\n", text) + "\n"
-    for repairs in range(_MAX_REPAIRS + 1):
+    repairs = 0
+    while True:
         try:
             return tomllib.loads(text)
         except (ValueError, RecursionError) as error:
@@ -53,12 +54,11 @@ def read(text: str, name: str) -> dict[str, Any]:
             lines = text.split("\n")[: int(place[1])] if place else [""]
             at = sum(len(line) + 1 for line in lines[:-1]) + (int(place[2]) - 1 if place else len(text))
             found = next(filter(None, (re.compile(pattern).match(text, at) for pattern in _REPAIRS)), None)
-            if not found or repairs == _MAX_REPAIRS:
+            if not found or (repairs := repairs + 1) > _MAX_REPAIRS:
                 cause = next((cause for pattern, cause in _CAUSES.items() if re.search(pattern, lines[-1])), "")
                 said = [f"The study {name} is not valid TOML: {error}", lines[-1].strip()[:200], cause]
                 raise InputError("\n  ".join(filter(None, said))) from None
             text = text[:at] + found.expand(_REPAIRS[found.re.pattern]) + text[found.end() :]
-    raise AssertionError
 
 
 def value(text: str) -> Any:

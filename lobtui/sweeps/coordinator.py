@@ -16,7 +16,7 @@ from lobtui.sessions.trials import Outcome, Trial
 from lobtui.study.networks import UNSHAPING, Network
 from lobtui.study.schema import Study
 from lobtui.study.trials import Plan, Values, data_of
-from lobtui.sweeps.workers import Workers
+from lobtui.sweeps.workers import SCHEDULER_LOST, Workers
 from lobtui.workspace import Workspace
 
 MAX_GROUP, MAX_RIVALS = 32, 50
@@ -122,7 +122,7 @@ class Coordinator:
         except self._workers.lost:
             return True
         except CancelledError:
-            raise LobtuiError("The connection to the Dask scheduler was lost.") from None
+            raise LobtuiError(SCHEDULER_LOST) from None
         except Stopped:
             self._heed_stop(going)
             raise LobtuiError("A worker cannot see the sweep's lock. The file system must support flock.") from None

@@ -6,6 +6,7 @@ import threading
 from abc import ABC, abstractmethod
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 from typing import Any
 
 from lobtui import __version__, resources
@@ -13,6 +14,7 @@ from lobtui.errors import InputError, LobtuiError
 
 PROCESS_BYTES, SAMPLE_BYTES = 2**30, 200  # the memory that a local worker is taken to need
 CONNECT_SECONDS = 10
+SCHEDULER_LOST = "The connection to the Dask scheduler was lost."
 
 
 def call(version: str, function: str, *arguments: Any) -> Any:
@@ -135,9 +137,10 @@ class Cluster(Workers):
         self.lost, self._executor = distributed.KilledWorker, self._client.get_executor(pure=False)
 
     def count(self) -> int:
-        if self._client.status != "running":
-            raise LobtuiError("The connection to the Dask scheduler was lost.")
-        return len(self._client.nthreads())
+        with suppress(OSError):
+            if self._client.status == "running":
+                return len(self._client.nthreads())
+        raise LobtuiError(SCHEDULER_LOST)
 
     def submit(self, function: str, *arguments: Any) -> Future[Any]:
         return self._executor.submit(call, __version__, function, *arguments)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -26,21 +25,12 @@ class Learner(Model[kinds.Network]):
         self._train, self._members, self.watch = train, members, watch or Watch()
         self._device = paths.device(train.device)
         self.facts: dict[str, object] = {}  # of the last fit
-        self.facts_of_each: list[dict[str, object]] = []  # of the last `fit_together`
 
     def fit(self, task: Task) -> State:
-        return self.fit_together([task], [self.watch])[0]
-
-    def fit_together(self, tasks: Sequence[Task], watches: Sequence[Watch] = ()) -> list[State]:
-        """What `fit` gives for each task. Unless given, each one's watch is this one's with the task's number."""
-        watches = watches or [_numbered(self.watch, number + 1) for number in range(len(tasks))]
-        learners, states = [Learner(self.settings, self._train, self._members, watch) for watch in watches], {}
-        for index, outcome in fit_each(learners, tasks):
-            if isinstance(outcome, LobtuiError):
-                raise outcome
-            states[index] = outcome
-        self.facts, self.facts_of_each = learners[-1].facts, [learner.facts for learner in learners]
-        return [states[index] for index in range(len(tasks))]
+        [(_, outcome)] = fit_each([self], [task])
+        if isinstance(outcome, LobtuiError):
+            raise outcome
+        return outcome
 
     def predict(self, state: State, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
         recipe = self.recipe(inputs)
@@ -85,8 +75,3 @@ def _full(fits: list[Fit]) -> bool:
     rows = sum(part.recipe.members * part.feed.batch * part.recipe.inputs.window for part in parts)
     budgets = sum(part.feed.budget_share for part in parts)
     return bool(fits) and (rows >= FULL_STEP_ROWS[parts[0].recipe.path.device.type] or budgets >= FULL_BUDGETS)
-
-
-def _numbered(watch: Watch, number: int) -> Watch:
-    checkpoint = watch.checkpoint and watch.checkpoint.with_suffix(f".{number}{watch.checkpoint.suffix}")
-    return replace(watch, name=f"{watch.name}, {number}", checkpoint=checkpoint)

@@ -81,10 +81,11 @@ def test_backtest_keys_are_ranked_by_net_return(lab, week):
 def test_a_leak_or_a_clash_fails_its_own_trials(lab, day):
     query = "SELECT symbol, date, seq, {}(mid) OVER (ORDER BY seq) AS m FROM book"
     table = {"sweep.features.sql": json.dumps([query.format("lead"), query.format("lag")]), "only": "logistic"}
-    table |= {"sweep.features.window": [2, 20], "sweep.models.logistic.lags": [1, 3]}
-    trials = lab.sweep("quickstart", QUICK | table, data=day, dev=True).run.state().trials.values()
-    causes = Counter("Look-ahead" if "Look" in t.message else "more rows" * ("more rows" in t.message) for t in trials)
-    assert causes == {"Look-ahead": 3, "more rows": 2, "": 3}
+    leaky, sound = lab.sweep("quickstart", QUICK | table, data=day, dev=True).run.state().trials.values()
+    assert "Look-ahead" in leaky.message and sound.status == "finished"
+    table = {"sweep.features.window": [2, 20], "sweep.models.logistic.lags": [1, 3], "only": "logistic"}
+    trials = lab.sweep("quickstart", QUICK | table, data=day, dev=True).run.state().trials
+    assert [number for number, tried in trials.items() if "more rows" in tried.message] == [2]
     with pytest.raises(LeakError, match="No trial finished"):
         lab.sweep("quickstart", QUICK | {"features.sql": query.format("lead"), "sweep.seed": [1, 2]}, data=day)
 

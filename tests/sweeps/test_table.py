@@ -70,7 +70,7 @@ def test_days_symbols_and_groups_survive_saving_and_set():
         ('"train.rate" = []', "no values"),
         ('"train.rate" = {low = 1, high = 0.1}', "sweep.train.rate: low must be below high"),
         ('"train.rate" = {low = 0.1, hihg = 1}', "Did you mean high"),
-        ('"train.rate" = {low = 0.1, high = 1}\nsearch = "grid"', "endless"),
+        ('"train.rate" = {low = 0.1, high = 1}\nsearch = "grid"', "too large to list"),
         ('"seed" = {low = 0, high = 999}\n"label.horizon" = [1, 2, 3]', "3,000 trials, and the limit is 2,000"),
         ("seed = [1]\ntrials = 100000", "sweep.trials: must be less than or equal to 2000"),
         ("seed = [1]\ntrails = 5", "sweep.trails: no such key"),

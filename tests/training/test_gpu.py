@@ -8,7 +8,7 @@ import torch
 
 from lobtui.study import networks as kinds
 from lobtui.study.training import Train
-from lobtui.training.learner import Learner
+from lobtui.training.learner import Learner, fit_each
 from tests.training.reference import worst_error
 from tests.training.toy import toy_task
 
@@ -47,6 +47,7 @@ def test_tasks_train_together_as_on_the_cpu(path, mode, optimiser):
         Learner(kinds.Lstm(hidden=16), Train(device=d, path=p, max_steps=20, **shared))
         for d, p in (("cuda", path), ("cpu", "plain"))
     )
-    for task, weights in zip(tasks, on_gpu.fit_together(tasks), strict=True):
+    for index, weights in fit_each([on_gpu] * 3, tasks):
+        task = tasks[index]
         found, expected = (on_cpu.predict(w, task.inputs, task.validation) for w in (weights, on_cpu.fit(task)))
         assert np.abs(found - expected).mean() < 0.02

@@ -24,6 +24,15 @@ CASES = [
 CPU = torch.device("cpu")
 
 
+@pytest.fixture(autouse=True)
+def one_thread():
+    """On a busy machine torch's threads wait for each other far longer than these small steps take."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 def unlike(settings, mode, classify=True, watches=None):
     """Four fits of one shape that differ in all else."""
     learners, tasks = [], []
@@ -83,9 +92,8 @@ def test_only_the_rows_that_a_task_touches_are_read():
     train, validation = (np.concatenate([np.arange(s, s + 100) for s in range(a, 30_000, 5000)]) for a in (19, 1000))
     lazy = replace(task, inputs=replace(task.inputs, x=Lazy(task.inputs.x)), y=Lazy(task.y))
     model = Learner(kinds.Mlp(lags=3), Train(max_steps=20))
-    states = model.fit_together([replace(each, train=train, validation=validation) for each in (lazy, task)])
+    states = [model.fit(replace(each, train=train, validation=validation)) for each in (lazy, task)]
     assert same(*states) and lazy.inputs.x.read == 2 * 6 * 102
-    assert [facts["steps"] for facts in model.facts_of_each] == [20, 20]
 
 
 def test_dropout_acts_in_training_only_and_alike_on_both_paths():
