@@ -50,13 +50,14 @@ def import_paths(
         return Imported(seen, set(), [])
     with files.scratch(store.root / "staging") as scratch:
         inbox = Inbox(sources.expand(paths, scratch, named), options, scratch, store)
-        staged = [
-            _DayWriter(source, found, progress).write(scratch)
-            if isinstance(found, Day)
-            else stage(source, found, scratch, progress)
-            for source, reader in READERS.items()
-            for found in resources.load(reader)(inbox)
-        ]
+        staged = []
+        for source, reader in READERS.items():
+            for found in resources.load(reader)(inbox):
+                if isinstance(found, Day):
+                    inbox.has_books = True
+                    staged.append(_DayWriter(source, found, progress).write(scratch))
+                else:
+                    staged.append(stage(source, found, scratch, progress))
         staged.sort(key=lambda pair: pair[0].source != "table")  # so a lone close does not hide a whole bar
         if refused := [file for file in inbox.files if file.named or (not staged and named is None)]:
             raise InputError(inbox.why_left(refused[0]))

@@ -14,6 +14,7 @@ from lobtui.data.importer import import_paths
 from lobtui.data.simulate import timed
 from lobtui.data.store import Pool
 from lobtui.errors import InputError
+from tests.helpers import write_pair
 
 
 def imported(lab, name, text, **options):
@@ -160,6 +161,14 @@ def test_a_broken_table_is_refused_with_its_line(lab, rows, message):
     with pytest.raises(InputError, match=message):
         imported(lab, "X.csv", "date,open,close\n2024-01-02,1,2\n2024-01-03,1,2\n" + rows)
     assert not catalog.own_store(lab.workspace).parts()
+
+
+def test_a_log_beside_order_books_is_passed_over(lab):
+    folder = write_pair(Path("day"), [(34_200, 1, 1, 10, 100, 1)], [(200, 1, 100, 1)])
+    (folder / "my orders.csv").write_text("date,quantity\n2012-06-21,5\n2012-06-21,7\n")
+    assert import_paths(catalog.own_store(lab.workspace), [folder]).passed_over == ["day/my orders.csv"]
+    with pytest.raises(InputError, match="a second row"):
+        lab.import_data(folder / "my orders.csv")
 
 
 def test_reference_data_matches_across_spellings(lab):

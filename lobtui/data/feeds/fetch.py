@@ -184,6 +184,8 @@ class _Source:
         dated = [(_ms(row[1].decode()), row[0], row[2] not in (b"", b".")) for row in rows if row]
         for start, end in spans:
             own = [(line, observed) for ms, line, observed in dated if start <= ms < end]
+            if not shelf.interval and sum(observed for _, observed in own) == 1:
+                raise InputError(f"One value does not show how often {shelf.symbol} comes out. Take more dates.")
             if any(observed for _, observed in own):
                 shelf.add(f"{shelf.symbol}.csv", [b"observation_date,id", *(line for line, _ in own)], start)
             elif end < self.wanted[1] and any(ms >= end for ms, _, _ in dated):

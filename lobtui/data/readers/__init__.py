@@ -68,6 +68,7 @@ class Inbox:
     options: ImportOptions
     scratch: Path
     store: Store
+    has_books: bool = False  # some reader has found a day of one
     _tables: dict[str, Table | NoRows] = field(default_factory=dict)
 
     def table(self, file: SourceFile) -> Table:

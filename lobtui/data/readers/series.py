@@ -118,12 +118,21 @@ def _federal_holidays() -> list[date]:
 def read(inbox: Inbox) -> Iterator[Piece]:
     options = inbox.options
     for table in inbox.take_tables(lambda table: all(_columns(table, options))):
-        loaded = _long(table, options, str)
-        if options.kind == "bars" or (options.kind is None and _is_prices(loaded.rows)):
-            rows = loaded.rows.rename({"value": "close"}).with_columns(pl.col("symbol").str.to_uppercase())
-            yield from dated.pieces(loaded.with_rows(rows), "bars")
-        else:
-            yield from dated.pieces(loaded, "series")
+        try:
+            yield from list(_pieces(table, options))
+        except InputError:
+            # Any log with times in it comes this far. Beside order books, it is passed over unless it was named.
+            if table.file.named or not inbox.has_books:
+                raise
+            inbox.files.append(table.file)
+
+
+def _pieces(table: Table, options: ImportOptions) -> Iterator[Piece]:
+    loaded = _long(table, options, str)
+    if options.kind == "bars" or (options.kind is None and _is_prices(loaded.rows)):
+        rows = loaded.rows.rename({"value": "close"}).with_columns(pl.col("symbol").str.to_uppercase())
+        return dated.pieces(loaded.with_rows(rows), "bars")
+    return dated.pieces(loaded, "series")
 
 
 def _is_prices(rows: pl.DataFrame) -> bool:
