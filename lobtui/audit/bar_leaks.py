@@ -6,15 +6,16 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
-from lobtui.audit.probing import PROBES, Probe, Source, probe_all
+from lobtui.audit.probing import PROBES, Compute, Probe, Source, probe_all
 from lobtui.data import sql
 from lobtui.data.store import Pool
 from lobtui.dataset import extra, selection
 from lobtui.dataset.bars import queries
 from lobtui.dataset.bars.recipe import BarRecipe
 from lobtui.dataset.extra import KEY
+from lobtui.study.groups import BAR_GROUPS
 
-GROUP_SYMBOLS, GROUP_BARS, SQL_ROWS = 8, 800, 200_000
+GROUP_SYMBOLS, GROUP_BARS, OWN_ROWS = 8, 800, 200_000
 _TAIL_ROWS = 20
 _SCALED = (
     cs.by_name("close", "adj_close", "bid", "ask", "final", require_all=False),
@@ -25,26 +26,25 @@ _SCALED = (
 
 def check(recipe: BarRecipe, pool: Pool) -> None:
     stored, study = recipe.history.stored, recipe.study
-    if recipe.groups:
-        earliest = (
-            stored.group_by("symbol")
-            .agg(pl.col("ts").min(), pl.len())
-            .sort("ts", -pl.col("len").cast(pl.Int64), "symbol")
-        )
-        length = GROUP_BARS + ("forecast" in recipe.groups) * (
-            study.features.forecast_window + study.features.forecast_refit
-        )
-        rows = stored.join(earliest.head(GROUP_SYMBOLS), "symbol", how="semi", maintain_order="left")
-        rows = rows.filter(pl.int_range(pl.len()).over("symbol") < length)
-        probe_all("features.groups", partial(_groups, recipe), _source(rows), _probes(rows))
-    if asked := extra.queries(study, recipe.history.view):
-        # The start of every symbol that the SQL could read, and each one's end so that it has a future.
-        until = stored["known_ts"].sort()[min(SQL_ROWS, stored.height) - 1]
-        rows = queries.stacked(recipe.history, selection.readable(pool, study.data, bars=True))
-        place = pl.int_range(pl.len(), 0, -1).over("view", "symbol", "interval")
-        source = _source(rows.filter((pl.col("known_ts") <= until) | (place <= _TAIL_ROWS)))
-        for key, query in asked.items():
-            probe_all(key, partial(_query, key, query), source, _probes(stored.filter(pl.col("known_ts") <= until)))
+    if bundled := [group for group in recipe.groups if group in BAR_GROUPS]:
+        warm_up = ("forecast" in bundled) * (study.features.forecast_window + study.features.forecast_refit)
+        earliest = stored.group_by("symbol").agg(pl.col("ts").min()).sort("ts", "symbol").head(GROUP_SYMBOLS)
+        rows = stored.join(earliest, "symbol", how="semi", maintain_order="left")
+        rows = rows.filter(pl.int_range(pl.len()).over("symbol") < GROUP_BARS + warm_up)
+        probe_all("features.groups", partial(_groups, recipe, bundled), _source(rows), _probes(rows), closely=False)
+    if plugged := [group for group in recipe.groups if group not in BAR_GROUPS]:
+        _check_own("features.groups", partial(_groups, recipe, plugged), stored, stored)
+    for key, query in extra.queries(study, recipe.history.view).items():
+        readable = queries.stacked(recipe.history, selection.readable(pool, study.data, bars=True))
+        _check_own(key, partial(_query, key, query), stored, readable)
+
+
+def _check_own(key: str, compute: Compute, sampled: pl.DataFrame, readable: pl.DataFrame) -> None:
+    """On the start of every symbol, and its end so that it has a future; or on all, if a column starts later."""
+    until = pl.col("known_ts") <= sampled["known_ts"].sort()[min(OWN_ROWS, sampled.height) - 1]
+    excerpt = readable.filter(until | (pl.int_range(pl.len(), 0, -1).over("symbol", "interval") <= _TAIL_ROWS))
+    if probe_all(key, compute, _source(excerpt), _probes(sampled.filter(until))) and excerpt.height < readable.height:
+        probe_all(key, compute, _source(readable), _probes(sampled))
 
 
 def _source(rows: pl.DataFrame) -> Source:
@@ -56,9 +56,9 @@ def _probes(rows: pl.DataFrame) -> list[Probe]:
     return [Probe(times[int(share * (len(times) - 1))]) for share in np.linspace(0.2, 0.9, PROBES)]
 
 
-def _groups(recipe: BarRecipe, stored: pl.DataFrame) -> pl.DataFrame:
+def _groups(recipe: BarRecipe, groups: list[str], stored: pl.DataFrame) -> pl.DataFrame:
     frame = recipe.history.prepared(stored)
-    columns = pl.concat([recipe.compute(frame, group) for group in recipe.groups], how="horizontal")
+    columns = pl.concat([recipe.compute(frame, group) for group in groups], how="horizontal")
     return frame.select(KEY).hstack(columns.cast(pl.Float64).rename(lambda name: name + " " * (name in KEY)))
 
 

@@ -14,6 +14,7 @@ from lobtui.dataset import extra, selection
 from lobtui.dataset.bars.recipe import BarRecipe
 from lobtui.dataset.day import PREFIX, Recipe
 from lobtui.dataset.samples import Samples
+from lobtui.study.groups import BOOK_GROUPS
 
 GROUP_ROWS, SQL_ROWS = 60_000, 400_000  # the size of the excerpt that each is checked on
 _TAIL_ROWS = 200
@@ -42,12 +43,14 @@ def _check_groups(samples: Samples, recipe: Recipe) -> None:
     """Groups see one symbol's day at a time, so the day with the most samples stands for all."""
     index = int(np.argmax(np.diff(samples.offsets)))
     part, seq = samples.pool.parts[index], samples.seq[samples.offsets[index] : samples.offsets[index + 1]]
-    length = max(GROUP_ROWS, seq[min(len(seq) - 1, 50)] - seq[0] + 1)
-    book = samples.pool.scan(part).select(recipe.columns()).slice(int(seq[0]), int(length)).collect()
-    # A clock's last tick may need a later row to show that the day goes on, so a cut may take it away.
-    probe_all(
-        "features.groups", partial(_groups, recipe, part), Source(book, "ts", _SCALED), _probes(samples, book), "inner"
-    )
+    plugged = any(group not in BOOK_GROUPS for group in recipe.groups)
+    # The whole day is needed only for a column that has no value in the start of it.
+    for length in (max(GROUP_ROWS, seq[min(len(seq) - 1, 50)] - seq[0] + 1), part.rows):
+        book = samples.pool.scan(part).select(recipe.columns()).slice(int(seq[0]), int(length)).collect()
+        # A clock's last tick may need a later row to show that the day goes on, so a cut may take it away.
+        source, compute = Source(book, "ts", _SCALED), partial(_groups, recipe, part)
+        if not probe_all("features.groups", compute, source, _probes(samples, book), "inner", plugged) or not plugged:
+            return
 
 
 def _groups(recipe: Recipe, part: Part, book: pl.DataFrame) -> pl.DataFrame:

@@ -17,6 +17,7 @@ from lobtui.dataset.extra import KEY
 from lobtui.errors import InputError, LeakError
 
 PROBES = 4
+_CUTS, _STRIDE, _TIME = 24, 13, "known at"
 # Three sets of columns scale differently, or a leak through their ratios would not show. Powers of two scale exactly.
 _SCALES = {"raised": (2.0, 8.0, 0.25), "lowered": (0.5, 0.125, 4.0)}
 
@@ -48,10 +49,22 @@ class Probe:
         return source.rows.select(later).to_series()
 
 
-def probe_all(key: str, compute: Compute, source: Source, probes: list[Probe], rows: Rows = "full") -> None:
-    """Raises LeakError."""
+def probe_all(
+    key: str, compute: Compute, source: Source, probes: list[Probe], rows: Rows = "full", closely: bool = True
+) -> list[str]:
+    """Raises LeakError. Returns the columns that had no value to check. `closely` is for code that a user wrote."""
     whole = source.rows
     base = compute(whole)
+
+    def cut(future: pl.Series) -> None:
+        known = whole.filter(~future).select(KEY)
+        if found := _difference(base, compute(whole.filter(~future)), known, rows):
+            # With fewer rows, sums round differently, which can flip a comparison of equal values such as the mid
+            # with its own mean. Without exact ties, only a true leak still differs.
+            shaken = _without_ties(source)
+            if _difference(compute(shaken), compute(shaken.filter(~future)), known, rows):
+                raise _leak(key, *found, "later rows are cut off")
+
     for future in (probe.future(source) for probe in probes):
         known = whole.filter(~future).select(KEY)
         for verb, altered in _altered(source, future):
@@ -61,12 +74,30 @@ def probe_all(key: str, compute: Compute, source: Source, probes: list[Probe], r
                         f"{key}: {found[0]} changes each time that it is computed, so it cannot be checked."
                     )
                 raise _leak(key, *found, f"later prices and sizes are {verb}")
-        if found := _difference(base, compute(whole.filter(~future)), known, rows):
-            # With fewer rows, sums round differently, which can flip a comparison of equal values such as the mid
-            # with its own mean. Without exact ties, only a true leak still differs.
-            shaken = _without_ties(source)
-            if _difference(compute(shaken), compute(shaken.filter(~future)), known, rows):
-                raise _leak(key, *found, "later rows are cut off")
+        cut(future)
+    base = base.fill_nan(None)
+    for ts_ns in _telling_times(base, source) if closely else ():
+        cut(Probe(ts_ns).future(source))
+    return [name for name in base.columns[len(KEY) :] if base[name].null_count() == base.height]
+
+
+def _telling_times(base: pl.DataFrame, source: Source) -> list[int]:
+    """A look one row ahead shows only on the last row before a cut, and a rule may look ahead only when it fires.
+
+    So cut at many rows, soon after the columns start, where it is cheap; and where a column leaves its usual value.
+    """
+    times = source.rows.select(*KEY, pl.col(source.known_at).cast(pl.Int64).alias(_TIME))
+    timed, starts, unusual = base.join(times, KEY).sort(_TIME), set(), []
+    for name in base.columns[len(KEY) :]:
+        present = timed.select(_TIME, value=name).drop_nulls()
+        if present.height:
+            starts.add(present[_TIME][0])
+            usual, count = present["value"].value_counts().sort("count", "value").row(-1)
+            if count > present.height / 5:
+                unusual += present.filter(pl.col("value") != usual)[_TIME].unique().sort().head(PROBES).to_list()
+    later = timed[_TIME].unique().sort()
+    early = later.filter(later >= max(starts, default=0)).head(_CUTS * _STRIDE).gather_every(_STRIDE)
+    return sorted({*early, *unusual[:_CUTS]})
 
 
 def _altered(source: Source, future: pl.Series) -> Iterator[tuple[str, pl.DataFrame]]:

@@ -147,10 +147,12 @@ class Basket:
 
     @property
     def profits(self) -> list[np.ndarray]:
-        """For each of the panel's rows."""
-        profits = np.zeros(len(self._panel.samples))
-        profits[self._rows] = self._shares * self._equity[self._step]
-        return [profits[self._panel.rows]]
+        """For each of the panel's rows. Those of other picks go to a row of their step."""
+        panel, stand_in = self._panel, np.zeros(self._panel.steps, np.int64)
+        stand_in[panel.step[panel.rows]] = np.arange(len(panel.rows))
+        places = np.searchsorted(panel.rows, self._rows).clip(max=len(panel.rows) - 1)
+        places = np.where(panel.rows[places] == self._rows, places, stand_in[self._step])
+        return [np.bincount(places, self._shares * self._equity[self._step], len(panel.rows))]
 
     @cached_property
     def fills(self) -> list[tuple[np.ndarray, np.ndarray]]:

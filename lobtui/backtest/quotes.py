@@ -33,11 +33,14 @@ def fill_prices(bars: pl.DataFrame) -> pl.DataFrame:
     That is its open; or the close of the day before, for decisions made ahead of that close. Bars with no open have
     only their own close to offer.
     """
-    if "final" in bars.columns:
-        final, ts = (pl.col(name).shift().over("symbol").fill_null(pl.col(name)) for name in ("final", "final_ts"))
-        return bars.select(price=final, ts=ts.cast(pl.Int64))
     opened = pl.col("open") > 0
     price, ts = (pl.when(opened).then(first).otherwise(last) for first, last in (("open", "close"), ("ts", "known_ts")))
+    if "final" in bars.columns:  # on a day that closes early, the decision comes too late for the close
+        in_time = (pl.col("final_ts") > pl.col("known_ts")).shift().over("symbol")
+        price, ts = (
+            pl.when(in_time).then(pl.col(name).shift()).otherwise(late)
+            for name, late in (("final", price), ("final_ts", ts))
+        )
     return bars.select(price=price, ts=ts.cast(pl.Int64))
 
 

@@ -64,7 +64,7 @@ def fit(
     xx, xy = products(train)
     variances, axes = np.linalg.eigh(inputs @ xx @ inputs.T)
     basis = axes.T @ inputs
-    along, unit = basis @ xy, max(variances.mean(), 1e-300)
+    along, unit = basis @ xy, variances.mean() if variances.mean() > 1e-20 else 1.0  # of a flat series
     gains = 1 / (variances.clip(0) + np.maximum(penalties, PENALTIES[0])[:, None] * unit)
     best = 0
     if validation is not None:

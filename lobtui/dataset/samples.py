@@ -124,6 +124,10 @@ class Samples:
             raise too_few(f"the longest unbroken stretch has {longest:,} samples, and features.window is {window}")
         return np.concatenate(spans)
 
+    def adjustment(self, rows: np.ndarray) -> np.ndarray:
+        """What the quoted price was multiplied by, for dividends and splits."""
+        return np.ones(len(rows)) if self.bars is None else self.bars["factor"].to_numpy()[rows]
+
     def require_positive(self, needs: str) -> None:
         if (self.mid <= 0).any():
             symbol = self.symbols[self.symbol[np.argmax(self.mid <= 0)]]

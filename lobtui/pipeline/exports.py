@@ -52,8 +52,8 @@ def features(workspace: Workspace, run: Run, path: Path) -> int:
                 frame = keyed.hstack(pl.DataFrame(found.x[start : start + len(rows)], names, orient="row"))
                 yield frame.fill_nan(None).filter(np.maximum(found.ts[rows], outcomes.known_ns[rows]) < hidden_from)
 
-        rows = frames()
-        return export.to_file(export.as_reader(next(rows), rows), path)
+        chunks = frames()
+        return export.to_file(export.as_reader(next(chunks), chunks), path)
 
 
 def model_folder(run: Run) -> Path:

@@ -197,18 +197,11 @@ class Findings:
 
     def _trading(self, name: str) -> Trading:
         assert self.traded
-        samples, rows = self.dataset.samples, self._scored.rows
         net = list(self.backtests[name].values())[-1]
         returns, ceiling = self._block_returns(name), self.traded.ladders.get("horizon_ceiling")
         # Holding costs nothing here, which makes it the harder to beat.
-        moves = samples.mid[rows] / samples.before[rows] - 1
-        if samples.history:  # a block can be one bar, so each position must meet the move that follows it
-            moves = np.where(
-                np.isin(rows + 1, [*samples.starts, len(samples)]),
-                0,
-                samples.mid.take(rows + 1, mode="clip") / samples.mid[rows] - 1,
-            )
-        excess = returns - net["exposure"] * np.bincount(self._blocks, moves) / len(np.unique(samples.symbol[rows]))
+        held = self.backtests["buy_and_hold"]["latency"]["exposure"]
+        excess = returns - net["exposure"] / (held or 1) * self._block_returns("buy_and_hold", "latency")
         return Trading(
             ladder={rung: metrics["total_return"] for rung, metrics in self.backtests[name].items()},
             every_call={rung: p.total_return for rung, p in self.traded.every_call.get(name, {}).items()},
@@ -218,5 +211,5 @@ class Findings:
             excess_return=float(excess.sum()),
             horizon_ceiling=self.traded.headline("horizon_ceiling").total_return if ceiling else None,
             break_even=self.break_even().get(name, {}),
-            assumptions=venue.assumptions(samples),
+            assumptions=venue.assumptions(self.dataset.samples),
         )

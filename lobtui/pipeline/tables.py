@@ -46,12 +46,12 @@ def value_columns(
     samples: Samples, norms: Norms, rows: np.ndarray, outputs: np.ndarray, steps: Sequence[int]
 ) -> Columns:
     """Forecasts of a series, in its own units, at these horizons counted from 0."""
-    values = ahead.values(samples, norms, rows, outputs[:, list(steps)])
+    values = ahead.values(samples, norms, rows, outputs[:, list(steps)]) / samples.adjustment(rows)[:, None]
     named = {f"predicted_{step + 1}": column for step, column in zip(steps, values.T, strict=True)}
     return {
         "predicted": _names(np.full(len(rows), -1), []),
         "score": outputs[:, -1],
-        "value": samples.mid[rows],
+        "value": samples.mid[rows] / samples.adjustment(rows),
         **named,
     }
 
@@ -82,7 +82,7 @@ def write_predictions(run: Run, dataset: Dataset, splits: dict[str, Predicted]) 
                 move_bps=pl.Series(dataset.outcomes.moves[predicted.rows, -1], nan_to_null=True),
             )
             for step in steps if outcomes.norms else ():
-                later = samples.mid.take(rows + step + 1, mode="clip")
+                later = samples.mid.take(rows + step + 1, mode="clip") / samples.adjustment(rows)
                 actual = pl.Series(np.where(outcomes.labelled[rows], later, np.nan), nan_to_null=True)
                 shared = shared.with_columns(actual.alias(f"actual_{step + 1}"))
             for name, outputs in predicted.outputs.items():

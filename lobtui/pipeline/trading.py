@@ -1,6 +1,6 @@
 """Trading every model's predictions: thresholds tuned on validation, then the ladder beside the references."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -101,26 +101,27 @@ class Trader:
         days = samples.day[scored.rows] if self._bar_ns else None
         points = max(CURVE_POINTS // len({part.date for part, _ in decisions.parts}), 2)
 
-        def ladder(positions: Targets, alter: Callable[[terms.Terms], terms.Terms] = lambda t: t) -> dict[str, Tracked]:
-            common = (settings.capital, decisions.symbols, settings.risk_free, points)
+        def ladder(positions: Targets, crossing: bool = False, in_full: str = "") -> dict[str, Tracked]:
+            """Each step's profit is kept at the last rung, and at the one named `in_full`."""
+            common, alter = (settings.capital, decisions.symbols, settings.risk_free, points), terms.crossing
             return {
-                rung: Tracked(
-                    positions, alter(t), *common, t is self._net or (rung == "mid" and bool(self._agents)), days
-                )
+                rung: Tracked(positions, alter(t) if crossing else t, *common, t is self._net or rung == in_full, days)
                 for rung, t in self._rungs.items()
             }
 
         def portfolio(positions: np.ndarray, under: terms.Terms, capital: float = settings.capital) -> Portfolio:
             return Portfolio(positions, under, capital, decisions.symbols)
 
-        ladders = {name: ladder(positions) for name, positions in targets.items()}
+        ladders = {
+            name: ladder(positions, in_full="mid" * (name in self._agents)) for name, positions in targets.items()
+        }
         last_move = np.sign(samples.mid[scored.rows] - samples.before[scored.rows]).astype(np.int8)
         if "last_move" not in ladders:
             ladders["last_move"] = ladder(self._following(decisions, last_move))
         ladders["oracle"] = ladder(self._following(decisions, card.moves))
-        ladders["buy_and_hold"] = ladder(np.ones(len(scored.rows), np.int8), terms.crossing)
-        ladders["horizon_ceiling"] = ladder(self._foreseen(decisions, horizon=True), terms.crossing)
-        ladders["ceiling"] = ladder(self._foreseen(decisions, horizon=False), terms.crossing)
+        ladders["buy_and_hold"] = ladder(np.ones(len(scored.rows), np.int8), True, "latency")
+        ladders["horizon_ceiling"] = ladder(self._foreseen(decisions, horizon=True), crossing=True)
+        ladders["ceiling"] = ladder(self._foreseen(decisions, horizon=False), crossing=True)
         sensitivities = {
             name: Sensitivity(partial(portfolio, positions), self._net, settings.capital, self._bar_ns)
             for name, positions in targets.items()

@@ -5,7 +5,8 @@ import polars as pl
 import pytest
 import talib
 
-from lobtui.audit import leaks
+from lobtui import plugins
+from lobtui.audit import bar_leaks, leaks
 from lobtui.errors import InputError, LeakError
 from lobtui.study.groups import BAR_GROUPS
 from tests.helpers import dataset, sampled, write_bars
@@ -129,6 +130,8 @@ NEXT = "OVER (PARTITION BY symbol ORDER BY seq)"
     [
         (f"lead(close) {NEXT}", True),
         (f"lead(close / open) {NEXT}", True),
+        (f"CASE WHEN volume > 6000 THEN lead(close) {NEXT} / close - 1 ELSE 0 END", True),
+        (f"CASE WHEN seq % 7 = 3 THEN lead(close) {NEXT} ELSE close END", True),
         ("close / avg(close) OVER (PARTITION BY symbol)", True),
         ("max(high) OVER (PARTITION BY symbol, date)", True),
         ("count(*) OVER (PARTITION BY symbol, date)", True),
@@ -149,6 +152,22 @@ def test_sql_on_bars_is_leak_checked(lab, coins, tmp_path, feature, leaks_):
         else:
             leaks.check(samples, lab.pool(data))
             assert np.isfinite(samples.x[:]).mean() > 0.99
+
+
+def test_a_plugin_with_a_long_warm_up_is_leak_checked(lab, coins, monkeypatch):
+    monkeypatch.setattr(bar_leaks, "OWN_ROWS", 1000)
+    close = pl.col("close")
+    plugins.feature("slow")(lambda bars: {"slow": close.shift(-1) / close.rolling_std(2000)})
+    with sampled(lab, coins, "features.groups=slow", **STUDY) as samples, pytest.raises(LeakError, match="'slow'"):
+        leaks.check(samples, lab.pool(coins))
+
+
+def test_an_adjusted_price_knows_no_later_dividend(lab, tmp_path):
+    days = np.busday_offset("2020-01-06", np.arange(6))
+    path = write_bars(tmp_path / "X.csv", days, [100, 100, 100, 98, 98, 98], adj_close=98.0)
+    query = "features.sql=SELECT symbol, date, seq, adj_close / close AS paid FROM bars"
+    with sampled(lab, path, "features.groups=level", query, **STUDY) as samples:
+        assert np.allclose(samples.x[:].T, [[100] * 6, [1] * 3 + [100 / 98] * 3])
 
 
 def test_a_forecast_feature_sees_the_planted_trend(lab, coins):

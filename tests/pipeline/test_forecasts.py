@@ -61,6 +61,15 @@ def test_a_rate_is_forecast_in_basis_points(lab, tmp_path):
     )
 
 
+def test_a_rate_that_never_moved_in_training_is_forecast_to_stay(lab, tmp_path):
+    days = np.busday_offset("2010-01-04", np.arange(500))
+    pl.DataFrame({"DATE": days, "TARGET": 0.25 + 0.25 * (np.arange(500) // 20 - 20).clip(0)}).write_csv(
+        tmp_path / "rate.csv"
+    )
+    test = lab.run("rates-lstm", {"only": "nlinear"}, data=tmp_path / "rate.csv").summary["models"]["nlinear"]["test"]
+    assert test["r2"] == pytest.approx(0, abs=1e-6)
+
+
 def test_a_planted_trend_is_tradable_and_a_random_walk_is_not(lab, coins, tmp_path):
     result = lab.run(
         "crypto-forecast",

@@ -10,6 +10,7 @@ from lobtui.charts.report import as_html
 from lobtui.cli import invoke
 from lobtui.data.simulate import timed
 from lobtui.errors import InputError
+from lobtui.pipeline import findings
 from tests.helpers import SHORT_PANEL, write_bars
 
 ALL_FOUR = SHORT_PANEL | {"only": "", "train.max_steps": 10, "models.forest.trees": 3, "models.dense.batch": 64}
@@ -83,6 +84,19 @@ def test_no_later_membership_delisting_or_price_affects_an_earlier_pick(lab, pan
     )
 
 
+def test_a_long_only_panel_must_beat_the_stocks_that_it_could_have_held(lab, tmp_path, monkeypatch):
+    rng, days, stocks = np.random.default_rng(0), np.busday_offset("2015-01-05", np.arange(900)), []
+    for number, first in enumerate(range(-140, 890, 10)):
+        own = days[max(first, 0) : first + 150]
+        close = 50 * np.exp(rng.normal(0.003, 0.01, len(own)).cumsum())
+        stocks.append(pl.DataFrame({"date": own, "symbol": f"S{number}", "open": close, "close": close}))
+    pl.concat(stocks).write_csv(tmp_path / "ragged.csv")
+    seen, judge = [], findings.judge
+    monkeypatch.setattr(findings, "judge", lambda evidence: seen.append(evidence.trading) or judge(evidence))
+    lab.run("long-short", SHORT_PANEL | {"backtest.shorts": False}, data=tmp_path / "ragged.csv")
+    assert seen[0].profit.p < 1e-6 and seen[0].excess.p > 0.5
+
+
 def test_membership_does_not_excuse_prices_of_survivors_alone(lab, panel):
     survivors = [f"SIM{number:02}" for number in range(1, 31) if number % 10]
     verdict = lab.run("long-short", SHORT_PANEL | {"data.symbols": survivors}, data=panel).verdict
@@ -132,13 +146,13 @@ def test_the_basket_matches_a_plain_loop(lab, panel, turnover):
 def test_with_intraday_bars_it_decides_early_and_trades_at_the_close(lab, tmp_path):
     (folder := tmp_path / "intraday").mkdir()
     days = np.busday_offset("2024-01-02", np.arange(80)).tolist()
-    times = [datetime(day.year, day.month, day.day, hour) for day in days for hour in range(10, 16)]
-    closes = 100 * np.exp(np.random.default_rng(0).normal(0, 0.005, (4, 480)).cumsum(axis=1))
+    times = [datetime(day.year, day.month, day.day, hour) for day in days for hour in range(10, 18)]
+    closes = 100 * np.exp(np.random.default_rng(0).normal(0, 0.005, (4, 640)).cumsum(axis=1))
     for name, close in zip("ABCD", closes, strict=True):
         write_bars(folder / f"{name}.csv", times, close)
     settings = GUESS | {"data.decide_at": "15:00", "split.train_days": 40, "features.window": 6, "backtest.k": 1}
     reversal = lab.run("long-short", settings, data=folder).summary["backtests"]["reversal"]
-    seen, final = closes[:, 4::6].T, closes[:, 5::6].T
+    seen, final = closes[:, 4::8].T, closes[:, 5::8].T
     past = seen[39:79] / seen[34:74]
     moves = final[40:] / final[39:79] - 1
     expected = moves[range(40), past.argmin(axis=1)] - moves[range(40), past.argmax(axis=1)]

@@ -17,6 +17,7 @@ from lobtui.errors import InputError
 from lobtui.study.schema import Data
 from lobtui.text import counted
 
+_SESSION = time(9, 30), time(16)
 _COVERED = 0.95
 _PRICES = ("open", "high", "low", "close", "bid", "ask")
 
@@ -53,11 +54,13 @@ class History:
         return frozenset([*empty, *["sector", "industry"] * partial, *["peers"] * (len(self.parts) < MIN_SYMBOLS)])
 
     def prepared(self, stored: pl.DataFrame) -> pl.DataFrame:
-        """Stored rows, or the leak check's altered ones, adjusted, with `stretch`, `member` and any sectors."""
+        """Stored rows, or the leak check's altered ones, adjusted by `factor`, with `stretch`, `member` and sectors."""
         crypto = [part.symbol for part in self.parts if part.instrument == "crypto"]
         frame = stretches.numbered(stored, self.length_ns, crypto, shared_calendar=not self.is_series)
         factor = (pl.col("adj_close") / pl.col("close")).fill_null(1).fill_nan(1)
-        frame = frame.with_columns(pl.col(*_PRICES, "^final$", "quote_volume") * factor, member=self._member(stored))
+        frame = frame.with_columns(
+            pl.col(*_PRICES, "^final$", "quote_volume") * factor, factor=factor, member=self._member(stored)
+        )
         frame = frame.with_columns(close=pl.coalesce("adj_close", "close"))
         if self.sectors is None:
             return frame
@@ -83,8 +86,6 @@ def load(pool: Pool, own: Pool, data: Data, panel: bool) -> History:
     frame = frame.filter(
         pl.col("date").is_between(data.start or date.min, data.end or date.max), pl.col("close").is_not_null()
     )
-    if data.hours and intervals.length_ns(interval) < intervals.DAY_NS:
-        frame = frame.filter(pl.col("local_time").is_between(*data.hours, closed="left"))
     if interval == "1d" and own.parts[0].kind == "bars" and all(part.instrument != "crypto" for part in own.parts):
         before, frame = frame.height, stretches.on_trading_days(frame)
         if stray := before - frame.height:
@@ -99,7 +100,9 @@ def load(pool: Pool, own: Pool, data: Data, panel: bool) -> History:
     if members is not None and (never := len(counts) - members["symbol"].n_unique()):
         remarks.append(f"The membership data never lists {never} of the {len(counts)} symbols, so they are not used.")
     sectors, factors = reference.sectors(pool, list(counts)), reference.factors(pool) if panel else None
-    bias = _survivorship(pool, members, frame["date"]) if panel else ""
+    stocks = sum(part.kind == "bars" and part.instrument == "shares" for part in parts)
+    bias = "The stocks are not chosen by who was in an index at the time" * (stocks > 1)
+    bias = _survivorship(pool, members, frame["date"]) if panel else bias
     return History(frame, parts, interval, members, sectors, factors, remarks, bias)
 
 
@@ -129,11 +132,23 @@ def _read(own: Pool, interval: str, data: Data) -> pl.DataFrame:
     else:
         frame = timeseries.bars(own)
     frame = frame.with_columns(pl.lit(None, pl.Float64).alias(name) for name in BAR_VALUES if name not in frame.columns)
+    regular = data.decide_at and (first.timezone, first.instrument) == ("America/New_York", "shares")
+    if (hours := data.hours or (regular and _SESSION)) and intervals.length_ns(
+        first.interval or "1m"
+    ) < intervals.DAY_NS:
+        frame = frame.filter(local_time(first.timezone).dt.time().is_between(*hours, closed="left"))
     if data.decide_at:
         frame = _until(frame, data.decide_at, first.timezone)
     elif first.kind == "bars" and first.interval != interval:
         frame = resample.bars(frame, interval, first.timezone)
-    return frame.with_columns(local_time=local_time(first.timezone).dt.time())
+    return adjusted_forwards(frame).with_columns(local_time=local_time(first.timezone).dt.time())
+
+
+def adjusted_forwards(bars: pl.DataFrame) -> pl.DataFrame:
+    """Vendors scale a price by the dividends that came after it. From the first close on, only those before count."""
+    return bars.with_columns(
+        pl.col("adj_close") * (pl.col("close") / pl.col("adj_close")).first(ignore_nulls=True).over("symbol")
+    )
 
 
 def _until(bars: pl.DataFrame, decision: time, timezone: str) -> pl.DataFrame:

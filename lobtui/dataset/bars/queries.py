@@ -6,7 +6,7 @@ import polars as pl
 
 from lobtui.data import sql, timeseries
 from lobtui.data.store import Pool
-from lobtui.dataset.bars.history import History
+from lobtui.dataset.bars.history import History, adjusted_forwards
 from lobtui.dataset.extra import KEY
 from lobtui.errors import InputError
 
@@ -19,7 +19,7 @@ def stacked(history: History, readable: Pool) -> pl.DataFrame:
     others = [part for part in readable.parts if part.symbol not in own]
     frames = [history.stored.drop("final", "final_ts", strict=False).with_columns(view=pl.lit(history.view))]
     if parts := [part for part in others if part.kind == "bars" and part.interval == history.interval]:
-        frames.append(timeseries.bars(Pool(readable.store, parts)).with_columns(view=pl.lit("bars")))
+        frames.append(adjusted_forwards(timeseries.bars(Pool(readable.store, parts))).with_columns(view=pl.lit("bars")))
     if parts := [part for part in others if part.kind == "series"]:
         series = timeseries.series(Pool(readable.store, parts))
         frames.append(series.rename({"name": "symbol", "value": "close"}).with_columns(view=pl.lit("series")))
