@@ -1,12 +1,14 @@
 """What data a workspace works on: its own, or the bundled sample while it has none."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import get_args
 
 from lobtui import resources
 from lobtui.data.store import Kind, Part, Pool, Store, shown
 from lobtui.errors import InputError
 from lobtui.workspace import Workspace
+
+SAMPLE_PREFIX = "SIM"  # of every name in the sample
 
 
 def own_store(workspace: Workspace) -> Store:
@@ -39,16 +41,24 @@ def available(workspace: Workspace) -> Pool:
 
 
 def versions(workspace: Workspace, ids: Iterable[str]) -> Pool:
-    """Exactly the versions that a run read. Their order settles ties between pieces, as it did then."""
-    wanted = list(dict.fromkeys(ids))
+    """Exactly these versions. Their order settles ties between pieces."""
+    return requested(workspace, [{"id": part_id} for part_id in ids])
+
+
+def requested(workspace: Workspace, listed: Iterable[Mapping[str, str]]) -> Pool:
+    """The versions that a run's request lists: each `id`, with the `symbol`, `date` and `origin` to name it by."""
+    wanted = {about["id"]: about for about in listed}
     store = own_store(workspace)
-    if not (parts := _found(store.parts(), wanted)):
+    parts = _found(store.parts(), list(wanted))
+    if not parts and all(about.get("symbol", SAMPLE_PREFIX).startswith(SAMPLE_PREFIX) for about in wanted.values()):
         store = sample(workspace).store
-        parts = _found(store.parts(), wanted)
-    if len(parts) < len(wanted):
+        parts = _found(store.parts(), list(wanted))
+    if missing := [wanted[part_id] for part_id in sorted(wanted.keys() - {part.id for part in parts})]:
+        names = sorted(f"{a['symbol']} {a.get('date', '')} from {a.get('origin')}" for a in missing if "symbol" in a)
+        which = f": {'; '.join(names[:3])}{'; ...' * (len(names) > 3)}" * bool(names)
         raise InputError(
-            f"{len(wanted) - len(parts)} of the {len(wanted)} days or pieces that the run read are not in this "
-            "workspace, or their contents differ. Import the same files."
+            f"{len(missing)} of the {len(wanted)} days or pieces that the run read are not in this workspace, or "
+            f"their contents differ{which}. Import the same files."
         )
     return Pool(store, shown(parts))
 

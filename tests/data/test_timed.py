@@ -70,6 +70,12 @@ def test_the_newest_piece_wins_and_nothing_doubles(lab):
     assert lab.sql("FROM trades").is_empty() and "value" in lab.sql("FROM series").columns
 
 
+def test_missing_versions_are_named_and_leave_the_sample_packed(lab):
+    with pytest.raises(InputError, match=r"differ: GOOG 2012-06-21 from goog\.csv\. Import"):
+        catalog.requested(lab.workspace, [{"id": "a", "symbol": "GOOG", "date": "2012-06-21", "origin": "goog.csv"}])
+    assert not lab.workspace.root.exists()
+
+
 def test_pieces_adjusted_before_and_after_a_split_meet_without_a_jump(lab):
     imported(lab, "a.csv", "date,symbol,close\n2024-01-02,X,100\n2024-01-03,X,110\n2024-01-04,X,120\n")
     imported(lab, "b.csv", "date,symbol,close\n2024-01-04,X,30\n2024-01-05,X,33\n")

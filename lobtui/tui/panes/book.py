@@ -93,7 +93,12 @@ class BookPane(Pane):
         stores = [catalog.own_store(workspace), catalog.sample_store(workspace)]
         # The run's own version of a day comes first, since its rows are numbered in that one.
         days = [(store, part) for store in stores for part in store.parts() if part.id in ids and part.kind == "book"]
-        days += [(books.store, part) for part in books.of("book").parts] if books else []
+        others = books.of("book").parts if books else []
+        if not self.app.live and not wanted:  # a replay shows no day that its sitting did not use
+            requests = (own.request() for own in self.app.sitting.session.runs() if own.has_results())
+            used = {(about["symbol"], about["date"]) for request in requests for about in request.parts}
+            others = [part for part in others if (part.symbol, part.date) in used]
+        days += [(books.store, part) for part in others] if books else []
         days = [(store, part) for store, part in days if not wanted or (part.symbol, part.date) == wanted[:2]]
         if not days:
             raise InputError(f"{wanted[0]} {wanted[1]} is not in this workspace's store." if wanted else _NO_DATA)
