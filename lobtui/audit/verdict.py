@@ -43,13 +43,14 @@ class Evidence:
     tried: int = 0  # trials of the sweep that chose this study
     spent: int = 0  # test rows left out
     survivorship: str = ""  # why a panel may lack the stocks that failed
+    is_reference: bool = False  # the best model is the one that skill is measured against
     form: str = ".3f"  # of `skill`
 
 
 def judge(evidence: Evidence) -> dict[str, object]:
     skilled = evidence.skill is not None and evidence.skill.low > evidence.null
     grade, reasons = "skill" if skilled else "no-skill", [_skill(evidence, skilled)]
-    if trading := evidence.trading:
+    if (trading := evidence.trading) and not evidence.is_reference:
         reasons += _costs(trading)
         if skilled and trading.ladder.get("net", trading.ladder["spread"]) <= 0:
             grade = "not-tradable"
@@ -68,6 +69,8 @@ def judge(evidence: Evidence) -> dict[str, object]:
 
 def _skill(evidence: Evidence, skilled: bool) -> str:
     skill, rows = evidence.skill, "validation" if evidence.dev else "test"
+    if evidence.is_reference:
+        return f"No model beat {evidence.reference} on validation rows, so none is graded, whatever its other scores."
     if skill is None:
         return f"Too few {rows} rows moved, for this horizon, to tell whether {evidence.model} has skill."
     finding, form = "beats" if skilled else "is not clearly better than", evidence.form

@@ -30,7 +30,7 @@ def combination(look: Look, found: Combination) -> Group:
         for k, name in enumerate(found.names)
     ]
     tables = [
-        look.table(["strategy", "weight", "net", "daily Sharpe", "drawdown"], rows, "Returns"),
+        look.table(["strategy", "mean weight", "net", "daily Sharpe", "drawdown"], rows, "Returns"),
         look.table(["", *map(str, range(1, len(pairs) + 1))], pairs, "Correlations of daily returns"),
     ]
     lines = {"combined": found.combined} | dict(zip(found.names, found.returns.T, strict=True))

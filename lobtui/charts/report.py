@@ -1,23 +1,19 @@
-"""A run's whole report, and a comparison of runs: for the terminal, or as one HTML file."""
+"""A run's whole report: for the terminal, or as one HTML file."""
 
 import html
 import io
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 
 from rich.console import Console, Group, RenderableType
 from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
 from lobtui import files
-from lobtui.charts import backtest, evaluation, forecast, listings, panel, sweep, training
+from lobtui.charts import backtest, evaluation, forecast, panel, sweep, training
 from lobtui.charts.layout import Flow, spaced
-from lobtui.charts.look import Look, number, plain
-from lobtui.charts.plot import Plot
-from lobtui.sessions import views
+from lobtui.charts.look import Look, plain
 from lobtui.sessions.folders import Run
-from lobtui.study import toml
 
 _LATER_FOLD = re.compile(r", fold (?!1\b)")
 _PAGE = """<!DOCTYPE html>
@@ -95,52 +91,14 @@ def _sections(look: Look, run: Run, full: bool) -> Iterator[RenderableType | Non
     yield panel.rank_ic(look, results, None if full else 10)
 
 
-def comparison(look: Look, runs: Sequence[Run]) -> Group:
-    """Best daily Sharpe first, with overlaid curves and the keys in which the studies differ."""
-    states = {run: run.state() for run in runs}
-    rows = sorted((views.listing(run, state) for run, state in states.items()), key=_rank)
-    cells = [
-        [*(listings.run_cells(look, row)[i] for i in (0, 1, 3, 5, 6)), number(row["daily_sharpe"], "+.2f")]
-        for row in rows
-    ]
-    table = look.table(["run", "study", "grade", "dir. AUC", "net", "daily Sharpe"], cells, left=3)
-    curves, losses, timezone = {}, [], "UTC"
-    for run, state in states.items():
-        if state.status == "finished" and (results := run.results())["backtests"]:
-            key = (results["verdict"]["model"], backtest.rungs(results)[-1])
-            curves[f"{run.id[-4:]} {key[0]}"] = backtest.read_curves(run.table("equity"))[key]
-            timezone = results["details"]["timezone"]
-        for name, fit in [item for item in state.fits.items() if not training.is_agent(item[1])][:2]:
-            losses.append(replace(training.curve(look, fit).series[0], name=f"{run.id[-4:]} {name}"))
-    plots: list[RenderableType] = [backtest.equity(look, "Net return", curves, timezone)] if curves else []
-    plots += [Plot(look, "Validation loss", losses)] if losses else []
-    studies = [
-        toml.flatten(toml.parse(files.read_text(run.study_file))) | {"data": state.about.data}
-        for run, state in states.items()
-    ]
-    keys = [key for key in dict.fromkeys(key for study in studies for key in study) if key != "description"]
-    differing = [
-        [key, *(toml.as_setting(s.get(key)) or "-" for s in studies)]
-        for key in keys
-        if any(s.get(key) != studies[0].get(key) for s in studies)
-    ]
-    diff = look.table(
-        ["key", *(run.id[-4:] for run in states)], differing, "Where the studies differ", left=len(runs) + 1
-    )
-    return spaced([table, Flow(plots, 60) if plots else None, diff if differing else Text("The studies are the same.")])
-
-
-def _rank(row: dict[str, object]) -> list[float]:
-    return [-value if isinstance(value := row[key], float) else float("inf") for key in ("daily_sharpe", "net")]
-
-
 def as_html(run: Run) -> str:
     """Self-contained, with no script. Block glyphs keep their width in any monospaced font, where braille may not."""
     look = Look(glyphs="block")
     console = Console(file=io.StringIO(), record=True, width=130, color_system="truecolor", no_color=False)
-    console.print(
-        spaced([report(look, run), plain("Study", "bold"), plain(files.read_text(run.study_file), look.muted)])
+    study = (
+        [plain("Study", "bold"), plain(files.read_text(run.study_file), look.muted)] if run.study_file.exists() else []
     )
+    console.print(spaced([report(look, run), *study]))
     title = html.escape(f"lobtui: {run.id}").replace("{", "{{").replace("}", "}}")
     theme = TerminalTheme((0x20, 0x24, 0x2C), (0xE4, 0xE6, 0xEA), [(0xE4, 0xE6, 0xEA)] * 8)
     return console.export_html(theme=theme, code_format=_PAGE.replace("TITLE", title))

@@ -57,7 +57,7 @@ def compare(
     workspace: WorkspaceDir = None,
 ) -> None:
     """Compare runs: ranked by daily Sharpe, with overlaid curves and where their studies differ."""
-    from lobtui.charts.report import comparison
+    from lobtui.charts.comparison import comparison
     from lobtui.cli import output
 
     lab = api.open(workspace)

@@ -158,8 +158,8 @@ class Findings:
             measure, reference, null = "lead in direction AUC", "the part of this label that is known in advance", 0.0
         skill = card.skill(outputs[name], self._blocks, guess)
         if agent := name in self._scored.agents:
-            measure, reference, null = "return at the mid, summed over blocks,", "staying flat", 0.0
-            skill = bootstrap.total(self._block_returns(name, "mid"))
+            measure, reference, null = "log return at the mid", "staying flat", 0.0
+            skill = bootstrap.total(np.log1p(self._block_returns(name, "mid").clip(-0.999)))
         samples = self.dataset.samples
         baselines = [other for other, model in kept.items() if model.baseline]
         learners = [other for other in kept if other not in baselines]
@@ -176,7 +176,8 @@ class Findings:
             reference=reference,
             null=null,
             skill=skill,
-            form="+.1%" if agent else ".4f" if skill and abs(skill.value - null) < 0.01 else ".3f",
+            is_reference=kept[name].kind in ("repeat", "majority") and len(kept) > 1,
+            form="+.4f" if agent else ".4f" if skill and abs(skill.value - null) < 0.01 else ".3f",
             survivorship=samples.history.survivorship if samples.history else "",
             days=len(np.unique(samples.day[self._scored.rows])),
             looks=self.looks,

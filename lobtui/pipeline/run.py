@@ -105,6 +105,7 @@ def _research(context: Context, dataset: Dataset) -> dict[str, Any]:
             counts.rows["test"] = int(dataset.outcomes.labelled[splits["test"].rows].sum())
         config = ledger.configuration(study, [*context.plugins, *sorted(run.signals.glob("*.parquet"))])
         looks = ledger.record(context.workspace, config, ledger.spans(dataset.samples, splits["test"].rows))
+    _say_who_is_unscored(context, dataset, list(splits.values())[-1].rows)
     traded = trader.trade(list(splits.values())[-1]) if trader else None
 
     context.stage("verdict")
@@ -140,6 +141,16 @@ def _research(context: Context, dataset: Dataset) -> dict[str, Any]:
             },
         },
     }
+
+
+def _say_who_is_unscored(context: Context, dataset: Dataset, scored: np.ndarray) -> None:
+    """In a panel, stocks come and go as a matter of course."""
+    absent = np.delete(dataset.samples.symbols, np.unique(dataset.samples.symbol[scored]))
+    if len(absent) and not context.study.is_panel:
+        names = ", ".join(absent[:5]) + f" and {len(absent) - 5} more" * (len(absent) > 5)
+        context.remark(
+            f"The scored period has no samples of {names}. Set data.start and data.end to dates that all have."
+        )
 
 
 def trader_for(context: Context, dataset: Dataset) -> Trader | PanelTrader | None:

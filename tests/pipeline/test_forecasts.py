@@ -90,6 +90,13 @@ def test_a_planted_trend_is_tradable_and_a_random_walk_is_not(lab, coins, tmp_pa
     assert lab.run("crypto-forecast", LINEAR, data=tmp_path / "walk").verdict["grade"] == "no-skill"
 
 
+def test_a_symbol_that_ends_before_the_test_period_is_named(lab, coins, tmp_path):
+    timed.write_klines(tmp_path / "short", ["SIMCUSDT"], days=30)
+    assert "no samples of SIMCUSDT" in str(
+        lab.run("crypto-forecast", LINEAR, data=[coins, tmp_path / "short"]).summary["remarks"]
+    )
+
+
 def test_a_book_is_forecast_as_bars_with_its_own_quotes(lab, day):
     summary = lab.run("crypto-forecast", LINEAR, data=day).summary
     held = summary["backtests"]["buy_and_hold"]

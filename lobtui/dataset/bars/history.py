@@ -97,8 +97,12 @@ def load(pool: Pool, own: Pool, data: Data, panel: bool) -> History:
     parts = [replace(first[symbol], date="", rows=rows) for symbol, rows in counts.items()]
     members = reference.members(pool, list(counts)) if panel else None
     members = None if members is None or members.is_empty() else members  # a list of another market
-    if members is not None and (never := len(counts) - members["symbol"].n_unique()):
-        remarks.append(f"The membership data never lists {never} of the {len(counts)} symbols, so they are not used.")
+    if members is not None and (never := sorted(set(counts) - set(members["symbol"]))):
+        remarks.append(
+            f"The membership data never lists {len(never)} of the {len(counts)} symbols, such as "
+            f"{', '.join(never[:5])}, so they are not used. If a ticker was changed, add its spell under the "
+            "name that the prices have."
+        )
     sectors, factors = reference.sectors(pool, list(counts)), reference.factors(pool) if panel else None
     stocks = sum(part.kind == "bars" and part.instrument == "shares" for part in parts)
     bias = "The stocks are not chosen by who was in an index at the time" * (stocks > 1)

@@ -174,7 +174,7 @@ class RunsPane(Pane):
         self.app.push_screen(Choose("Weights", [(name, Text(name)) for name in ("equal", *get_args(Method))]), chosen)
 
     def action_compare(self) -> None:
-        from lobtui.charts.report import comparison
+        from lobtui.charts.comparison import comparison
 
         runs = self._several("compare")
         self.background(

@@ -32,7 +32,9 @@ def alphas(bars: Bars) -> dict[str, pl.Series]:
             left_out[need].append(formula.output_name().removeprefix("alpha"))
         else:
             usable.append(formula)
-    bars.remarks.extend(f"Left out for want of {need}: alpha {', '.join(names)}." for need, names in left_out.items())
+    for need, names in left_out.items():
+        bars.remarks.append(f"Left out for want of {need}: alpha {', '.join(names)}.")
+    bars.remarks.extend([f"{len(usable)} of the {len(formulas)} alphas can be computed."] * bool(left_out))
     if not usable:
         return {}
     # A stock that has yet to join the index must not move the ranks, and no formula may reach across a gap.
