@@ -81,7 +81,7 @@ def test_backtest_keys_are_ranked_by_net_return(lab, week):
 def test_a_leak_or_a_clash_fails_its_own_trials(lab, day):
     query = "SELECT symbol, date, seq, {}(mid) OVER (ORDER BY seq) AS m FROM book"
     table = {"sweep.features.sql": json.dumps([query.format("lead"), query.format("lag")]), "only": "logistic"}
-    leaky, sound = lab.sweep("quickstart", QUICK | table, data=day, dev=True).run.state().trials.values()
+    sound, leaky = lab.sweep("quickstart", QUICK | table, data=day, dev=True).run.state().leaderboard()
     assert "Look-ahead" in leaky.message and sound.status == "finished"
     table = {"sweep.features.window": [2, 20], "sweep.models.logistic.lags": [1, 3], "only": "logistic"}
     trials = lab.sweep("quickstart", QUICK | table, data=day, dev=True).run.state().trials
