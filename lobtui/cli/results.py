@@ -132,7 +132,7 @@ def export(
 
     lab = api.open(workspace, plugins or [])
     if what == "dataset":
-        pool = catalog.versions(lab.workspace, lab.result(run).run.request().part_ids) if run else lab.pool()
+        pool = catalog.requested(lab.workspace, lab.result(run).run.request().parts) if run else lab.pool()
         written = counted(extracts.write(lab.workspace, pool, path, kind), "row")
     elif what == "model":
         written = counted(len(exports.models(lab.result(run or "last").run, path)), "file")

@@ -65,7 +65,7 @@ def _session_close(frame: pl.DataFrame, timezone: str) -> timedelta:
     """16:00, or as late as any bar ends. A venue in UTC never closes."""
     ends = venue.local_time(timezone, "known_ts").dt.replace_time_zone(None)
     late = ends - (ends - timedelta(microseconds=1)).dt.truncate("1d")
-    return _DAY if timezone == "UTC" else max(frame.select(late.max()).item(), venue.CLOSE)
+    return _DAY if timezone == "UTC" else max(frame.select(late.max()).item(), venue.close(timezone))
 
 
 def series(frame: pl.DataFrame, interval: str) -> pl.DataFrame:

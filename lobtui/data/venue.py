@@ -7,8 +7,13 @@ import polars as pl
 from lobtui.data.intervals import DAY_NS, length_ns, months
 
 NEW_YORK = "America/New_York"
-OPEN, CLOSE = timedelta(hours=9, minutes=30), timedelta(hours=16)
+OPEN = timedelta(hours=9, minutes=30)
 TIME = pl.Datetime("ns")
+
+
+def close(timezone: str) -> timedelta:
+    """When a day's share prices are known. Elsewhere than New York, it is an hour by which the exchanges have shut."""
+    return timedelta(hours=16 if timezone == NEW_YORK else 19)
 
 
 def local_time(timezone: str, column: str = "ts") -> pl.Expr:

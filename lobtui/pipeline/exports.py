@@ -28,7 +28,7 @@ def results(run: Run, name: str, path: Path) -> int:
 def features(workspace: Workspace, run: Run, path: Path) -> int:
     """Unscaled features with their label and first-fold split. A dev run's test rows are left out."""
     study, request = toml.parse(files.read_text(run.study_file)), run.request()
-    with samples.load(workspace, catalog.versions(workspace, request.part_ids), study) as found:
+    with samples.load(workspace, catalog.requested(workspace, request.parts), study) as found:
         data = prepared.prepare(found)
         outcomes, first = data.outcomes, data.folds[0]
         split = np.full(len(found), -1)

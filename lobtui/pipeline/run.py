@@ -47,7 +47,7 @@ def execute(context: Context) -> dict[str, Any]:
 @contextmanager
 def _dataset(context: Context) -> Iterator[Dataset]:
     context.stage("features")
-    pool = catalog.versions(context.workspace, context.run.request().part_ids)
+    pool = catalog.requested(context.workspace, context.run.request().parts)
 
     def progress(done: int, total: int) -> None:
         context.stage("features", done, total)

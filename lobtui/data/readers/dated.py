@@ -228,7 +228,7 @@ def _timed(dated: Dated, interval: str, sessions: bool) -> tuple[pl.DataFrame, s
         end = ts + pl.duration(nanoseconds=length_ns(interval))
     elif sessions:
         last_day = pl.col("date").dt.offset_by(interval) - timedelta(days=1)
-        end = pl.max_horizontal(venue.moment(last_day, venue.CLOSE, timezone), ts)
+        end = pl.max_horizontal(venue.moment(last_day, venue.close(timezone), timezone), ts)
         ts = venue.moment(pl.col("date"), venue.OPEN, timezone)
     else:
         end = venue.moment(pl.col("date").dt.offset_by(interval), timedelta(0), timezone)
