@@ -98,7 +98,9 @@ def endure(folder: Path, days: Path, kind: str, fault: Fault, count: int) -> Non
             deadline = time.monotonic() + chance.uniform(0, seconds)
             while run.glance().status in LIVE and (time.monotonic() < deadline or endings.total() >= count):
                 time.sleep(0.01)
-            if run.glance().status in LIVE:
+            if run.glance().status not in LIVE:
+                seconds *= 0.8  # the machine may have been busier when that was measured
+            else:
                 kept = finished_files(run) | kept
                 with fault(folder):
                     state = run.state() if fault is killed else process.follow(run)

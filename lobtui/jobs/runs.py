@@ -17,7 +17,7 @@ from lobtui.jobs.feeds import RECORDING
 from lobtui.sessions.folders import Request, Run, Session
 from lobtui.study import toml
 from lobtui.study.models import Signal
-from lobtui.study.schema import Study
+from lobtui.study.schema import Data, Study
 from lobtui.workspace import Workspace
 
 
@@ -34,8 +34,14 @@ def launch(
     pool, sampled = selection.needed(books, study), selection.sampled(books, study.data)
     signals = signal_files(workspace, study, settings)
     request = Request(versions(pool.parts), dev, plugins=[path.name for path in plugins])
-    about = Queued(study.name, selection.describe(sampled), sampled.simulated, dev)
+    about = Queued(study.name, describe(sampled, study.data), sampled.simulated, dev)
     return start(workspace, session.new_run(), study, request, about, plugins, signals)
+
+
+def describe(own: Pool, data: Data) -> str:
+    """A piece of bars may reach beyond the study's days."""
+    first, last = min(part.date for part in own.parts), max(part.last_date or part.date for part in own.parts)
+    return selection.describe(own, dates=[max(first, str(data.start or first)), min(last, str(data.end or last))])
 
 
 def versions(parts: Iterable[Part]) -> list[dict[str, str]]:
@@ -91,7 +97,7 @@ def check_repeatable(workspace: Workspace, run: Run, plugins: Sequence[Path]) ->
     if request.plugins and not plugins:
         raise InputError(f"Run {run.id} used {', '.join(request.plugins)}. Pass it again with --plugin.")
     run.check_links()
-    catalog.versions(workspace, request.part_ids)
+    catalog.requested(workspace, request.parts)
 
 
 def repeat(

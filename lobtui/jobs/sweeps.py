@@ -16,7 +16,7 @@ from lobtui.jobs import runs
 from lobtui.sessions.folders import Request, Run, Session
 from lobtui.sessions.trials import Trial
 from lobtui.study import toml
-from lobtui.study.schema import Study
+from lobtui.study.schema import Data, Study
 from lobtui.study.sweep import MAX_TRIALS
 from lobtui.study.trials import Plan
 from lobtui.workspace import Workspace
@@ -50,7 +50,7 @@ def launch(
                 note_data(plan.trial({axis.key: axis.examples[0] for axis in plan.axes} | values))
     own = Pool(pool.store, [part for part in pool.parts if part.id in sampled])
     request = Request(runs.versions(part for part in pool.parts if part.id in needed), dev)
-    about = Queued(study.name, selection.describe(own), own.simulated, dev, sweep=True)
+    about = Queued(study.name, runs.describe(own, Data() if selecting else study.data), own.simulated, dev, sweep=True)
     signals = runs.signal_files(
         workspace, study.model_copy(update={"only": []}) if "only" in plan.keys else study, settings
     )
@@ -65,13 +65,13 @@ def promote(workspace: Workspace, sweep: Run, number: int, run: Run, dev: bool, 
     if state.trials[number].status != "finished":
         raise InputError(f"Trial {number} is {state.trials[number].status}. This needs a finished trial.")
     study = Plan(toml.parse(files.read_text(sweep.study_file))).trial(state.trials[number].values)
-    pool = catalog.versions(workspace, sweep.request().part_ids)
+    pool = catalog.requested(workspace, sweep.request().parts)
     outcomes = filter(None, (Trial.of(sweep, other).outcome() for other in state.trials))
     spent = sorted({tuple(outcome.span) for outcome in outcomes if outcome.span})
     parts, own = runs.versions(selection.needed(pool, study).parts), selection.sampled(pool, study.data)
     request = replace(sweep.request(), parts=parts, dev=dev, parent=sweep.id)
-    request = replace(request, tried=len(state.trials), spent=list(map(list, spent)))
-    about = Queued(f"{study.name} #{number}", selection.describe(own), own.simulated, dev, sweep.id)
+    request = replace(request, tried=len(state.trials), spent=list(map(list, spent)), graded=state.trials[number].model)
+    about = Queued(f"{study.name} #{number}", runs.describe(own, study.data), own.simulated, dev, sweep.id)
     copies = {str(path.relative_to(trial.folder)): path for path in trial.models.glob("*/*.safetensors")}
     copies |= {f"signals/{path.name}": path for path in sweep.signals.glob("*.parquet")}
     return runs.start(workspace, run, study, request, about, plugins, copies)

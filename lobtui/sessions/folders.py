@@ -38,6 +38,7 @@ class Request:
     format: int = FORMAT
     tried: int = 0  # the trials of the sweep that this run came from
     spent: list[list[int]] = field(default_factory=list)  # the spans of time in which they validated
+    graded: str = ""  # the model that the sweep ranked, which the verdict must be about
 
     @property
     def part_ids(self) -> list[str]:

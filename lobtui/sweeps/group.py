@@ -135,7 +135,7 @@ class _Group:
 
     def _load(self, held: ExitStack) -> Dataset:
         study = next(iter(self._left.values()))[0].study
-        pool = selection.needed(catalog.versions(self._workspace, self._sweep.request().part_ids), study)
+        pool = selection.needed(catalog.requested(self._workspace, self._sweep.request().parts), study)
         found = held.enter_context(samples.load(self._workspace, pool, study, self._sweep.signals))
         if (key := (self._sweep.folder, data_of(study))) not in _CHECKED:
             leaks.check(found, pool)

@@ -251,12 +251,13 @@ class Workstation(App[None]):
 
     def action_launch(self) -> None:
         from lobtui.data import catalog
-        from lobtui.jobs import runs
+        from lobtui.jobs import runs, sweeps
 
         sitting, study, dev = self.sitting, self.draft.study(), self.draft.dev
         if catalog.current(sitting.workspace) is None:
             self.tell("Unpacking the simulated sample...", 2)
-        self.start(lambda: runs.launch(sitting.workspace, sitting.session, study, self.pool(), dev, sitting.plugins))
+        launch = sweeps.launch if study.sweep else runs.launch
+        self.start(lambda: launch(sitting.workspace, sitting.session, study, self.pool(), dev, sitting.plugins))
 
     def require_live(self) -> None:
         if not self.live:

@@ -1,4 +1,4 @@
-"""The study that ctrl+r would launch."""
+"""The study that ctrl+r would launch, as a run or as a sweep."""
 
 import shlex
 from dataclasses import dataclass
@@ -30,4 +30,6 @@ class Draft:
 
     def command(self) -> str:
         settings = [word for setting in toml.settings_between(self.base, self.study()) for word in ("--set", setting)]
-        return shlex.join(["lobtui", "run", self.source, *settings, *["--dev"] * self.dev])
+        return shlex.join(
+            ["lobtui", "sweep" if self.study().sweep else "run", self.source, *settings, *["--dev"] * self.dev]
+        )

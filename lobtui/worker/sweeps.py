@@ -55,7 +55,7 @@ def _try_all(workspace: Workspace, run: Run, plan: Plan, plugin_files: list[Path
     scheduler, at_once = os.environ.get(process.SCHEDULER), plan.count if plan.search == "grid" else plan.round
     if not scheduler:  # of a book's rows, under one in ten is a sample on the usual clocks
         every = 1 if plan.study.samples.clock == "events" or "samples.clock" in plan.keys else 10
-        parts = catalog.versions(workspace, run.request().part_ids).parts
+        parts = catalog.requested(workspace, run.request().parts).parts
         at_once = min(at_once, room_for(sum(part.rows // (every if part.kind == "book" else 1) for part in parts)))
     with queue.turn(workspace, run):
         run.log(Stage("starting"))

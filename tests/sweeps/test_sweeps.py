@@ -68,6 +68,13 @@ def test_symbols_and_days_can_be_swept(lab, week):
     assert len(lab.runs()) == 2
 
 
+def test_the_verdict_is_about_the_model_that_was_swept(lab, day):
+    settings = QUICK | {"sweep.train.rate": [1e-9, 2e-9], "train.max_steps": 1}
+    summary = lab.sweep("quickstart", settings, data=day, dev=True).summary
+    merits = {name: model["validation"]["direction_auc"] for name, model in summary["models"].items()}
+    assert merits["logistic"] > merits["lstm"] and summary["verdict"]["model"] == "lstm"
+
+
 def test_backtest_keys_are_ranked_by_net_return(lab, week):
     settings = SMALL | {"only": "logistic", "backtest.strategy": "long_short"}
     best, worst = (

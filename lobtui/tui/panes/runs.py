@@ -34,7 +34,7 @@ class RunsPane(Pane):
         Binding("enter", "open", "Open"),
         Binding("m,space", "mark", "Mark"),
         Binding("c", "compare", "Compare"),
-        Binding("b", "combine", "Combine", show=False),
+        Binding("b", "combine", "Combine"),
         Binding("s", "sort", "Sort"),
         Binding("slash", "filter", "Filter"),
         Binding("a", "annotate", "Annotate"),

@@ -26,7 +26,7 @@ REDRAW_SECONDS = 1.0  # while it goes, since a new leader moves every row
 class SweepPane(Pane):
     """A sweep's trials as they finish, ranked on validation rows. Only the winner is scored on test rows.
 
-    To start one, give the current study a [sweep] table on the Study screen, and press g here. Any finished trial can
+    To start one, give the current study a [sweep] table on the Study screen, and press ctrl+r. Any finished trial can
     become a dev run, which has every table and chart and leaves the test rows untouched.
     """
 
@@ -39,7 +39,6 @@ class SweepPane(Pane):
         Binding("w", "winner", "Winner"),
         Binding("d", "develop", "Make the trial a dev run", show=False),
         Binding("n", "next", "Next sweep", show=False),
-        Binding("g", "launch", "Sweep the study"),
         Binding("s", "stop", "Stop"),
         Binding("r", "resume", "Resume"),
     ]
@@ -69,7 +68,7 @@ class SweepPane(Pane):
         going = self.app.state is not None and self.app.state.status in LIVE
         ended = self.app.state is not None and self.app.state.status == "finished"
         when = {"pair": self.view == "Heat map", "stop": going, "resume": not going and not ended, "winner": ended}
-        return action == "launch" or (self.board is not None and when.get(action, True))
+        return self.board is not None and when.get(action, True)
 
     def entered(self) -> None:
         """Shows the sweep that the selected run came from, or else the latest."""
@@ -109,7 +108,7 @@ class SweepPane(Pane):
     def _picture(self, board: Board | None) -> RenderableType:
         if board is None:
             return self.empty(
-                "No sweep is selected. Give the study a [sweep] table on screen 4, and press g here. For example:\n\n"
+                "No sweep is selected. Give the study a [sweep] table on screen 4, and press ctrl+r. For example:\n\n"
                 '[sweep]\n"models.lstm.hidden" = [16, 32, 64]\n"train.rate" = [0.003, 0.01, 0.03]'
             )
         if not board.scored:
@@ -166,13 +165,6 @@ class SweepPane(Pane):
         if self.app.selected in (sweeps := self._sweeps()):
             self._quiet_until = 0
             self.app.select(cycled(sweeps, self.app.selected))
-
-    def action_launch(self) -> None:
-        from lobtui.jobs import sweeps
-
-        self.app.require_live()
-        app, sitting, study, dev = self.app, self.app.sitting, self.app.draft.study(), self.app.draft.dev
-        app.start(lambda: sweeps.launch(sitting.workspace, sitting.session, study, app.pool(), dev, sitting.plugins))
 
     def action_stop(self) -> None:
         from lobtui.jobs import process
