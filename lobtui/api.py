@@ -196,8 +196,8 @@ class Lab:
 
         typed = _settings(settings)
         loaded = toml.load(str(study), typed, self.workspace)
-        books = self.pool(data, progress)
-        return _result(runs.launch(self.workspace, self.session, loaded, books, dev, self.plugins, typed), wait)
+        pool = self.pool(data, progress)
+        return _result(runs.launch(self.workspace, self.session, loaded, pool, dev, self.plugins, typed), wait)
 
     def sweep(
         self,
@@ -289,11 +289,11 @@ class Lab:
         else:
             run = self.result(model if isinstance(model, Result) else str(model)).run
             study_file, folder = run.study_file, exports.model_folder(run)
-        books = self.pool(data)
+        pool = self.pool(data)
         registry.load(self.plugins)
         from lobtui.pipeline.predict import predict
 
-        return predict(self.workspace, study_file, folder, books, list(only))
+        return predict(self.workspace, study_file, folder, pool, list(only))
 
 
 def _result(run: Run, wait: bool) -> Result:

@@ -67,16 +67,16 @@ def _query(key: str, query: str, book: pl.DataFrame) -> pl.DataFrame:
         return extra.typed(extra.execute(connection, key, query).read_all())
 
 
-def _excerpt(books: Pool) -> pl.DataFrame:
+def _excerpt(pool: Pool) -> pl.DataFrame:
     """All rows if they are few. Otherwise the start of two days, and the end of every day so that each has a future."""
-    whole = sum(part.rows for part in books.parts) <= SQL_ROWS
-    dates = sorted({part.date for part in books.parts})
-    dense = [part for part in books.parts if part.date in (dates[0], dates[len(dates) // 2])]
+    whole = sum(part.rows for part in pool.parts) <= SQL_ROWS
+    dates = sorted({part.date for part in pool.parts})
+    dense = [part for part in pool.parts if part.date in (dates[0], dates[len(dates) // 2])]
     frames = []
-    for part in books.parts:
+    for part in pool.parts:
         head = part.rows if whole else SQL_ROWS // len(dense) if part in dense else 0
         tail = max(head, part.rows - _TAIL_ROWS)
-        frames += [books.scan(part).head(head).collect(), books.scan(part).slice(tail).collect()]
+        frames += [pool.scan(part).head(head).collect(), pool.scan(part).slice(tail).collect()]
     return pl.concat(frames, how="diagonal", rechunk=True).drop(cs.starts_with("label_"))  # FI-2010's are the future
 
 

@@ -86,11 +86,11 @@ class Recipe:
         settings = [study.samples.model_dump(), str(study.data.hours), self.groups, self.levels, self.tied_rows]
         return features.cache_key(settings, self.groups, bars=False)
 
-    def cached(self, books: Pool, part: Part, cache: Path) -> Path:
+    def cached(self, pool: Pool, part: Part, cache: Path) -> Path:
         """The Arrow file of the day's samples, made if it is not there."""
         path = cache / "features" / self.key / f"{part.id}.arrow"
         if not path.exists():
-            frame = self.compute(books.read(part, self.columns()), part)
+            frame = self.compute(pool.read(part, self.columns()), part)
             with files.replacing(path) as scratch:
                 frame.write_ipc(scratch)
         return path
@@ -107,15 +107,15 @@ class Recipe:
         return [remark for remark, applies in remarks.items() if applies]
 
 
-def recipe(study: Study, books: Pool, levels: int | None = None) -> Recipe:
+def recipe(study: Study, pool: Pool, levels: int | None = None) -> Recipe:
     """Checks that the data holds what the study needs. `levels` is the depth that a saved model was trained on."""
-    shallowest = min(books.parts, key=lambda part: part.levels)
+    shallowest = min(pool.parts, key=lambda part: part.levels)
     if shallowest.levels < (levels or 1):
         raise InputError(
             f"{shallowest.symbol} {shallowest.date} has {shallowest.levels} book levels, and the study needs "
             f"{levels or 1}." + (" It holds only trades: import the book with it." if not shallowest.levels else "")
         )
-    kinds = {part.instrument == "normalised" for part in books.parts}
+    kinds = {part.instrument == "normalised" for part in pool.parts}
     if len(kinds) > 1:
         raise InputError("FI-2010 is normalised, and cannot be pooled with real prices. Choose data.symbols.")
     normalised = kinds.pop()
@@ -125,13 +125,13 @@ def recipe(study: Study, books: Pool, levels: int | None = None) -> Recipe:
             "Set features.groups=raw_book, or run the deeplob study."
         )
     needs_trades = study.samples.clock in ("executions", "volume") or "trade_flow" in features.chosen(study, bars=False)
-    if needs_trades and not normalised and not any(part.quality.executions for part in books.parts):
+    if needs_trades and not normalised and not any(part.quality.executions for part in pool.parts):
         raise InputError(
             "The data holds no trades, which the executions and volume clocks and trade_flow need. "
             "Set samples.clock to events, mid_changes or time."
         )
     # Other vendors show a trade on the book before its fill, which only the timestamp's last row has applied.
-    tied_rows = study.samples.tied_rows and all(part.source == "lobster" for part in books.parts)
+    tied_rows = study.samples.tied_rows and all(part.source == "lobster" for part in pool.parts)
     made = Recipe(study, levels or min(study.features.levels, shallowest.levels), normalised, tied_rows)
     features.require_distinct(made.names)
     return made

@@ -212,15 +212,15 @@ def _from_bars(pool: Pool, own: Pool, study: Study, cache: Path, signals: Path |
 
 
 def _from_books(
-    books: Pool, recipe: Recipe, cache: Path, extras: Mapping[str, Extra], scratch: Path, progress: Progress
+    pool: Pool, recipe: Recipe, cache: Path, extras: Mapping[str, Extra], scratch: Path, progress: Progress
 ) -> Samples:
     added = extras.get("features.sql")
     groups = _groups(recipe, added)
     index, days = [], []
     signals: dict[str, list[np.ndarray]] = {key: [] for key in extras if key.startswith("models.")}
-    for done, part in enumerate(books.parts):
-        progress(done, len(books.parts))
-        paths = [recipe.cached(books, part, cache)]
+    for done, part in enumerate(pool.parts):
+        progress(done, len(pool.parts))
+        paths = [recipe.cached(pool, part, cache)]
         index.append(pl.scan_ipc(paths[0], glob=False).select(pl.exclude(f"^{PREFIX}.*$")).collect())
         seq = index[-1]["seq"].to_numpy()
         if added:
@@ -235,7 +235,7 @@ def _from_books(
     if not offsets[-1]:
         raise too_few("the clock gives no samples in these hours")
     return Samples(
-        pool=books,
+        pool=pool,
         recipe=recipe,
         offsets=offsets,
         starts=np.flatnonzero(columns.pop("first")),

@@ -25,13 +25,13 @@ def launch(
     workspace: Workspace,
     session: Session,
     study: Study,
-    books: Pool,
+    pool: Pool,
     dev: bool = False,
     plugins: Sequence[Path] = (),
     settings: Sequence[str] = (),
 ) -> Run:
     """`settings` are what the user typed, which says what files outside the workspace the study may read."""
-    pool, sampled = selection.needed(books, study), selection.sampled(books, study.data)
+    pool, sampled = selection.needed(pool, study), selection.sampled(pool, study.data)
     signals = signal_files(workspace, study, settings)
     request = Request(versions(pool.parts), dev, plugins=[path.name for path in plugins])
     about = Queued(study.name, describe(sampled, study.data), sampled.simulated, dev)

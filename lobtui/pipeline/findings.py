@@ -31,6 +31,7 @@ class Findings:
     looks: int
     tried: int = 0  # by the sweep that this run won
     spent: int = 0  # test rows left out, since that sweep validated on them
+    graded: str = ""  # the model that it ranked
 
     @property
     def scored_split(self) -> str:
@@ -149,7 +150,7 @@ class Findings:
 
     def verdict(self) -> Json:
         kept, outputs, card = self.dataset.study.kept_models, self._scored.outputs, self._card
-        name = self._best(list(kept))
+        name = self.graded or self._best(list(kept))
         guess = next((outputs[other] for other, model in kept.items() if model.kind == "past_mean"), None)
         measure, reference, null = "direction AUC", "a coin toss", 0.5
         if not card.classes:

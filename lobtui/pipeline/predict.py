@@ -22,7 +22,7 @@ _BLOCK_VALUES = 2**24
 
 
 def predict(
-    workspace: Workspace, study_file: Path, folder: Path, books: Pool, only: list[str] | None = None
+    workspace: Workspace, study_file: Path, folder: Path, pool: Pool, only: list[str] | None = None
 ) -> Iterator[pl.DataFrame]:
     """Each model's predictions for every sample that has a whole window. `folder` holds the scaler and weights."""
     study = toml.parse(files.read_text(study_file), _FOR_NEW_DATA)
@@ -41,7 +41,7 @@ def predict(
             "features": study.features.model_copy(update={"groups": groups}),
         }
     )
-    with samples.load(workspace, books, study, levels=preparation.levels) as found:
+    with samples.load(workspace, pool, study, levels=preparation.levels) as found:
         rows = found.with_window()
         norms = ahead.norms(found, -np.inf, preparation.norms) if preparation.norms else {}
         for name in study.only:

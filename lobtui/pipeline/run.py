@@ -110,7 +110,8 @@ def _research(context: Context, dataset: Dataset) -> dict[str, Any]:
 
     context.stage("verdict")
     by_symbol = {name: np.concatenate(outputs)[order] for name, outputs in alone.items()}
-    findings = Findings(dataset, splits, _over_folds(facts), traded, by_symbol, looks, run.request().tried, left_out)
+    swept = run.request().tried, left_out, run.request().graded
+    findings = Findings(dataset, splits, _over_folds(facts), traded, by_symbol, looks, *swept)
     ranked = {"train": dataset.folds[0].train, findings.scored_split: splits[findings.scored_split].rows}
     tables.write_predictions(run, dataset, splits)
     if traded:

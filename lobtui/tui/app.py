@@ -216,9 +216,9 @@ class Workstation(App[None]):
 
         if catalog.current(self.sitting.workspace) is None:
             self.import_job([], ImportOptions(), lambda text: None)
-        books = catalog.available(self.sitting.workspace)
-        self.simulated = books.simulated
-        return books
+        pool = catalog.available(self.sitting.workspace)
+        self.simulated = pool.simulated
+        return pool
 
     def import_job(self, paths: Sequence[Path], options: ImportOptions, say: Callable[[str], None]) -> dict[str, Any]:
         from lobtui.jobs import errands

@@ -10,7 +10,7 @@ from lobtui.tui.widgets.picture import Picture
 
 _STEPS = (
     ("ctrl+r", "Train an LSTM, backtest it, and get a verdict"),
-    ("1", "Data: import your own order books with i"),
+    ("1", "Data: import order books, bars or series with i"),
     ("2", "SQL: query them; ctrl+o opens a library of queries"),
     ("3", "Book: watch the depth and the tape"),
     ("4", "Study: choose features, labels, models and costs"),

@@ -95,7 +95,7 @@ def feature_columns(table: pa.Table) -> list[str]:
     return [name for name in table.column_names if name.lower() not in extra.KEY]
 
 
-def check_column(workspace: Workspace, books: Pool, study: Study, query: str, name: str) -> preview.ColumnCheck:
+def check_column(workspace: Workspace, pool: Pool, study: Study, query: str, name: str) -> preview.ColumnCheck:
     with connect(workspace, query) as connection, sql.reporting(query):
         rows = sql.select(connection, query).project(", ".join([*extra.KEY, sql_name(name)])).to_arrow_table()
-    return preview.check_column(workspace, books, study, extra.typed(rows))
+    return preview.check_column(workspace, pool, study, extra.typed(rows))
