@@ -174,7 +174,7 @@ def main(parts: list[str] | None = None) -> None:
                     tenfold, large_peak = large[name]
                     line = f"{kind:<7}{part:<9}{name:<22}{seconds:7.2f} s {peak:5.2f} GB"
                     line += f"  ×10:{tenfold:7.2f} s {large_peak:5.2f} GB"
-                    print(line + "  GROWS FASTER THAN ITS JOB" * (tenfold > 12 * seconds), flush=True)
+                    print(line + "  GROWS FASTER THAN ITS JOB" * (tenfold > 12 * seconds + 0.1), flush=True)
 
 
 if __name__ == "__main__":

@@ -75,10 +75,16 @@ def _is_clock(kind: pa.DataType) -> bool:
     return bool(pa.types.is_timestamp(kind) or pa.types.is_time(kind) or pa.types.is_date(kind))
 
 
-def _write_parquet(batches: Iterator[pa.RecordBatch], stream: IO[bytes]) -> None:
+def parquet_writer(target: IO[bytes] | Path, schema: pa.Schema) -> Any:
+    """Computed values are float32 and never repeat, and looking for repeats would take most of the time."""
     import pyarrow.parquet as pq
 
-    with pq.ParquetWriter(stream, next(batches).schema, compression="zstd") as writer:
+    repeating = [column.name for column in schema if column.type != pa.float32()]
+    return pq.ParquetWriter(target, schema, compression="zstd", use_dictionary=repeating)
+
+
+def _write_parquet(batches: Iterator[pa.RecordBatch], stream: IO[bytes]) -> None:
+    with parquet_writer(stream, next(batches).schema) as writer:
         for batch in batches:
             writer.write_batch(batch)
 

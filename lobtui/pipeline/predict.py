@@ -18,7 +18,7 @@ from lobtui.workspace import Workspace
 
 # The training run's choice of days does not apply to new data, and its device may not be here.
 _FOR_NEW_DATA = ("data.symbols=", "data.start=", "data.end=", "train.device=auto", "train.path=auto")
-_BLOCK_VALUES = 2**24
+_BLOCK_VALUES = 2**22
 
 
 def predict(

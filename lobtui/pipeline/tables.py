@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import polars as pl
-import pyarrow.parquet as pq
 
 from lobtui import files
 from lobtui.backtest import engine
+from lobtui.data import export
 from lobtui.dataset import ahead
 from lobtui.dataset.ahead import Norms
 from lobtui.dataset.prepared import Dataset
@@ -31,7 +31,7 @@ def _write(run: Run, name: str, frames: Iterable[pl.DataFrame]) -> None:
     first = next(tables)
     with (
         files.replacing(run.table(name)) as scratch,
-        pq.ParquetWriter(scratch, first.schema, compression="zstd") as writer,
+        export.parquet_writer(scratch, first.schema) as writer,
     ):
         writer.write_table(first)
         for table in tables:
@@ -47,7 +47,10 @@ def value_columns(
 ) -> Columns:
     """Forecasts of a series, in its own units, at these horizons counted from 0."""
     values = ahead.values(samples, norms, rows, outputs[:, list(steps)]) / samples.adjustment(rows)[:, None]
-    named = {f"predicted_{step + 1}": column for step, column in zip(steps, values.T, strict=True)}
+    named = {
+        f"predicted_{step + 1}": column
+        for step, column in zip(steps, values.T.astype(np.float32, order="C"), strict=True)
+    }
     return {
         "predicted": _names(np.full(len(rows), -1), []),
         "score": outputs[:, -1],

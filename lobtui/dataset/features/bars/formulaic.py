@@ -13,6 +13,7 @@ from lobtui.dataset.features.bars import CLOSE, HIGH, LOW, VOLUME, Bars
 
 MIN_SYMBOLS = 5  # a rank among fewer says next to nothing
 _ACROSS_SYMBOLS = re.compile(r"\b(rank|scale|group_neutralize)\(")
+_AT_ONCE = 16  # formulas, whose intermediate results are all in memory together
 _FIELDS = {"cap": "market_cap", "subindustry": "industry"}
 _NEEDS = {"market_cap": "market value", "vwap": "VWAP (see features.typical_vwap)"}
 _NEEDS |= dict.fromkeys(("sector", "industry"), "a sector for every symbol")
@@ -38,14 +39,14 @@ def alphas(bars: Bars) -> dict[str, pl.Series]:
     if not usable:
         return {}
     # A stock that has yet to join the index must not move the ranks, and no formula may reach across a gap.
-    rows = bars.frame.with_row_index().with_columns(
-        vwap=vwap, spell=pl.struct("stretch", "member").rle_id().cast(pl.Int64)
-    )
+    rows = bars.frame.with_columns(vwap=vwap, spell=pl.struct("stretch", "member").rle_id().cast(pl.Int64))
     inputs = {name for formula in usable for name in formula.collect_inputs()}
-    members = rows.filter("member").select("index", "spell", "seq", *inputs)
-    values = qweave.with_alphas(members, "spell", "seq", usable)
-    values = rows.select("index").join(values, "index", how="left", maintain_order="left")
-    return {name: values[name] for name in (formula.output_name() for formula in usable)}
+    members = rows.filter("member").select("spell", "seq", *inputs)
+    places, columns = rows.select(pl.when("member").then(pl.col("member").cum_sum() - 1)).to_series(), {}
+    for start in range(0, len(usable), _AT_ONCE):
+        values = qweave.with_alphas(members, "spell", "seq", usable[start : start + _AT_ONCE]).drop(members.columns)
+        columns |= {column.name: column.cast(pl.Float32).gather(places) for column in values}
+    return columns
 
 
 def _need(formula: Any, lacking: set[str]) -> str:
