@@ -16,9 +16,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from lobtui import plugins as registry
-from lobtui.data import catalog
-from lobtui.data.options import ImportOptions
-from lobtui.data.store import Pool
 from lobtui.errors import InputError
 from lobtui.events.fold import RunState
 from lobtui.jobs import process
@@ -31,7 +28,7 @@ if TYPE_CHECKING:  # the heavy imports wait until they are needed, since the com
     import polars as pl
 
     from lobtui.data.importer import Progress
-    from lobtui.data.store import Kind, Part
+    from lobtui.data.store import Kind, Part, Pool
     from lobtui.gym import TradingEnv
     from lobtui.sessions.combination import Combination, Method
 
@@ -130,12 +127,16 @@ class Lab:
 
     def import_data(self, paths: Paths, progress: Progress | None = None, **options: Any) -> list[Part]:
         """`options` are those of `lobtui import`: symbol, date, timezone, day_first, columns and so on."""
+        from lobtui.data import catalog
         from lobtui.data.importer import import_paths
+        from lobtui.data.options import ImportOptions
 
         return import_paths(catalog.own_store(self.workspace), _paths(paths), ImportOptions(**options), progress).parts
 
     def pool(self, data: Paths = (), progress: Progress | None = None) -> Pool:
         """Exactly the data in these paths, imported; or with none, all that the workspace has."""
+        from lobtui.data import catalog
+        from lobtui.data.options import ImportOptions
         from lobtui.jobs import errands
 
         def show(state: RunState) -> None:
@@ -150,6 +151,7 @@ class Lab:
 
     def fetch(self, symbols: Sequence[str] = (), **options: Any) -> list[dict[str, Any]]:
         """`options` are source, interval, start, end, base_url and timeout_s. Gives each symbol's report."""
+        from lobtui.data import catalog
         from lobtui.data.feeds import Fetch
         from lobtui.data.feeds.fetch import fetch
 

@@ -4,16 +4,18 @@ import re
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from lobtui.cli.options import Data, Json, Output, Scheduler, WorkspaceDir
+from lobtui.cli.options import Data, DataKind, Json, Output, Scheduler, WorkspaceDir
 from lobtui.cli.simulate import simulate
-from lobtui.data.store import Kind, Part, shown
 from lobtui.errors import InputError
 from lobtui.text import counted
 from lobtui.workspace import Workspace
+
+if TYPE_CHECKING:
+    from lobtui.data.store import Part
 
 Format = Annotated[Literal["table", "csv", "json", "parquet"], Option("--format", help="How to print it.")]
 
@@ -57,7 +59,7 @@ def import_data(
 def list_data(
     symbol: Annotated[str | None, Argument(help="Only this symbol or series.")] = None,
     date: Annotated[str | None, Argument(help="Only this day, or a start such as 2024-03.")] = None,
-    kind: Annotated[Kind | None, Option(help="Only this kind.")] = None,
+    kind: Annotated[DataKind | None, Option(help="Only this kind.")] = None,
     interval: Annotated[str | None, Option(help="Only bars or series at this interval.")] = None,
     origin: Annotated[str | None, Option("--file", metavar="NAME", help="Only what came from this file.")] = None,
     remove: Annotated[bool, Option("--remove", help="Remove these from the store.")] = False,
@@ -121,11 +123,12 @@ def resample(
     output.deliver(reader, form, path)
 
 
-def _show(parts: list[Part], stored: list[Part], as_json: bool, new: set[str] | None = None) -> None:
+def _show(parts: list["Part"], stored: list["Part"], as_json: bool, new: set[str] | None = None) -> None:
     from rich.console import Group
 
     from lobtui.charts import listings
     from lobtui.cli import output
+    from lobtui.data.store import shown
 
     visible, look, lines = {part.id for part in shown(stored)}, output.look(), []
     if as_json:

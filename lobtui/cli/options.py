@@ -1,10 +1,11 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+DataKind = Literal["book", "bars", "series", "members", "sectors"]
 WorkspaceDir = Annotated[
     Path | None,
     Option("--workspace", "-w", metavar="DIR", help="The workspace. Default: $LOBTUI_WORKSPACE, or this folder."),

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from lobtui import api, files
-from lobtui.cli.options import Data, Json, Output, Plugins, RunName, WorkspaceDir
+from lobtui.cli.options import Data, DataKind, Json, Output, Plugins, RunName, WorkspaceDir
 from lobtui.errors import InputError
 from lobtui.sessions.folders import find_run
 from lobtui.text import counted
@@ -118,7 +118,7 @@ def export(
     ],
     run: Annotated[str | None, Argument(help="The run. Default: the last, or for `dataset` the whole store.")] = None,
     kind: Annotated[
-        Literal["book", "bars", "series", "members", "sectors"] | None,
+        DataKind | None,
         Option(help="Of `dataset`. Default: the first of these that there is."),
     ] = None,
     plugins: Plugins = None,
