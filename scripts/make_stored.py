@@ -42,14 +42,15 @@ def bars(lab: api.Lab, folder: Path) -> None:
     lab.run("rates-lstm", TINY, dev=True)
     lab.run("long-short", TINY | {"split.train_days": 40, "split.test_days": 15, "backtest.k": 2, "only": "dense"})
     lab.run("ppo", {"seeds": 1, "only": "ppo_mlp", "train.max_steps": 4, "features.groups": "returns"})
-    lab.sweep("crypto-forecast", TINY | {"only": "nlinear", 'sweep."label.horizon"': "[1, 2]"})
+    lab.sweep("crypto-forecast", TINY | {"only": "nlinear", 'sweep."models.nlinear.penalty"': "[1, 2]"})
 
 
 if __name__ == "__main__":
     target = Path(__file__).parents[1] / "tests" / "stored" / f"{sys.argv[1]}.tar.xz"
-    with tempfile.TemporaryDirectory() as scratch, tarfile.open(target, "x:xz") as archive:
+    with tempfile.TemporaryDirectory() as scratch:
         lab = api.open(Path(scratch) / "workspace")
         for fill in (books, bars):
             fill(lab, Path(scratch) / fill.__name__)
         shutil.rmtree(lab.workspace.cache)
-        archive.add(lab.workspace.root, ".")
+        with tarfile.open(target, "x:xz") as archive:
+            archive.add(lab.workspace.root, ".")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from lobtui.cli import COMMANDS, invoke
+from lobtui.cli import commands, invoke
 from lobtui.study import toml
 
 ROOT = Path(__file__).parents[1]
@@ -40,7 +40,7 @@ def test_the_commands_for_bars_and_panels_run_on_the_sample(lab, monkeypatch):
 def test_the_references_are_up_to_date():
     for path, page in runpy.run_path(ROOT / "scripts" / "make_reference.py")["PAGES"].items():
         assert path.read_text() == page(), "run scripts/make_reference.py"
-    assert not [name for name in COMMANDS.keys() - {"open"} if f"`{name} " not in (DOCS / "commands.md").read_text()]
+    assert not [name for name in commands().keys() - {"open"} if f"`{name} " not in (DOCS / "commands.md").read_text()]
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name)

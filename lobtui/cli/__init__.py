@@ -3,21 +3,22 @@
 import difflib
 import os
 import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from lobtui import __version__
-from lobtui.cli import data, feeds, research, results, sweeps, workstation
+from lobtui import __version__, resources
 from lobtui.errors import explain, unknown
 from lobtui.text import printable
 
-COMMANDS = {
-    name: command
-    for module in (workstation, data, feeds, research, sweeps, results)
-    for name, command in module.COMMANDS.items()
-}
+_MODULES = ("workstation", "data", "feeds", "research", "sweeps", "results")
+
+
+def commands(modules: Sequence[str] = _MODULES) -> dict[str, Callable[..., None]]:
+    tables = (resources.load(f"{__name__}.{module}:COMMANDS") for module in modules)
+    return {name: command for table in tables for name, command in table.items()}
 
 
 def _version(asked: bool) -> None:
@@ -36,12 +37,12 @@ def _with_command(arguments: list[str]) -> list[str]:
     """No command means `open`, and a `--workspace` before the command moves after it."""
     lead = 2 if arguments[:1] in (["--workspace"], ["-w"]) else int("".join(arguments[:1]).startswith("--workspace="))
     options, rest = arguments[:lead], arguments[lead:]
-    if rest and rest[0] in COMMANDS:
+    if rest and rest[0] in commands():
         return [rest[0], *options, *rest[1:]]
     if rest and rest[0] in ("-h", "--help", "--version"):
         return rest
     if rest and rest[0].isalpha() and not Path(rest[0]).exists():
-        raise unknown("command or path", rest[0], difflib.get_close_matches(rest[0], COMMANDS) or COMMANDS)
+        raise unknown("command or path", rest[0], difflib.get_close_matches(rest[0], commands()) or commands())
     return ["open", *arguments]
 
 
@@ -50,8 +51,9 @@ def invoke(arguments: list[str], exits: bool = False) -> object:
     arguments = _with_command(arguments)
     app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
     app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_main)
-    for name in arguments[:1] if arguments[0] in COMMANDS else COMMANDS:
-        app.command(name)(COMMANDS[name])
+    known = commands(_MODULES[:1] if arguments[0] == "open" else _MODULES)
+    for name in arguments[:1] if arguments[0] in known else known:
+        app.command(name)(known[name])
     return app(arguments, prog_name="lobtui", standalone_mode=exits)
 
 

@@ -19,8 +19,7 @@ def stored(request, lab):
 
 
 def finished(lab):
-    results = [lab.result(row["run"]) for row in lab.runs() if row["status"] == "finished"]
-    return [result for result in results if result.run.table("predictions").exists()]
+    return {lab.result(row["run"]) for row in lab.runs() if row["status"] == "finished"}  # a sweep is its winner
 
 
 def test_the_store_and_sessions_open_whole(stored, capsys):
