@@ -42,7 +42,8 @@ def alphas(bars: Bars) -> dict[str, pl.Series]:
     rows = bars.frame.with_columns(vwap=vwap, spell=pl.struct("stretch", "member").rle_id().cast(pl.Int64))
     inputs = {name for formula in usable for name in formula.collect_inputs()}
     members = rows.filter("member").select("spell", "seq", *inputs)
-    places, columns = rows.select(pl.when("member").then(pl.col("member").cum_sum() - 1)).to_series(), {}
+    columns: dict[str, pl.Series] = {}
+    places = rows.select(pl.when("member").then(pl.col("member").cum_sum() - 1)).to_series()
     for start in range(0, len(usable), _AT_ONCE):
         values = qweave.with_alphas(members, "spell", "seq", usable[start : start + _AT_ONCE]).drop(members.columns)
         columns |= {column.name: column.cast(pl.Float32).gather(places) for column in values}
