@@ -97,9 +97,10 @@ def _research(context: Context, dataset: Dataset) -> dict[str, Any]:
         facts.append({name: fitted.facts for name, fitted in fitter.models.items()})
 
     looks, left_out, order = 0, 0, np.argsort(np.concatenate([piece.rows for piece in scored]))
+    request = run.request()
     if not context.dev:
         splits["test"] = joined(scored)
-        if spans := run.request().spent:
+        if spans := request.spent:
             keep = spent.clean(dataset, splits["test"].rows, spans)
             splits["test"], order, left_out = splits["test"].where(keep), order[keep], int(np.sum(~keep))
             counts.rows["test"] = int(dataset.outcomes.labelled[splits["test"].rows].sum())
@@ -110,7 +111,7 @@ def _research(context: Context, dataset: Dataset) -> dict[str, Any]:
 
     context.stage("verdict")
     by_symbol = {name: np.concatenate(outputs)[order] for name, outputs in alone.items()}
-    swept = run.request().tried, left_out, run.request().graded
+    swept = request.tried, left_out, request.graded
     findings = Findings(dataset, splits, _over_folds(facts), traded, by_symbol, looks, *swept)
     ranked = {"train": dataset.folds[0].train, findings.scored_split: splits[findings.scored_split].rows}
     tables.write_predictions(run, dataset, splits)

@@ -9,7 +9,7 @@ import polars as pl
 from lobtui.data import intervals, reference, resample, timeseries
 from lobtui.data.columns import BAR_VALUES
 from lobtui.data.store import Part, Pool
-from lobtui.data.venue import local_time
+from lobtui.data.venue import NEW_YORK, local_time
 from lobtui.dataset import selection
 from lobtui.dataset.bars import stretches
 from lobtui.dataset.features.bars.formulaic import MIN_SYMBOLS
@@ -136,7 +136,7 @@ def _read(own: Pool, interval: str, data: Data) -> pl.DataFrame:
     else:
         frame = timeseries.bars(own)
     frame = frame.with_columns(pl.lit(None, pl.Float64).alias(name) for name in BAR_VALUES if name not in frame.columns)
-    regular = data.decide_at and (first.timezone, first.instrument) == ("America/New_York", "shares")
+    regular = data.decide_at and (first.timezone, first.instrument) == (NEW_YORK, "shares")
     if (hours := data.hours or (regular and _SESSION)) and intervals.length_ns(
         first.interval or "1m"
     ) < intervals.DAY_NS:

@@ -153,3 +153,19 @@ class Pane(Vertical):
 
     def empty(self, text: str) -> Text:
         return Text("\n").append(plain(text, self.look.muted))
+
+
+class ProgressPane(Pane):
+    """A screen that follows the selected run as it goes, and can stop and resume it."""
+
+    def action_stop(self) -> None:
+        from lobtui.jobs import process
+
+        process.stop(self.app.require_run())
+        self.app.tell("Stopping at a checkpoint. Press r to resume.")
+
+    def action_resume(self) -> None:
+        from lobtui.jobs import runs
+
+        run, sitting = self.app.require_run(), self.app.sitting
+        self.app.start(lambda: runs.resume(sitting.workspace, run, sitting.plugins))

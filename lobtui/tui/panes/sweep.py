@@ -14,7 +14,7 @@ from lobtui.errors import InputError
 from lobtui.events.fold import LIVE
 from lobtui.events.types import Tried
 from lobtui.sessions.folders import Run, new_id
-from lobtui.tui.panes.base import Pane, cycled
+from lobtui.tui.panes.base import ProgressPane, cycled
 from lobtui.tui.widgets.dialogs import Viewer
 from lobtui.tui.widgets.picture import Picture
 from lobtui.tui.widgets.rows import Rows
@@ -23,7 +23,7 @@ LISTED = 200
 REDRAW_SECONDS = 1.0  # while it goes, since a new leader moves every row
 
 
-class SweepPane(Pane):
+class SweepPane(ProgressPane):
     """A sweep's trials as they finish, ranked on validation rows. Only the winner is scored on test rows.
 
     To start one, give the current study a [sweep] table on the Study screen, and press ctrl+r. Any finished trial can
@@ -165,15 +165,3 @@ class SweepPane(Pane):
         if self.app.selected in (sweeps := self._sweeps()):
             self._quiet_until = 0
             self.app.select(cycled(sweeps, self.app.selected))
-
-    def action_stop(self) -> None:
-        from lobtui.jobs import process
-
-        process.stop(self.app.require_run())
-        self.app.tell("Stopping at a checkpoint. Press r to resume.")
-
-    def action_resume(self) -> None:
-        from lobtui.jobs import runs
-
-        run, sitting = self.app.require_run(), self.app.sitting
-        self.app.start(lambda: runs.resume(sitting.workspace, run, sitting.plugins))

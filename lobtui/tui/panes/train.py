@@ -12,14 +12,14 @@ from lobtui.charts import training
 from lobtui.charts.look import plain
 from lobtui.events.fold import LIVE, Fit, RunState
 from lobtui.sessions.folders import Run
-from lobtui.tui.panes.base import Pane, cycled
+from lobtui.tui.panes.base import ProgressPane, cycled
 from lobtui.tui.widgets.picture import Picture
 
 BYTES_PER_S = 12_000  # the most that live redraws may send
 _LISTED = 4
 
 
-class TrainPane(Pane):
+class TrainPane(ProgressPane):
     """The selected run's loss and accuracy as it trains, under the runs that are going or waiting their turn.
 
     An agent shows its reward for each decision, what its greedy policy earns on validation rows, and its health:
@@ -136,15 +136,3 @@ class TrainPane(Pane):
         if self.app.state and (fit := self._fit(self.app.state)):
             self._model = cycled(list(self.app.state.fits), fit.about.model)
             self.redraw()
-
-    def action_stop(self) -> None:
-        from lobtui.jobs import process
-
-        process.stop(self.app.require_run())
-        self.app.tell("Stopping at a checkpoint. Press r to resume.")
-
-    def action_resume(self) -> None:
-        from lobtui.jobs import runs
-
-        run, sitting = self.app.require_run(), self.app.sitting
-        self.app.start(lambda: runs.resume(sitting.workspace, run, sitting.plugins))
