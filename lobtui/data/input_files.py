@@ -8,11 +8,12 @@ import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
+from lobtui.data.notes import Notes
 from lobtui.errors import InputError
 
 DATA_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".parquet", ".dbn"}
@@ -30,6 +31,7 @@ class InputFile:
     simulated: bool = False
     path: Path | None = None  # set when the bytes lie on disk as they are
     packed: int = 0  # its size on disk, where only unpacking it tells how large it is
+    notes: Notes = field(default_factory=Notes, compare=False)
 
     def __str__(self) -> str:
         return f"{self.folder}/{self.name}"

@@ -25,6 +25,7 @@ class ImportOptions:
     venue: str | None = None
     prices: Prices | None = None
     stamp: Stamp | None = None
+    by_venue: bool = False  # name each instrument SYMBOL@VENUE
 
     def __post_init__(self) -> None:
         if self.kind not in (None, "bars", "series"):

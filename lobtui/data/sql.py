@@ -15,7 +15,7 @@ import duckdb
 
 from lobtui import files, resources
 from lobtui.data import holdout
-from lobtui.data.columns import BAR_VALUES, KEYS, level_columns
+from lobtui.data.columns import BAR_VALUES, KEYS, SNAPSHOT_VALUES, level_columns
 from lobtui.data.store import Kind, Pool, overlapping
 from lobtui.errors import InputError
 from lobtui.text import sql_name, sql_string
@@ -30,7 +30,7 @@ _EVENT = {"local_time": "TIME", "type": "TINYINT", "order_id": "BIGINT", "size":
 _EVENT |= {"side": "TINYINT", "halted": "BOOLEAN", **dict.fromkeys(("mid", "spread", *level_columns(1)), "DOUBLE")}
 # Those of a kind that the workspace has none of.
 _COLUMNS: dict[Kind, dict[str, str]] = {
-    "book": {"symbol": "VARCHAR", **_WHEN, **_EVENT},
+    "book": {"symbol": "VARCHAR", **_WHEN, **_EVENT, **dict.fromkeys(SNAPSHOT_VALUES, "DOUBLE")},
     "bars": {"symbol": "VARCHAR", **_SLOT, **dict.fromkeys(BAR_VALUES, "DOUBLE")},
     "series": {"name": "VARCHAR", **_SLOT, "value": "DOUBLE"},
     "members": {"symbol": "VARCHAR", "start": "DATE", "end": "DATE"},
@@ -88,14 +88,16 @@ def _empty(columns: Mapping[str, str]) -> str:
 
 def _stored_book(pool: Pool, held: Mapping[str, tuple[list[Path], bool]]) -> list[str]:
     # Files of one source and depth share a schema, which spares DuckDB from opening each of them to bind a query.
-    deepest_first = sorted(pool.parts, key=lambda part: (-part.levels, part.source))
+    deepest_first = sorted(pool.parts, key=lambda part: (-part.levels, part.source, part.extras))
     selects = []
-    for _, group in groupby(deepest_first, lambda part: (part.levels, part.source, held[part.id][1] and part.id)):
+    for _, group in groupby(
+        deepest_first, lambda part: (part.levels, part.source, part.extras, held[part.id][1] and part.id)
+    ):
         parts = list(group)
         source = read_parquet([path for part in parts for path in held[part.id][0]])
         runs_on = held[parts[0].id][1]  # past the part's rows, as a day that is being recorded may
         selects.append(f"SELECT * FROM {source} WHERE seq < {parts[0].rows}" if runs_on else f"SELECT * FROM {source}")
-    return selects
+    return [*selects, _empty(dict.fromkeys(SNAPSHOT_VALUES, "DOUBLE"))] if selects else []
 
 
 def _stored_pieces(pool: Pool, kind: str) -> list[str]:

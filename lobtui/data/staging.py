@@ -12,7 +12,7 @@ import polars as pl
 import xxhash
 from polars.io.plugins import register_io_source
 
-from lobtui.data.columns import MAX_LEVELS, levels_in
+from lobtui.data.columns import MAX_LEVELS, SNAPSHOT_VALUES, levels_in
 from lobtui.data.local_times import numbered
 from lobtui.data.quality import QualityCounter
 from lobtui.data.readers import ParsedDay, Piece
@@ -126,6 +126,7 @@ class _DayWriter:
             origin=day.origin.name,
             quality=self._quality.total(),
             in_file=day.in_file,
+            extras=tuple(name for name in SNAPSHOT_VALUES if name in first.columns),
         )
         return part, path
 

@@ -23,14 +23,14 @@ if TYPE_CHECKING:
 FORMAT = 3  # 1 held only books, and 2 no facts or earlier versions. Both still open
 RECORDED = "recorded"  # the source of days that `lobtui record` adds to
 _SYNCS = 16
-_FACTS = {"file", "stated", "in_file", "closures", "fits_session", "doubt"}
+_FACTS = {"file", "stated", "in_file", "closures", "fits_session", "doubt", "extras"}
 _GUESSED_ZONES = ("UTC", "America/New_York")  # a table in any other was imported with --timezone
 Kind = Literal["book", "bars", "series", "members", "sectors"]
 
 
 @dataclass(frozen=True)
 class Quality:
-    """What the import counted. Only bars and series drop rows: exact duplicates, and those whose value is missing."""
+    """What the import counted. Only bars and series drop rows: repeated ones, and those whose value is missing."""
 
     executions: int = 0
     halts: int = 0
@@ -42,6 +42,11 @@ class Quality:
     missing: int = 0
     short_bars: int = 0
     jumps: int = 0
+    revised: int = 0  # rows that a later row for the same time took the place of
+    reordered: int = 0  # rows that were written after a later one
+    zero_prices: int = 0  # stored as missing
+    outside_range: int = 0  # bars whose open or close is outside their low and high
+    flagged: int = 0  # rows that the vendor marks as unsound
 
 
 @dataclass(frozen=True)
@@ -71,10 +76,12 @@ class Part:
     closures: Closures = field(default_factory=Closures)
     fits_session: bool = False  # its hours confirm its zone and stamp
     doubt: str = ""  # why its zone or stamp must be wrong
+    extras: tuple[str, ...] = ()  # the `SNAPSHOT_VALUES` that a book has
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "last_date", self.last_date or self.date)
         object.__setattr__(self, "jumps", tuple(map(tuple, self.jumps)))
+        object.__setattr__(self, "extras", tuple(self.extras))
 
     @property
     def token(self) -> str:

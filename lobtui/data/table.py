@@ -86,6 +86,8 @@ class Table:
 
     def batches(self, types: Types, optional: Collection[str] = ()) -> Iterator[pl.DataFrame]:
         """The columns in `types`, and `LINE`. Only `optional` columns may have empty cells."""
+        self.file.notes.columns = self.named
+        self.file.notes.read.update(types)
         places = {name: str(k) for k, name in enumerate(self.names)}  # polars would take a name like * for a pattern
         by_place = {places[name]: kind for name, kind in types.items()}
         for batch in self._by_place(by_place, {places[name] for name in optional}):

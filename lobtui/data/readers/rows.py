@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from lobtui.data.columns import Event, level_columns, levels_in
+from lobtui.data.columns import SNAPSHOT_VALUES, Event, level_columns, levels_in
 from lobtui.data.table import Table
 
 _DIGITS = 14  # what a double holds exactly, with a margin
@@ -57,4 +57,5 @@ def complete(rows: pl.DataFrame) -> pl.DataFrame:
     mid, spread = mid_and_spread(ask, bid)
     given = {name: pl.col(name) if name in rows.columns else empty for name, empty in _EVENT_COLUMNS.items()}
     quotes = [pl.Series(name, values, nan_to_null=True) for name, values in (("mid", mid), ("spread", spread))]
-    return rows.select("ts", *(column.alias(name) for name, column in given.items()), *quotes, *levels)
+    extras = [name for name in SNAPSHOT_VALUES if name in rows.columns]
+    return rows.select("ts", *(column.alias(name) for name, column in given.items()), *quotes, *levels, *extras)

@@ -6,7 +6,7 @@ from functools import partial
 
 import polars as pl
 
-from lobtui.data.columns import BAR_VALUES, find_levels, level_columns, levels_in
+from lobtui.data.columns import BAR_VALUES, SNAPSHOT_VALUES, find_levels, level_columns, levels_in
 from lobtui.data.readers import Inbox, ParsedDay, naming, rows
 from lobtui.data.readers.spool import MarketInfo, Spool
 from lobtui.data.readers.times import Clock, is_zoned
@@ -23,6 +23,8 @@ _SPELLINGS = {
     "price": ("price",),
     "side": ("side", "direction"),
     "halted": ("halted",),
+    "last_price": ("last price", "last"),
+    "turnover": ("turnover",),
 }
 _EVENT = ("type", "size", "price", "side")
 _LEVEL = re.compile(r"(ask|bid)_(px|sz)_[1-9]\d*")
@@ -61,11 +63,12 @@ def _batches(inbox: Inbox, table: Table) -> Iterator[tuple[pl.DataFrame, MarketI
     options, columns = inbox.options_for(table.file), _columns(table, inbox.options.columns)
     texts: dict[str, str] = {name: columns[name] for name in ("ts", "date", "symbol", "halted") if name in columns}
     levels, events = level_columns(levels_in(columns)), [name for name in _EVENT if name in columns]
+    extras = [name for name in SNAPSHOT_VALUES if name in columns]
     in_utc = table.find("ts") and table.find("local_time")  # lobtui's own export
     day = partial(naming.date_of, table.file, options)
     clock, market = Clock(table, "UTC" if in_utc else options.timezone or "UTC", options.day_first, day), None
     for batch in table.renamed(
-        texts, {name: columns[name] for name in levels + events}, optional=[*levels, *_EVENT[1:]]
+        texts, {name: columns[name] for name in levels + events + extras}, optional=[*levels, *extras, *_EVENT[1:]]
     ):
         rows.check_sizes(table, batch)
         dated = "date" in texts and re.match(r"\d\d?:\d\d", batch["ts"][0])
@@ -76,6 +79,7 @@ def _batches(inbox: Inbox, table: Table) -> Iterator[tuple[pl.DataFrame, MarketI
             clock.parse(batch["date"] + " " + batch["ts"] if dated else batch["ts"], batch[LINE]),
             *events,
             *levels,
+            *extras,
             *([pl.col("halted").str.to_lowercase().is_in(["true", "1"])] if "halted" in texts else []),
         )
         if events:
