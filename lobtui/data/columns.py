@@ -39,6 +39,11 @@ class Event(IntEnum):
 EXECUTIONS = [Event.EXECUTION.value, Event.HIDDEN_EXECUTION.value]
 
 
+def qualified(symbol: str, venue: str) -> str:
+    """The name of an instrument whose symbol is also traded elsewhere."""
+    return f"{symbol}@{venue}"
+
+
 def level_columns(levels: int) -> list[str]:
     return [f"{field}_{level}" for level in range(1, levels + 1) for field in LEVEL_FIELDS]
 
