@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import get_args
+from pathlib import Path
 
 from lobtui import resources
 from lobtui.data import holdout
-from lobtui.data.store import Kind, Part, Pool, Seal, Store, shown
+from lobtui.data.store import Part, Pool, Seal, Store, shown
 from lobtui.errors import InputError
 from lobtui.workspace import Workspace
 
@@ -31,16 +31,25 @@ def current(workspace: Workspace) -> Pool | None:
     """What is ready to read, or None while the sample has yet to be unpacked."""
     if parts := shown(own_store(workspace).parts()):
         return Pool(own_store(workspace), parts, seal(workspace))
-    parts = shown(sample_store(workspace).parts())
-    whole = {part.kind for part in parts} == set(get_args(Kind))  # an earlier release's sample held only the book
-    return Pool(sample_store(workspace), parts, seal(workspace)) if whole else None
+    store = sample_store(workspace)
+    return Pool(store, shown(store.parts()), seal(workspace)) if _unpacked_mark(store).exists() else None
+
+
+def _archives() -> list[Path]:
+    return sorted(resources.bundled("sample_data").glob("*.7z"))
+
+
+def _unpacked_mark(store: Store) -> Path:
+    """A file that says that this release's sample is in the store. An earlier one stays there for the runs on it."""
+    return store.root / "-".join(["unpacked", *(str(archive.stat().st_size) for archive in _archives())])
 
 
 def sample(workspace: Workspace) -> Pool:
     from lobtui.data.importer import import_paths
 
-    store, archives = sample_store(workspace), sorted(resources.bundled("sample_data").glob("*.7z"))
-    parts = shown(part for archive in archives for part in import_paths(store, [archive]).parts)
+    store = sample_store(workspace)
+    parts = shown(part for archive in _archives() for part in import_paths(store, [archive]).parts)
+    _unpacked_mark(store).touch()
     return Pool(store, parts, seal(workspace))
 
 

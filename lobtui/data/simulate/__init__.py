@@ -57,10 +57,10 @@ def simulate_day(market: Market, symbol_index: int = 0, day_index: int = 0) -> t
     )
     book[:, 0::2] *= TICK
     ns = pl.col("ns") + OPEN_SECONDS * 10**9
-    messages = pl.DataFrame(events, ["ns", "type", "size", "ticks", "side"], orient="row").select(
+    messages = pl.DataFrame(events, ["ns", "type", "id", "size", "ticks", "side"], orient="row").select(
         pl.format("{}.{}", ns // 10**9, (ns % 10**9).cast(pl.String).str.zfill(9)).alias("time"),
         "type",
-        pl.int_range(1, pl.len() + 1).alias("id"),
+        "id",
         "size",
         pl.col("ticks") * TICK,
         "side",
