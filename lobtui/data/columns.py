@@ -6,6 +6,7 @@ from datetime import date
 from enum import IntEnum
 
 MAX_LEVELS = 200
+REBUILT_LEVELS = 10  # of a book that comes as changes or orders, unless the user asks for others
 MAX_PARTS = 50_000  # from one table; each is a file in the store
 # FI-2010 comes with labels at these horizons. It covers ten days, of which the last three are for testing.
 FI2010_HORIZONS = (10, 20, 30, 50, 100)

@@ -55,7 +55,8 @@ def _said(source: str, instrument: Instrument, simulated: bool, in_file: Stateme
     if simulated:
         venue = _BY_INSTRUMENT.get(instrument, "simulated")
         return replace(found, venue=venue, prices="adjusted", stamp="open", timezone=found.timezone or "UTC")
-    name = "XCME" if (source, instrument) == ("databento", "futures") else found.venue or exchange
+    of_cme = (source, instrument) == ("databento", "futures") and not in_file.venue  # 0.2.0 kept no publisher
+    name = "XCME" if of_cme else found.venue or exchange
     return replace(found, venue=name if _VENDORS_VENUES.get(name) == instrument else None)
 
 

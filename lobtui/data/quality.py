@@ -24,7 +24,9 @@ class QualityCounter:
             empty_levels=pl.any_horizontal(False, pl.col(f"^(ask|bid)_px_{deepest}$").is_null()).sum(),
             crossed=(pl.col("spread") <= 0).sum(),
         )
-        rows = batch.select(*events, "halted")
+        flagged = batch.get_column("flagged", default=pl.Series([False]))
+        self._counts["flagged"] += int(flagged.sum())
+        rows = batch.select(*events, halted=batch["halted"] & ~flagged)
         if self._previous is None:
             self._counts["halts"] += rows["halted"][0]
         else:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 FORMAT = 3  # 1 held only books, and 2 no facts or earlier versions. Both still open
 RECORDED = "recorded"  # the source of days that `lobtui record` adds to
 _SYNCS = 16
-_FACTS = {"file", "stated", "in_file", "closures", "fits_session", "doubt", "extras"}
+_FACTS = {"file", "stated", "in_file", "closures", "fits_session", "doubt", "extras", "by_order"}
 _GUESSED_ZONES = ("UTC", "America/New_York")  # a table in any other was imported with --timezone
 Kind = Literal["book", "bars", "series", "members", "sectors"]
 
@@ -77,11 +77,17 @@ class Part:
     fits_session: bool = False  # its hours confirm its zone and stamp
     doubt: str = ""  # why its zone or stamp must be wrong
     extras: tuple[str, ...] = ()  # the `SNAPSHOT_VALUES` that a book has
+    by_order: bool = False  # its rows have order ids. 0.2.0 did not note this, so ask `has_order_ids`
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "last_date", self.last_date or self.date)
         object.__setattr__(self, "jumps", tuple(map(tuple, self.jumps)))
         object.__setattr__(self, "extras", tuple(self.extras))
+
+    @property
+    def has_order_ids(self) -> bool:
+        """Whether single orders can be followed through a book. In 0.2.0's simulated ones, ids count rows."""
+        return self.by_order or (self.source == "lobster" and not self.simulated)
 
     @property
     def token(self) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from lobtui.data.columns import Event, find_levels, level_columns, levels_in
+from lobtui.data.columns import REBUILT_LEVELS, Event, find_levels, level_columns, levels_in
 from lobtui.data.readers import Inbox, ParsedDay, rows
 from lobtui.data.readers.spool import MarketInfo, Spool, Stream
 from lobtui.data.readers.times import Clock
@@ -13,7 +13,6 @@ from lobtui.data.statement import Statement
 from lobtui.data.table import LINE, Table
 from lobtui.errors import InputError
 
-REBUILT_LEVELS = 10
 _TRADE_COLUMNS = ["ts", "type", "size", "price", "side"]
 
 
