@@ -10,7 +10,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -34,6 +34,7 @@ if TYPE_CHECKING:  # the heavy imports wait until they are needed, since the com
     from lobtui.data.staging import Progress
     from lobtui.data.store import Kind, Part, Pool
     from lobtui.gym import TradingEnv
+    from lobtui.results.imports import ImportReport
     from lobtui.sessions.combination import Combination, Method
 
 __all__ = ["Lab", "Result", "feature", "network", "open"]
@@ -119,6 +120,7 @@ class Lab:
 
     workspace: Workspace
     plugins: list[Path]
+    on_import: Callable[[ImportReport], None] | None = None  # told how a run's `data` was read, when it is new
 
     def __post_init__(self) -> None:
         for path in self.plugins:
@@ -136,6 +138,13 @@ class Lab:
         from lobtui.data.options import ImportOptions
 
         return import_paths(catalog.own_store(self.workspace), _paths(paths), ImportOptions(**options), progress).parts
+
+    def preview_import(self, paths: Paths, **options: Any) -> ImportReport:
+        """Say how files would be read, with their first rows, and store nothing."""
+        from lobtui.data import catalog, importer
+        from lobtui.data.options import ImportOptions
+
+        return importer.dry_run(catalog.own_store(self.workspace), _paths(paths), ImportOptions(**options))[1]
 
     def state(self, symbols: Sequence[str] = (), **facts: Any) -> list[Part]:
         """State the venue, prices, stamp or timezone of stored symbols, by default all, without importing again."""
@@ -161,6 +170,8 @@ class Lab:
             return ready
         # In a worker, so that the memory of parsing is not held while the run goes on.
         imported = tasks.import_paths(self.workspace, _paths(data), ImportOptions(), show)
+        if imported.new and self.on_import:
+            self.on_import(imported)
         return catalog.versions(self.workspace, imported.ids) if data else catalog.available(self.workspace)
 
     def fetch(self, symbols: Sequence[str] = (), **options: Any) -> list[dict[str, Any]]:

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from lobtui.charts import axes, listings
 from lobtui.charts.style import ChartStyle, plain
-from lobtui.data.holdings import Holding
+from lobtui.data.holdings import Holding, largest_jumps
 from lobtui.data.store import Pool, Seal, Store
 
 _POINTS, _LIST_ROWS = 2000, 200
@@ -55,7 +55,7 @@ def contents(style: ChartStyle, store: Store, holding: Holding, seal: Seal | Non
         rows = timeseries.series(pool)
         name, values = "value", rows["value"]
     about += _facts(style, holding)
-    if largest := listings.jumps([holding]):
+    if largest := largest_jumps([holding]):
         about.append(plain(f"largest jumps: {largest}", style.warn))
     for text in about:
         text.no_wrap, text.overflow = True, "ellipsis"

@@ -1,15 +1,15 @@
 """Lists of things in a workspace: days, runs and query results."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from rich.table import Table
 from rich.text import Text
 
 from lobtui.charts.style import ChartStyle, number, plain
 from lobtui.data import facts
-from lobtui.data.holdings import Holding, holdings
-from lobtui.data.store import Part
+from lobtui.data.holdings import Holding, holdings, largest_jumps
+from lobtui.data.store import Part, Quality
 from lobtui.results.tasks import FetchReport
 from lobtui.sessions.views import Listing
 from lobtui.text import counted
@@ -33,7 +33,13 @@ PIECE_QUALITY = {
     "crossed": "highs below their lows",
     "jumps": "suspect jumps",
 }
-_LISTED, _JUMPS_LISTED = 15, 10
+_UNSOUND = {"outside_range": "opens or closes outside their bar's range", "flagged": "rows flagged as unsound"}
+MENDED = {
+    "revised": "rows replaced by a later one",
+    "reordered": "rows put in order",
+    "zero_prices": "zero prices taken as missing",
+}
+_LISTED = 15
 RUN_COLUMNS = ["run", "study", "status", "grade", "data", "dir. AUC", "net"]
 
 
@@ -44,32 +50,29 @@ def day_line(style: ChartStyle, part: Part, note: str = "") -> Text:
 
 
 def quality_line(style: ChartStyle, part: Part) -> Text:
-    return Text(
-        "  " + ", ".join(f"{text} {getattr(part.quality, key):,}" for key, text in QUALITY.items()), style.muted
-    )
+    return Text(f"  {quality_counts(part.kind, vars(part.quality))}", style.muted)
 
 
 def quality(style: ChartStyle, part: Part) -> Table:
-    counts = {text: getattr(part.quality, key) for key, text in QUALITY.items()}
+    found = vars(part.quality)
+    counts = {text: found[key] for key, text in (QUALITY | _UNSOUND | MENDED).items() if found[key] or key in QUALITY}
     rows = [(text, f"{count:,}", f"{count / part.rows:.1%}") for text, count in counts.items()]
     return style.table(["quality", "count", "of rows"], rows)
 
 
+def quality_counts(kind: str, counts: Mapping[str, int]) -> str:
+    """Spell out the counts that a kind of data always has, and any others that are not zero."""
+    names = (QUALITY if kind == "book" else PIECE_QUALITY) | _UNSOUND | MENDED
+    usual = {"book": QUALITY, "bars": ("gaps", "duplicates", "short_bars", "jumps"), "series": ("gaps", "duplicates")}
+    listed = [key for key in names if counts.get(key) or key in usual.get(kind, ("duplicates",))]
+    return ", ".join(f"{names[key]} {counts[key]:,}" for key in listed)
+
+
 def piece_counts(held: Sequence[Holding]) -> str:
-    keys = {"bars": [*PIECE_QUALITY], "series": [*PIECE_QUALITY][:3]}.get(held[0].kind, ["duplicates", "missing"])
-    counts = {key: sum(holding.count(key) for holding in held) for key in keys}
-    rare = ("tied_times", "crossed", "missing")
-    return ", ".join(f"{PIECE_QUALITY[key]} {count:,}" for key, count in counts.items() if count or key not in rare)
+    return quality_counts(held[0].kind, {key: sum(each.count(key) for each in held) for key in vars(Quality())})
 
 
-def jumps(held: Sequence[Holding], most: int = _JUMPS_LISTED) -> str:
-    """List the largest price jumps, up or down."""
-    found = {(part.symbol, *jump) for holding in held for part in holding.parts for jump in part.jumps}
-    largest = sorted(found, key=lambda jump: (min(1 + jump[2], 1 / (1 + jump[2] or 1)), jump))[:most]
-    return ", ".join(f"{symbol} {day} {change:+.0%}" for symbol, day, change in largest)
-
-
-def pieces(style: ChartStyle, parts: Iterable[Part], new: set[str] | None = None) -> list[Text]:
+def pieces(style: ChartStyle, parts: Iterable[Part]) -> list[Text]:
     """Describe bars, series and lists: each symbol, or for all of a kind and interval together where there are many."""
     alike: dict[tuple[str, str, bool], list[Holding]] = {}
     for holding in holdings(part for part in parts if part.kind != "book"):
@@ -77,13 +80,13 @@ def pieces(style: ChartStyle, parts: Iterable[Part], new: set[str] | None = None
     lines = []
     for group in alike.values():
         for held in [group] if len(group) > _LISTED else [[holding] for holding in group]:
-            lines += [_pieces_line(style, held, new), Text(f"  {piece_counts(held)}", style.muted)]
-            if largest := jumps(held):
+            lines += [_pieces_line(style, held), Text(f"  {piece_counts(held)}", style.muted)]
+            if largest := largest_jumps(held):
                 lines.append(plain(f"  largest jumps: {largest}", style.warn))
     return lines
 
 
-def _pieces_line(style: ChartStyle, held: list[Holding], new: set[str] | None) -> Text:
+def _pieces_line(style: ChartStyle, held: list[Holding]) -> Text:
     first, parts = held[0], [part for holding in held for part in holding.parts]
     name = first.symbol if len(held) == 1 else f"{len(held):,} {'series' if first.kind == 'series' else 'symbols'}"
     kind: str = first.kind
@@ -95,8 +98,6 @@ def _pieces_line(style: ChartStyle, held: list[Holding], new: set[str] | None) -
     if len(parts) > len(held):
         size += f" in {len(parts):,} pieces"
     labels = " SIMULATED" if first.simulated else ""
-    if new is not None and new.isdisjoint(part.id for part in parts):
-        labels += " (already imported)"
     return Text.assemble(plain(name, "bold"), plain(f"  {sources}, {kind}, {size}"), (labels, style.warn))
 
 

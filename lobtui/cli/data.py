@@ -37,34 +37,70 @@ def import_data(
     ] = None,
     day_first: Annotated[bool | None, Option("--day-first/--month-first", help="How to read 01/02/2024.")] = None,
     column: Annotated[list[str] | None, Option(metavar="OURS=THEIRS", help="Name a column, as ask_px_1=Offer.")] = None,
-    levels: Annotated[int | None, Option(min=1, max=200, help="Levels to rebuild from incremental L2.")] = None,
+    levels: Annotated[int | None, Option(min=1, max=200, help="Levels to rebuild from orders or changes.")] = None,
     kind: Annotated[Literal["bars", "series"] | None, Option("--as", help="What a table of values holds.")] = None,
     interval: Annotated[str | None, Option(help="The length of a bar, where its times do not show it.")] = None,
+    select: Annotated[str | None, Option(metavar="SQL", help="Map each table with a query over `file`.")] = None,
+    encoding: Annotated[str | None, Option(metavar="NAME", help="Of text that is not UTF-8, such as gbk.")] = None,
+    by_venue: Annotated[bool, Option("--by-venue", help="Store each instrument as SYMBOL@VENUE.")] = False,
+    replace: Annotated[bool, Option("--replace", help="Take out stored prices that these contradict.")] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show the report and the first rows, and store nothing.")
+    ] = False,
     scheduler: Scheduler = None,
     as_json: Json = False,
     workspace: WorkspaceDir = None,
 ) -> None:
-    """Import market data into the store, with a quality report."""
+    """Import market data into the store, and say how it was read."""
+    from lobtui.charts import imports
     from lobtui.cli import output
-    from lobtui.data import catalog
-    from lobtui.data.importer import import_paths
+    from lobtui.data import catalog, importer
     from lobtui.data.options import ImportOptions, parse_columns
 
-    columns = parse_columns(column or [])
     options = ImportOptions(
-        symbol, date, timezone, instrument, day_first, columns, levels, kind, interval, venue, prices, stamp
+        symbol=symbol,
+        date=date,
+        timezone=timezone,
+        instrument=instrument,
+        day_first=day_first,
+        columns=parse_columns(column or []),
+        levels=levels,
+        kind=kind,
+        interval=interval,
+        venue=venue,
+        prices=prices,
+        stamp=stamp,
+        by_venue=by_venue,
+        replace=replace,
+        select=select,
+        encoding=encoding,
     )
-    store = catalog.own_store(Workspace.locate(workspace))
+    place = Workspace.locate(workspace)
+    store = catalog.own_store(place)
     with output.import_progress() as progress:
-        if scheduler:
+        if dry_run:
+            imported, report = importer.dry_run(store, paths, options, progress)
+        elif scheduler:
             from lobtui.sweeps.importing import import_across
 
-            parts, new, passed_over = import_across(scheduler, store, paths, options, progress)
+            imported = import_across(scheduler, store, paths, options, progress)
+            report = imported.report(store)
         else:
-            parts, new, passed_over = import_paths(store, paths, options, progress)
-    for name in passed_over:
-        output.say(f"Passed over {name}, which is not market data that lobtui knows.")
-    _show(Workspace.locate(workspace), parts, store.parts(), as_json, new)
+            imported = importer.import_paths(store, paths, options, progress)
+            report = imported.report(store)
+    if report.passed_over:
+        output.say(imports.passed_over(report))
+    output.say_sealed(place)
+    if as_json:
+        listed = _as_json(place, imported.parts, store.parts() + imported.parts if dry_run else store.parts())
+        for part, entry in zip(imported.parts, listed, strict=True):
+            notes = imported.notes.get(part.id)
+            entry |= {"new": part.id in imported.new, "read": notes and notes.to_json()}
+        output.show_json(listed)
+    else:
+        output.show(imports.report(output.style(), report, with_rows=dry_run), 200)
+    if dry_run:
+        output.say("Nothing was stored.")
 
 
 def list_data(
@@ -165,37 +201,37 @@ def resample(
     output.deliver(reader, form, path)
 
 
-def _show(
-    place: Workspace, parts: list["Part"], stored: list["Part"], as_json: bool, new: set[str] | None = None
-) -> None:
+def _as_json(place: Workspace, parts: list["Part"], stored: list["Part"]) -> list[dict[str, object]]:
+    from lobtui.data import facts, holdout
+    from lobtui.data.store import shown
+
+    sealed_from, visible = holdout.read(place).date, {part.id for part in shown(stored)}
+    return [
+        asdict(holdout.without_jumps(part, sealed_from))
+        | {"shown": part.id in visible, "facts": {name: fact._asdict() for name, fact in facts.of_part(part).items()}}
+        for part in parts
+    ]
+
+
+def _show(place: Workspace, parts: list["Part"], stored: list["Part"], as_json: bool) -> None:
     from rich.console import Group
 
     from lobtui.charts import listings
     from lobtui.cli import output
-    from lobtui.data import facts, holdout
+    from lobtui.data import holdout
     from lobtui.data.store import shown
 
     output.say_sealed(place)
+    if as_json:
+        output.show_json(_as_json(place, parts, stored))
+        return
     sealed_from = holdout.read(place).date
     parts = [holdout.without_jumps(part, sealed_from) for part in parts]
     visible, style, lines = {part.id for part in shown(stored)}, output.style(), []
-    if as_json:
-        flags: list[dict[str, object]] = [
-            {"shown": part.id in visible} | ({} if new is None else {"new": part.id in new}) for part in parts
-        ]
-        for part, flag in zip(parts, flags, strict=True):
-            flag["facts"] = {name: fact._asdict() for name, fact in facts.of_part(part).items()}
-        output.show_json([asdict(part) | flag for part, flag in zip(parts, flags, strict=True)])
-        return
     for part in (part for part in parts if part.kind == "book"):
-        notes = []
-        if new is not None and part.id not in new:
-            notes.append("(already imported)")
-        if part.id not in visible:
-            notes.append("(kept, but a longer, deeper or newer copy is shown)")
-        lines += [listings.day_line(style, part, " ".join(notes)), listings.quality_line(style, part)]
-    lines += listings.pieces(style, parts, new)
-    output.show(Group(*lines, *listings.fact_summary(style, parts)), 200)
+        note = "" if part.id in visible else "(kept, but a longer, deeper or newer copy is shown)"
+        lines += [listings.day_line(style, part, note), listings.quality_line(style, part)]
+    output.show(Group(*lines, *listings.pieces(style, parts), *listings.fact_summary(style, parts)), 200)
 
 
 def query(

@@ -19,6 +19,8 @@ from lobtui.workspace import Workspace
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from lobtui.results.imports import ImportReport
+
 TABLE_ROWS = 1000
 _PIPED_WIDTH = 110
 
@@ -34,12 +36,12 @@ def style() -> ChartStyle:
     return ChartStyle(colour=colour) if console.encoding.startswith("utf") else ChartStyle("ascii", colour)
 
 
-def show(renderable: RenderableType, piped_width: int = _PIPED_WIDTH) -> None:
-    console = _console(piped_width=piped_width)
+def show(renderable: RenderableType, piped_width: int = _PIPED_WIDTH, stderr: bool = False) -> None:
+    console = _console(stderr, piped_width)
     with console.capture() as captured:
         console.print(renderable)
     text = "".join(line.rstrip(" ") + "\n" for line in captured.get().splitlines())
-    sys.stdout.write(text.encode(console.encoding, "replace").decode(console.encoding))
+    console.file.write(text.encode(console.encoding, "replace").decode(console.encoding))
 
 
 def show_json(value: Any) -> None:
@@ -48,6 +50,14 @@ def show_json(value: Any) -> None:
 
 def say(message: str) -> None:
     print(printable(message), file=sys.stderr)
+
+
+def say_imported(report: "ImportReport") -> None:
+    from lobtui.charts import imports
+
+    show(imports.report(style(), report), 200, stderr=True)
+    if report.passed_over:
+        say(imports.passed_over(report))
 
 
 def say_sealed(workspace: Workspace) -> None:

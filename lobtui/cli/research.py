@@ -1,6 +1,7 @@
 """Commands that start, follow and stop runs."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -62,7 +63,7 @@ def run(
     """Run a study: features, leak check, training, backtest and verdict."""
     from lobtui.cli import output
 
-    lab = api.open(workspace, plugins or [])
+    lab = replace(api.open(workspace, plugins or []), on_import=output.say_imported)
     with output.import_progress() as progress:
         result = lab.run(study, settings or [], data=data or [], dev=dev, wait=False, progress=progress)
     watch(result, detach, as_json)

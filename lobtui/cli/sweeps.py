@@ -1,6 +1,7 @@
 """The command for sweeps."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated
 
 from typer import Argument
@@ -24,7 +25,7 @@ def sweep(
     """Try the values in a study's [sweep] table on validation rows, and run the winner."""
     from lobtui.cli import output
 
-    lab = api.open(workspace, plugins or [])
+    lab = replace(api.open(workspace, plugins or []), on_import=output.say_imported)
     with output.import_progress() as progress:
         result = lab.sweep(
             study, settings or [], data=data or [], dev=dev, scheduler=scheduler, wait=False, progress=progress

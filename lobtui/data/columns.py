@@ -14,6 +14,7 @@ FI2010_DAYS = [date(2010, 6, day) for day in (1, 2, 3, 4, 7, 8, 9, 10, 11, 14)]
 LEVEL_FIELDS = ("ask_px", "ask_sz", "bid_px", "bid_sz")
 # What some snapshot feeds add to a book: the last trade's price, and the value traded since the row before.
 SNAPSHOT_VALUES = ("last_price", "turnover")
+SIMULATED = "simulated"  # a column that keeps exported rows labelled when they are imported again
 BAR_VALUES = ("open", "high", "low", "close", "volume", "adj_close", "quote_volume", "bid", "ask", "market_cap")
 # What tells one row from another, in the kinds that are stored in pieces.
 KEYS = {

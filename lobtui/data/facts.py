@@ -45,8 +45,21 @@ class Fact(NamedTuple):
 
 def said(part: Part) -> Statement:
     """What a part's file says of itself, in its contents or by its vendor's format."""
-    exchange = part.origin.partition("_")[0] if part.source == "tardis" and not part.file else ""
-    return _said(part.source, part.instrument, part.simulated, part.in_file, exchange)
+    return _said(part.source, part.instrument, part.simulated, part.in_file, _exchange_in_name(part))
+
+
+def vendors_venue(source: str) -> str | None:
+    return _BY_SOURCE.get(source, Statement()).venue
+
+
+def exchange(part: Part) -> str | None:
+    """The venue that a part's file or its vendor's format names, whether or not it has a profile."""
+    return part.in_file.venue or _exchange_in_name(part) or said(part).venue
+
+
+def _exchange_in_name(part: Part) -> str:
+    """Format 2 of the manifest did not note Tardis's exchange, but its files' names start with it."""
+    return part.origin.partition("_")[0] if part.source == "tardis" and not part.file and "_" in part.origin else ""
 
 
 @cache
@@ -177,7 +190,7 @@ def _have_adjusted_closes(workspace: Workspace, parts: list[Part]) -> bool:
 
 def _venues(named: dict[str, Fact]) -> list[Assumption]:
     lines = []
-    for source, (value, symbols) in _by_source(named.items()).items():
+    for source, (value, symbols) in by_source(named.items()).items():
         doubt = (
             f"The venue of {some(symbols)} is a guess, and with it the fees, taxes and rules: "
             f"state it with `lobtui data {_argument(symbols)}--venue NAME`."
@@ -190,7 +203,7 @@ def _clocks(parts: list[Part], joined: bool) -> list[Assumption]:
     lines = []
     for name, fact_of in (("time zone", timezone), ("stamp", stamp)):
         known = [(part.symbol, fact) for part in parts if (fact := fact_of(part))]
-        lines += [Assumption(name=name, value=value, source=source) for source, (value, _) in _by_source(known).items()]
+        lines += [Assumption(name=name, value=value, source=source) for source, (value, _) in by_source(known).items()]
     if wrong := {part.symbol: part.doubt for part in parts if part.doubt}:
         value = f"outside the session for {some(wrong)}"
         return [*lines, Assumption(name="clock", value=value, source="guess", doubt=wrong[min(wrong)])]
@@ -227,7 +240,7 @@ def _unstated(part: Part) -> str:
     return " ".join(options)
 
 
-def _by_source(known: Iterable[tuple[str, Fact]]) -> dict[Origin, tuple[str, set[str]]]:
+def by_source(known: Iterable[tuple[str, Fact]]) -> dict[Origin, tuple[str, set[str]]]:
     """For each source of a fact, its values in a few words, and their symbols."""
     symbols: dict[Fact, set[str]] = {}
     for symbol, fact in known:

@@ -56,6 +56,13 @@ class Holding:
         return sum(not part.closures.explain(last, part.first_ts_ns, length_ns(self.interval)) for last, part in steps)
 
 
+def largest_jumps(held: Iterable[Holding], most: int = 10) -> str:
+    """List the largest price jumps, up or down."""
+    found = {(part.symbol, *jump) for holding in held for part in holding.parts for jump in part.jumps}
+    largest = sorted(found, key=lambda jump: (min(1 + jump[2], 1 / (1 + jump[2] or 1)), jump))[:most]
+    return ", ".join(f"{symbol} {day} {change:+.0%}" for symbol, day, change in largest)
+
+
 def spellings(name: str, symbols: set[str]) -> list[str]:
     """Find the symbols that a name means: the one spelled just so, or else all that differ only in letter case."""
     found = [name] if name in symbols else sorted(symbol for symbol in symbols if symbol.upper() == name.upper())

@@ -1,32 +1,54 @@
 """Importing: stream each day into a staged Parquet file, then add them all to the store, or none."""
 
 import json
-from collections.abc import Collection, Sequence
-from dataclasses import asdict, replace
+import tempfile
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
 
+import polars as pl
 import xxhash
 
 from lobtui import files, resources
-from lobtui.data import input_files, staging
+from lobtui.data import conversion, facts, holdout, identity, import_report, input_files, mapping, staging
+from lobtui.data.columns import KEYS
 from lobtui.data.input_files import InputFile
+from lobtui.data.notes import Notes
 from lobtui.data.options import ImportOptions
 from lobtui.data.readers import READERS, Inbox, ParsedDay, Piece
 from lobtui.data.restating import Restater, applying
 from lobtui.data.staging import Progress, Staged
 from lobtui.data.statement import Statement
-from lobtui.data.store import Manifest, Part, Store
+from lobtui.data.store import Kind, Part, Store, shown
 from lobtui.errors import InputError
+from lobtui.results.imports import ImportReport
 from lobtui.workspace import Workspace
 
 _HASHED_BYTES = 16 << 20
 
 
-class Imported(NamedTuple):
+@dataclass(frozen=True)
+class Imported:
     parts: list[Part]  # those that the paths hold
     new: set[str]  # the ids of those that the store did not have
-    passed_over: list[str]  # files in a folder or archive that are not market data
+    notes: dict[str, Notes] = field(default_factory=dict)  # by id, unless the files were known and so not read
+    passed_over: list[str] = field(default_factory=list)  # files in a folder or archive that are not market data
+    replaced: list[Part] = field(default_factory=list)  # that the new ones contradict
+
+    def report(self, store: Store, staged: Mapping[str, Path] | None = None) -> ImportReport:
+        """`staged` gives the files of parts that are not in the store."""
+        paths = {part.id: store.path(part) for part in self.parts} | dict(staged or {})
+        gone = {part.id for part in self.replaced}
+        stored = [part for part in store.parts() if part.id not in gone]
+        visible = {part.id for part in shown(stored + [part for part in self.parts if part.id in self.new])}
+        sealed_from = holdout.read(Workspace(store.root.parent)).date
+        return ImportReport(
+            ids=[part.id for part in self.parts],
+            new=len(self.new),
+            groups=import_report.groups(self.parts, self.notes, self.new, visible, paths, sealed_from),
+            passed_over=self.passed_over,
+            replaced=sorted({part.origin for part in self.replaced}),
+        )
 
 
 def import_paths(
@@ -47,28 +69,30 @@ def import_paths(
     by_id = {part.id: part for part in manifest.parts}
     seen = [by_id[part_id] for part_id in manifest.seen.get(fingerprint, [])]
     if seen and all(store.path(part).exists() for part in seen):
-        return Imported(seen, set(), [])
+        return Imported(seen, set())
     with files.scratch(store.root / "staging") as scratch:
-        batch = _Batch(manifest, options, Restater(Workspace(store.root.parent), scratch), scratch, progress)
-        inbox = Inbox(input_files.expand(paths, scratch, named), options, scratch, store, batch.options_for)
-        for source, reader in READERS.items():
-            for found in resources.load(reader)(inbox):
-                if isinstance(found, ParsedDay):
-                    inbox.has_books = True
-                    batch.add_day(source, found)
-                else:
-                    batch.add_piece(source, found)
-        staged = batch.staged()
-        staged.sort(key=lambda pair: pair[0].source != "table")  # so a lone close does not hide a whole bar
-        if refused := [file for file in inbox.files if file.named or (not staged and named is None)]:
-            raise InputError(inbox.why_left(refused[0]))
-        if not staged and named is not None:
-            return Imported([], set(), list(map(str, inbox.files)))
+        batch = _Batch(store, options, scratch, progress)
+        staged, passed_over = batch.read(paths, named)
         if not staged:
-            raise InputError(f"There are no rows of market data in {', '.join(map(str, paths))}.")
-        ids = list(dict.fromkeys(part.id for part, _ in staged))
-        new = store.add(staged, {} if inbox.files else {fingerprint: ids}, batch.replaced)
-    return Imported(list({part.id: part for part, _ in staged}.values()), new, list(map(str, inbox.files)))
+            return Imported([], set(), passed_over=passed_over)
+        parts = list({part.id: part for part, _ in staged}.values())
+        known = {} if passed_over else {fingerprint: [part.id for part in parts]}
+        new = store.add(staged, known, lambda: batch.outdated + batch.check(staged))
+    return Imported(parts, new, batch.notes(parts), passed_over, batch.contradicted)
+
+
+def dry_run(
+    store: Store, paths: Sequence[Path], options: ImportOptions, progress: Progress | None = None
+) -> tuple[Imported, ImportReport]:
+    """Read and check files as an import would, and store nothing."""
+    with tempfile.TemporaryDirectory() as scratch:
+        batch = _Batch(store, options, Path(scratch), progress)
+        staged, passed_over = batch.read(paths, None)
+        batch.check(staged)
+        parts = list({part.id: part for part, _ in staged}.values())
+        new = {part.id for part in parts} - {part.id for part in store.parts()}
+        imported = Imported(parts, new, batch.notes(parts), passed_over, batch.contradicted)
+        return imported, imported.report(store, {part.id: path for part, path in staged})
 
 
 def _fingerprint(paths: Sequence[Path], options: ImportOptions, named: Collection[Path]) -> str:
@@ -85,10 +109,10 @@ def _fingerprint(paths: Sequence[Path], options: ImportOptions, named: Collectio
 class _Batch:
     """Stages one import's parts, each under what is stated now and what was stated of its file before."""
 
-    def __init__(
-        self, manifest: Manifest, options: ImportOptions, restater: Restater, scratch: Path, progress: Progress | None
-    ) -> None:
-        self._options, self._restater, self._scratch, self._progress = options, restater, scratch, progress
+    def __init__(self, store: Store, options: ImportOptions, scratch: Path, progress: Progress | None) -> None:
+        manifest, restater = store.read(), Restater(Workspace(store.root.parent), scratch)
+        self._store, self._options, self._scratch, self._progress = store, options, scratch, progress
+        self._restater, self._spellings = restater, identity.Spellings(store.parts())
         self._statement = restater.spelled(options.statement())
         self._stated: dict[str, set[Statement]] = {}  # by file
         self._stored: dict[tuple[str, str, str], list[Part]] = {}
@@ -100,7 +124,47 @@ class _Batch:
         self._pieces: list[Staged] = []
         self._days: dict[tuple[str, str, Statement], list[Staged]] = {}
         self._compared: set[tuple[str, str, str]] = set()
-        self.replaced: list[Part] = []
+        self._notes: dict[str, Notes] = {}  # by file
+        self.outdated: list[Part] = []  # the stored versions that what is stated now takes the place of
+        self.contradicted: list[Part] = []
+
+    def read(self, paths: Sequence[Path], named: Collection[Path] | None) -> tuple[list[Staged], list[str]]:
+        """Stage all that the paths hold. Also names the files that no reader took."""
+        options, scratch = self._options, self._scratch
+        found = input_files.expand(paths, scratch, named)
+        found = [each for file in found for each in conversion.readable(file, options.encoding, scratch)]
+        if options.select:
+            found = [mapping.mapped(file, options.select, scratch) for file in found]
+        inbox = Inbox(found, options, scratch, self._store, self.options_for)
+        for source, reader in READERS.items():
+            for parsed in resources.load(reader)(inbox):
+                if isinstance(parsed, ParsedDay):
+                    inbox.has_books = True
+                    self._add_day(source, parsed)
+                else:
+                    self._add_piece(source, parsed)
+        days = [day for (*_, stated), group in self._days.items() for day in self._restater.days(group, stated)]
+        # Tables of values go first, so that a lone close does not hide a whole bar.
+        staged = sorted(days + self._pieces, key=lambda pair: pair[0].source != "table")
+        if refused := [file for file in inbox.files if file.named or (not staged and named is None)]:
+            raise InputError(inbox.why_left(refused[0]))
+        if not staged and named is None:
+            raise InputError(f"There are no rows of market data in {', '.join(map(str, paths))}.")
+        return staged, list(map(str, inbox.files))
+
+    def check(self, staged: list[Staged]) -> list[Part]:
+        """Hold the staged parts against the store as it is now. Returns the stored ones that are to give way."""
+        outdated = {part.id for part in self.outdated}
+        stored = [part for part in self._store.parts() if part.id not in outdated]
+        held = {part.id for part in stored}
+        identity.check_venues(stored, [part for part, _ in staged if part.id not in held])
+        symbols = {part.symbol for part, _ in staged}
+        located = [(part, self._store.path(part)) for part in stored if part.symbol in symbols]
+        self.contradicted = identity.contradicted(located, staged, self._options.replace)
+        return self.contradicted
+
+    def notes(self, parts: list[Part]) -> dict[str, Notes]:
+        return {part.id: self._notes[part.file] for part in parts}
 
     def options_for(self, file: InputFile) -> ImportOptions:
         """The options with which to read a file of prices."""
@@ -111,26 +175,37 @@ class _Batch:
         zone = self._restater.venue(stated.venue).timezone if stated.venue else None
         return replace(self._options, timezone=stated.timezone or zone)
 
-    def add_piece(self, source: str, piece: Piece) -> None:
+    def _symbol(self, source: str, parsed: ParsedDay | Piece, kind: Kind) -> str:
+        """The name under which to store what was read."""
+        symbol = parsed.symbol
+        if self._options.by_venue and kind in ("book", "bars"):
+            venue = parsed.in_file.venue or self._statement.venue or facts.vendors_venue(source)
+            symbol = identity.with_venue(symbol, venue, parsed.origin)
+        return self._spellings.of(symbol, kind)
+
+    def _add_piece(self, source: str, piece: Piece) -> None:
+        if (symbol := self._symbol(source, piece, piece.kind)) != piece.symbol:
+            piece = replace(
+                piece, symbol=symbol, rows=piece.rows.with_columns(pl.lit(symbol).alias(KEYS[piece.kind][0]))
+            )
         part = replace(staging.described(source, piece), file=self._digest(piece.origin))
         staged = self._restater.piece(part, piece.rows, self._statement_of(part))
         if (file := self._first_files.get(staged[0].id, part.file)) != part.file:
             part = replace(part, file=file)
             staged = self._restater.piece(part, piece.rows, self._statement_of(part))
         self._pieces.append(staged)
+        self._notes[part.file] = piece.origin.notes
         if self._progress:
             self._progress(f"{piece.symbol} {piece.interval}", part.rows)
 
-    def add_day(self, source: str, day: ParsedDay) -> None:
+    def _add_day(self, source: str, day: ParsedDay) -> None:
+        day = replace(day, symbol=self._symbol(source, day, "book"))
         if day.instrument != "normalised" and source != "lobster":  # spares writing the day twice
             day = replace(day, instrument=self._restater.instrument(day.instrument, self._statement))
         part, path = staging.write_day(source, day, self._scratch, self._progress)
         part = replace(part, file=self._first_files.get(part.id, self._digest(day.origin)))
+        self._notes[part.file] = day.origin.notes
         self._days.setdefault((part.file, part.symbol, self._statement_of(part)), []).append((part, path))
-
-    def staged(self) -> list[Staged]:
-        days = [day for (*_, stated), group in self._days.items() for day in self._restater.days(group, stated)]
-        return days + self._pieces
 
     def _statement_of(self, part: Part) -> Statement:
         """Also notes the stored versions that the part takes the place of."""
@@ -142,7 +217,7 @@ class _Batch:
         stated = applying(part, same_day.stated.then(self._statement))
         if lineage not in self._compared:
             self._compared.add(lineage)
-            self.replaced += [
+            self.outdated += [
                 each for each in earlier if applying(each, each.stated.then(self._statement)) != each.stated
             ]
         return stated

@@ -16,7 +16,9 @@ from typing import IO, Any
 from lobtui.data.notes import Notes
 from lobtui.errors import InputError
 
-DATA_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".parquet", ".dbn"}
+TEXT_SUFFIXES = {".csv", ".tsv", ".txt", ".dat"}
+_CONTAINERS = {".parquet", ".feather", ".arrow", ".xlsx", ".xls", ".ods", ".json", ".jsonl", ".ndjson"}
+DATA_SUFFIXES = TEXT_SUFFIXES | _CONTAINERS | {".dbn", ".data"}
 SIMULATED_MARK = "SIMULATED.txt"
 MAX_EXPANSION, SAFE_BYTES = 1000, 1 << 28  # order books compress about 30 times at best
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
@@ -35,6 +37,11 @@ class InputFile:
 
     def __str__(self) -> str:
         return f"{self.folder}/{self.name}"
+
+    @property
+    def suffix(self) -> str:
+        """The ending that tells its format. A converted file keeps its name, and so its path tells."""
+        return (self.path or PurePosixPath(self.name)).suffix.lower()
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -78,7 +85,7 @@ def walk(path: Path) -> list[Path]:
     """A file, or the visible files under a folder, leaving out any lobtui store or session among them."""
     if not path.is_dir():
         return [path]
-    if (path / "manifest.json").exists() or (path / "events.jsonl").exists():
+    if (path / "manifest.lock").exists() or (path / "events.jsonl").exists():
         return []
     children = [child for child in sorted(path.iterdir()) if not _is_hidden(child.name)]
     # A pipe would block, a broken link would fail, and a link to a folder could loop.
@@ -157,7 +164,7 @@ class _Unzstd(io.BufferedIOBase):
 
 
 def _is_hidden(name: str) -> bool:
-    return name.startswith((".", "__")) and name not in (".", "..")
+    return name.startswith((".", "__", "~$")) and name not in (".", "..")
 
 
 def _is_data(file: InputFile) -> bool:

@@ -18,3 +18,7 @@ class Notes:
     @property
     def left_out(self) -> list[str]:
         return [name for name in self.columns if name not in self.read]
+
+    def to_json(self) -> dict[str, object]:
+        phrases = {name: sorted(getattr(self, name)) for name in ("units", "choices", "guesses")}
+        return {"layout": self.layout, "symbol_from_name": self.symbol_from_name, **phrases, "left_out": self.left_out}

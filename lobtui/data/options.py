@@ -26,6 +26,9 @@ class ImportOptions:
     prices: Prices | None = None
     stamp: Stamp | None = None
     by_venue: bool = False  # name each instrument SYMBOL@VENUE
+    replace: bool = False  # stored parts that the new ones contradict
+    select: str | None = None  # a query that maps each table
+    encoding: str | None = None
 
     def __post_init__(self) -> None:
         if self.kind not in (None, "bars", "series"):
@@ -37,6 +40,10 @@ class ImportOptions:
             datetime.date.fromisoformat(self.date or "2000-01-01")
         except ValueError:
             raise InputError(f"--date takes YYYY-MM-DD, not {self.date!r}.") from None
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise InputError(f"--encoding takes a name such as gbk, cp1252 or utf-16, not {self.encoding!r}.") from None
         self.statement()
 
     def statement(self) -> Statement:
@@ -47,11 +54,20 @@ def typed_options(typed: Mapping[str, str]) -> ImportOptions:
     """Make import options from the fields of a form."""
     if typed.get("first", "day").lower() not in ("day", "month"):
         raise InputError(f"What comes first in a date is day or month, not {typed['first']!r}.")
-    names = ("symbol", "date", "timezone", "kind", "interval", "venue", "prices", "stamp")
-    texts: dict[str, Any] = {name: typed.get(name) for name in names}
-    day_first = typed["first"].lower() == "day" if "first" in typed else None
-    columns = parse_columns(filter(None, typed.get("columns", "").split(",")))
-    return ImportOptions(**texts, day_first=day_first, columns=columns)
+    if not typed.get("levels", "1").isdecimal():
+        raise InputError(f"The levels are a whole number, not {typed['levels']!r}.")
+    if wrong := [name for name in ("by-venue", "replace") if typed.get(name, "no").lower() not in ("yes", "no")]:
+        raise InputError(f"{wrong[0]} is yes or no, not {typed[wrong[0]]!r}.")
+    names = ("symbol", "date", "timezone", "instrument", "interval", "venue", "prices", "stamp", "select", "encoding")
+    texts: dict[str, Any] = {name: typed.get(name) for name in names} | {"kind": typed.get("as")}
+    return ImportOptions(
+        **texts,
+        day_first=typed["first"].lower() == "day" if "first" in typed else None,
+        columns=parse_columns(filter(None, typed.get("column", "").split(","))),
+        levels=int(typed["levels"]) if "levels" in typed else None,
+        by_venue=typed.get("by-venue", "").lower() == "yes",
+        replace=typed.get("replace", "").lower() == "yes",
+    )
 
 
 def parse_columns(pairs: Iterable[str]) -> dict[str, str]:

@@ -55,7 +55,7 @@ def state(workspace: Workspace, parts: Sequence[Part], statement: Statement) -> 
             staged += restater.days(group, own)
         recorded = [replace(part, stated=own) for part, own in changed.items() if part.source == RECORDED]
         pool.store.restate_recorded(recorded)
-        pool.store.add(staged, {}, [part for part in changed if part.source != RECORDED])
+        pool.store.add(staged, {}, lambda: [part for part in changed if part.source != RECORDED])
     return [*(part for part in parts if part not in changed), *recorded, *(part for part, _ in staged)]
 
 

@@ -256,9 +256,15 @@ class Store:
         return [path.stat().st_mtime_ns for path in (self.root / "manifest.json", self._heads) if path.exists()]
 
     def add(
-        self, staged: list[tuple[Part, Path]], seen: Mapping[str, list[str]], replaced: Iterable[Part] = ()
+        self,
+        staged: list[tuple[Part, Path]],
+        seen: Mapping[str, list[str]],
+        replaced: Callable[[], Iterable[Part]] = tuple,
     ) -> set[str]:
-        """Move staged files in, all or none, in the place of any `replaced` parts. Returns the ids that are new."""
+        """Move staged files in, all or none. Returns the ids that are new.
+
+        `replaced` gives the parts whose place they take. It is called under the lock, and may refuse by raising.
+        """
         from concurrent.futures import ThreadPoolExecutor
 
         new: set[str] = set()
@@ -267,7 +273,7 @@ class Store:
 
         def change(manifest: Manifest) -> None:
             new.update({part.id for part, _ in staged} - {part.id for part in manifest.parts})
-            _put(manifest, [part for part, _ in staged], replaced)
+            _put(manifest, [part for part, _ in staged], replaced())
             for part, path in staged:
                 if not self.path(part).exists():
                     self.path(part).parent.mkdir(exist_ok=True)

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, zip_longest
 from typing import Any
@@ -16,6 +16,7 @@ import numpy as np
 import polars as pl
 
 from lobtui.data import dialect
+from lobtui.data.columns import SIMULATED
 from lobtui.data.dialect import DATE, MISSING, NUMBER, plain_name
 from lobtui.data.input_files import InputFile
 from lobtui.errors import InputError, unknown
@@ -192,7 +193,9 @@ class TextTable(Table):
         try:
             lines = pl.Series("text", block.rstrip(b"\r\n").decode().split("\n"))
         except UnicodeDecodeError as error:
-            raise self.fault(line + block.count(b"\n", 0, error.start), "this is not UTF-8 text.") from None
+            raise self.fault(
+                line + block.count(b"\n", 0, error.start), "this is not UTF-8 text. Name its --encoding."
+            ) from None
         text, width = pl.col("text"), len(self.names)
         rows = lines.to_frame().with_row_index(LINE, line).filter(text.str.contains(r'[^\s,;|"]'))
         if rows.is_empty():
@@ -241,7 +244,7 @@ class TextTable(Table):
 class ParquetTable(Table):
     @cached_property
     def _scan(self) -> pl.LazyFrame:
-        return _scan_parquet(self.file)
+        return scan_parquet(self.file)
 
     def _by_place(self, types: Types, optional: Collection[str]) -> Iterator[pl.DataFrame]:
         stored = self._scan.collect_schema().dtypes()
@@ -278,9 +281,12 @@ def read_ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
 
 
 def open_table(file: InputFile) -> Table:
-    table = _open_parquet(file) if file.name.lower().endswith(".parquet") else _open_text(file)
+    table = _open_parquet(file) if file.suffix == ".parquet" else _open_text(file)
     if len(set(table.names)) < len(table.names):
         raise InputError(f"{file} has two columns named {Counter(table.names).most_common(1)[0][0]!r}.")
+    if (label := table.find(SIMULATED)) and table.first(label).lower() in ("true", "1"):
+        file.notes.read.add(label)
+        return replace(table, file=replace(file, simulated=True))
     return table
 
 
@@ -291,7 +297,7 @@ def _check_width(file: InputFile, columns: int) -> None:
 
 def _open_parquet(file: InputFile) -> Table:
     try:
-        scan = _scan_parquet(file)
+        scan = scan_parquet(file)
         _check_width(file, len(scan.collect_schema()))
         head, height = scan.head(_SAMPLE_ROWS).collect(), scan.select(pl.len()).collect().item()
         cells = [["" if value is None else str(value) for value in row] for row in head.rows()]
@@ -324,7 +330,7 @@ def _open_text(file: InputFile) -> Table:
     return TextTable(file, names, has_header, rows, delimiter, numbers, start + 1, first_byte, symbols=symbols)
 
 
-def _scan_parquet(file: InputFile) -> pl.LazyFrame:
+def scan_parquet(file: InputFile) -> pl.LazyFrame:
     if file.path:
         return pl.scan_parquet(file.path, glob=False)
     with file.open() as stream:
@@ -343,7 +349,7 @@ def _head(file: InputFile) -> list[str]:
     try:
         text = head.decode()
     except UnicodeDecodeError:
-        raise InputError(f"{file} is not UTF-8 text. Save it as CSV UTF-8.") from None
+        raise InputError(f"{file} is not UTF-8 text. Name its encoding, as with --encoding gbk or cp1252.") from None
     if re.search("\r[^\r\n]|\0", text):
-        raise InputError(f"{file} is not UTF-8 text with LF or CRLF line ends. Save it as CSV UTF-8.")
+        raise InputError(f"{file} is not UTF-8 text with LF or CRLF line ends. Name its --encoding, such as utf-16.")
     return list(io.StringIO(text, newline="\n"))

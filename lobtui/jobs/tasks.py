@@ -18,7 +18,8 @@ from lobtui.events.fold import RunState
 from lobtui.events.types import Queued
 from lobtui.jobs import process
 from lobtui.machine import Diagnosis
-from lobtui.results.tasks import FetchReport, ImportCounts
+from lobtui.results.imports import ImportReport
+from lobtui.results.tasks import FetchReport
 from lobtui.sessions.folders import Run
 from lobtui.study import toml
 from lobtui.study.schema import Study
@@ -57,9 +58,12 @@ def _perform(
     return TypeAdapter(answer_type).validate_python(process.require_success(state).headline)
 
 
-def import_paths(workspace: Workspace, paths: Sequence[Path], options: ImportOptions, show: Show) -> ImportCounts:
+def import_paths(
+    workspace: Workspace, paths: Sequence[Path], options: ImportOptions, show: Show, dry_run: bool = False
+) -> ImportReport:
     """Import these paths, or with none, unpack the sample."""
-    return _perform("import", ImportCounts, workspace, show, paths=paths, options=asdict(options))
+    asked = {"options": asdict(options), "dry_run": dry_run}
+    return _perform("import", ImportReport, workspace, show, paths=paths, options=asked)
 
 
 def fetch(workspace: Workspace, job: Fetch, show: Show) -> FetchReport:

@@ -3,12 +3,6 @@
 from lobtui.results.base import JsonModel
 
 
-class ImportCounts(JsonModel):
-    ids: list[str] = []  # of the parts that the files hold
-    new: int = 0  # of those, how many the store did not have
-    passed_over: int = 0  # files that are not market data
-
-
 class FetchedSymbol(JsonModel):
     symbol: str
     new_rows: int

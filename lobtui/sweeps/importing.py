@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import as_completed
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from lobtui.data import input_files
@@ -33,7 +34,7 @@ def shares(paths: Sequence[Path], most: int) -> list[list[Path]]:
 def import_across(
     scheduler: str, store: Store, paths: Sequence[Path], options: ImportOptions, progress: Progress
 ) -> Imported:
-    paths, whole, failures, rows = [path.absolute() for path in paths], Imported([], set(), []), [], 0
+    paths, whole, failures, rows = [path.absolute() for path in paths], Imported([], set()), [], 0
     named = set(paths)
     with closing(Cluster(scheduler)) as cluster:
         if not cluster.count():
@@ -56,10 +57,12 @@ def import_across(
         kept = f"The other {len(futures) - len(failures):,} of {len(futures):,} shares were imported."
         raise InputError("\n".join([*sorted(failures)[:10], kept]))
     for future in futures:
-        parts, new, passed_over = future.result()
-        whole.parts.extend(parts)
-        whole.new.update(new)
-        whole.passed_over.extend(passed_over)
+        share = future.result()
+        whole.parts.extend(share.parts)
+        whole.new.update(share.new)
+        whole.notes.update(share.notes)
+        whole.passed_over.extend(share.passed_over)
+        whole.replaced.extend(share.replaced)
     if not whole.parts:
         raise InputError(f"There are no rows of market data in {', '.join(map(str, paths))}.")
-    return whole._replace(parts=list({part.id: part for part in whole.parts}.values()))
+    return replace(whole, parts=list({part.id: part for part in whole.parts}.values()))

@@ -33,7 +33,7 @@ from lobtui.tui.widgets.dialogs import Ask, Viewer
 if TYPE_CHECKING:
     from lobtui.data.options import ImportOptions
     from lobtui.data.store import Pool
-    from lobtui.results.tasks import ImportCounts
+    from lobtui.results.imports import ImportReport
     from lobtui.tui.draft import Draft
 
 TICK_S, SCAN_S = 0.25, 2.0
@@ -222,15 +222,17 @@ class Workstation(App[None]):
         self.simulated = pool.simulated
         return pool
 
-    def import_job(self, paths: Sequence[Path], options: ImportOptions, say: Callable[[str], None]) -> ImportCounts:
+    def import_job(
+        self, paths: Sequence[Path], options: ImportOptions, say: Callable[[str], None], dry_run: bool = False
+    ) -> ImportReport:
         from lobtui.jobs import tasks
 
         def show(state: RunState) -> None:
             self.while_wanted(state)
             if state.stage.done:
-                self.call_from_thread(say, f"Importing {state.stage.name}: {state.stage.done:,} rows")
+                say(f"Reading {state.stage.name}: {state.stage.done:,} rows")
 
-        return tasks.import_paths(self.session.workspace, paths, options, show)
+        return tasks.import_paths(self.session.workspace, paths, options, show, dry_run)
 
     def while_wanted(self, state: RunState) -> None:
         if get_current_worker().is_cancelled:

@@ -100,5 +100,5 @@ class Venue(Section):
 
     def contract(self, symbol: str) -> Contract | None:
         """The terms of the future that a symbol names: ES, ESH4, ESH24, ES.c.0, ES=F, ES1! or /ES."""
-        name = symbol.upper().lstrip("/@")
+        name = symbol.upper().lstrip("/@").partition("@")[0]
         return self.contracts.get(name) or self.contracts.get(_EXPIRY.sub("", name))

@@ -10,8 +10,8 @@ from lobtui import files, plugins, resources
 from lobtui.errors import LeakError, LobtuiError, Stopped, explain
 from lobtui.events.types import Ended, Stage
 from lobtui.machine import Diagnosis
+from lobtui.results.imports import ImportReport
 from lobtui.results.run import Headline
-from lobtui.results.tasks import ImportCounts
 from lobtui.sessions.folders import Run
 from lobtui.worker import queue
 from lobtui.workspace import Workspace
@@ -29,9 +29,8 @@ def research(workspace: Workspace, run: Run, plugin_files: list[Path]) -> Headli
         return execute(RunContext(workspace, run, study, run.request().dev, plugin_files)).headline
 
 
-def import_data(workspace: Workspace, job: Run, paths: list[Path]) -> ImportCounts:
-    from lobtui.data import catalog
-    from lobtui.data.importer import import_paths
+def import_data(workspace: Workspace, job: Run, paths: list[Path]) -> ImportReport:
+    from lobtui.data import catalog, importer
     from lobtui.data.options import ImportOptions
 
     def progress(what: str, rows: int) -> None:
@@ -41,10 +40,12 @@ def import_data(workspace: Workspace, job: Run, paths: list[Path]) -> ImportCoun
 
     if not paths:
         catalog.sample(workspace)
-        return ImportCounts()
-    options = ImportOptions(**files.read_json(job.folder / "options.json"))
-    parts, new, passed_over = import_paths(catalog.own_store(workspace), paths, options, progress)
-    return ImportCounts(ids=[part.id for part in parts], new=len(new), passed_over=len(passed_over))
+        return ImportReport()
+    asked, store = files.read_json(job.folder / "options.json"), catalog.own_store(workspace)
+    options = ImportOptions(**asked["options"])
+    if asked["dry_run"]:
+        return importer.dry_run(store, paths, options, progress)[1]
+    return importer.import_paths(store, paths, options, progress).report(store)
 
 
 def count_parameters(workspace: Workspace, job: Run, plugin_files: list[Path]) -> dict[str, int]:

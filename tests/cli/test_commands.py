@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -40,6 +41,27 @@ def test_light_commands_load_nothing_heavy(arguments):
     )
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0 and "typer" in loaded and not loaded & {"torch", "sklearn", "numba", "textual"}
+
+
+def test_an_import_says_what_it_did_in_a_few_lines_and_a_dry_run_stores_nothing(cli, lab):
+    rows = [f"2023-03-{day:02} 09:30:0{k},9.99,5,10.01,6,x" for day in range(1, 29) for k in range(3)]
+    Path("ACME.csv").write_text("\n".join(["time,bid_price,bid_size,ask_price,ask_size,remark", *rows]))
+    previewed = cli("import", "ACME.csv", "--dry-run", "--timezone", "UTC")
+    assert "2023-03-01 09:30:01" in previewed and not lab.workspace.root.exists()
+    lines = cli("import", "ACME.csv", "--timezone", "UTC").splitlines()
+    assert len(lines) < 9 and lines == previewed.splitlines()[: len(lines)]
+    assert lines[0] == "ACME 2023-03-01 to 2023-03-28  1 level, 28 days, 84 rows"
+    said = dict(re.split(r"\s\s+", line.strip(), maxsplit=1) for line in lines[1:])
+    assert said["left out"] == "remark" and "(--venue)" in said["guessed"] and "timezone UTC (user)" in said["known"]
+    first, *_ = json.loads(cli("import", "ACME.csv", "--dry-run", "--json"))
+    assert (first["new"], first["read"]["left_out"]) == (False, ["remark"])
+
+
+def test_a_dry_run_shows_no_sealed_rows(cli, lab):
+    Path("ACME.csv").write_text("date,close\n2023-01-03,51.25\n2023-01-04,52.75\n")
+    lab.holdout("2023-01-04")
+    shown = cli("import", "ACME.csv", "--dry-run")
+    assert "51.25" in shown and "52.75" not in shown
 
 
 def test_import_query_and_remove(cli, day):

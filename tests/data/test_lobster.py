@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from lobtui.data import catalog, table
+from lobtui.data.store import Pool
 from lobtui.errors import InputError
 from tests.helpers import STEM, write_pair
 
@@ -169,7 +170,7 @@ def test_times_and_prices_are_the_nearest_to_their_decimals(lab, tmp_path_factor
     rows.sort()
     messages = [(f"{ns // 10**9}.{ns % 10**9:09}", 1, 1, 1, bid, 1) for ns, bid, _ in rows]
     folder = write_pair(tmp_path_factory.mktemp("p"), messages, [(bid + gap, 1, bid, 1) for _, bid, gap in rows])
-    books = lab.pool(folder)
+    books = Pool(catalog.own_store(lab.workspace), lab.import_data(folder, replace=True))
     found = books.read(books.parts[0], ["local_time", "price", "mid"]).with_columns(pl.col("local_time").cast(pl.Int64))
     assert found.rows() == [(ns, float(Decimal(b) / 10_000), float(Decimal(2 * b + g) / 20_000)) for ns, b, g in rows]
 

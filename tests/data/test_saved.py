@@ -173,6 +173,7 @@ def test_names_stay_text(lab, suffix, capsys):
     for name, frame in (("columns", columns), ("symbols", symbols)):
         getattr(frame, f"write_{suffix}")(f"{name}.{suffix}")
         invoke(["import", f"{name}.{suffix}", "-w", str(lab.workspace.root)])
+        invoke(["data", "--file", f"{name}.{suffix}", "-w", str(lab.workspace.root)])
     assert dict(lab.sql("SELECT name, min(value) FROM series GROUP BY ALL").rows()) == {
         n: k for k, n in enumerate(NAMES)
     }

@@ -60,12 +60,12 @@ def test_an_outage_leaves_short_merged_and_missing_bars(lab):
 
 def test_the_newest_piece_wins_and_nothing_doubles(lab):
     old = imported(lab, "BTCUSDT-1h-a.csv", klines((0, 60, 1), (60, 120, 2), (120, 180, 3)), symbol="BTCUSDT")
-    imported(lab, "BTCUSDT-1h-b.csv", klines((60, 120, 7), (240, 300, 8)), symbol="BTCUSDT")
+    imported(lab, "BTCUSDT-1h-b.csv", klines((60, 120, 2.5), (240, 300, 8)), symbol="BTCUSDT")
     stored = old.store.parts()
     lab.import_data("BTCUSDT-1h-a.csv", symbol="BTCUSDT", interval="60m")
     assert old.store.parts() == stored
     assert_frame_equal(lab.sql("FROM bars ORDER BY seq"), united := timeseries.bars(lab.pool()))
-    assert united["close"].to_list() == [1, 7, 3, 8]
+    assert united["close"].to_list() == [1, 2.5, 3, 8]
     assert timeseries.bars(catalog.versions(lab.workspace, [old.parts[0].id]))["close"].to_list() == [1, 2, 3]
     assert lab.sql("FROM trades").is_empty() and "value" in lab.sql("FROM series").columns
 
@@ -141,9 +141,9 @@ def test_the_report_counts_and_stays_short(lab, capsys):
     rows = [rows[0], *rows[:40], *rows[41:70], rows[70].replace("100,9", "null,null"), *rows[71:]]
     Path("panel.csv").write_text("\n".join(["date,ticker,close,market cap", *rows]))
     invoke(["import", "panel.csv"])
-    assert capsys.readouterr().out.splitlines()[1:-1] == [
-        "  gaps 2, duplicates 1, missing values 1, short bars 0, suspect jumps 1",
-        "  largest jumps: S99 2024-01-30 -50%",
+    assert capsys.readouterr().out.splitlines()[-2:] == [
+        "  counted        gaps 2, duplicates 1, missing values 1, short bars 0, suspect jumps 1",
+        "  largest jumps  S99 2024-01-30 -50%",
     ]
     assert api.open().sql("SELECT count(*), min(market_cap) FROM bars").row(0) == (2998, 9)
     with pytest.raises(InputError, match="removed whole"):

@@ -82,12 +82,26 @@ async def test_import_export_and_remove(lab, day):
         await user.does("i", "Import market data")
         await user.answers("nowhere", "nowhere does not exist")
         await user.does("escape i", "Import market data")
-        await user.answers(str(day), "Imported 1 day, 1 new")
+        await user.answers(str(day), "ask_px_1")
+        await user.does("enter", "Imported 1 day, 1 new")
         assert "rows tied in time" in user.screen and "SIMA" not in user.screen
         await user.does("e enter", "Wrote")
         assert pl.read_parquet(lab.workspace.exports / "SIM_2024-01-02.parquet", glob=False).height > 50_000
         await user.does("x n x", "Remove SIM 2024-01-02")
         await user.does("y", "SIMA")
+
+
+async def test_an_import_is_corrected_before_it_is_stored(lab, tmp_path):
+    (path := tmp_path / "ACME.csv").write_text("date,close,remark\n01/02/2023,50.5,a\n02/02/2023,51.5,b\n")
+    async with workstation(lab) as user:
+        await user.does("1 i", "Import market data")
+        await user.answers(str(path), "could have its day or its month first")
+        user.app.screen.query_one("#first", Line).value = "day"
+        await user.answers("BOLT", "BOLT 2023-02-01 to 2023-02-02")
+        assert "remark" in user.screen and "51.5" in user.screen
+        assert not (lab.workspace.store / "manifest.json").exists()
+        await user.does("enter", "Imported 1 piece, 1 new")
+    assert lab.sql("SELECT DISTINCT symbol FROM bars").item() == "BOLT"
 
 
 async def test_sql(lab, day, monkeypatch):

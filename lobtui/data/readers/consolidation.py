@@ -28,7 +28,7 @@ class BestQuotes:
             own = quotes.select(pl.col(column).gather(at).alias(str(k)) for k, at in enumerate(latest))
             return own.tail(rows.height).to_numpy()
 
-        best = {}
+        best: dict[str, np.ndarray] = {}
         for side, better in (("ask", np.fmin), ("bid", np.fmax)):
             prices, sizes = by_venue(f"{side}_px_1"), by_venue(f"{side}_sz_1")
             price = better.reduce(prices, axis=1)

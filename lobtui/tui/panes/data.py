@@ -8,19 +8,21 @@ from textual.binding import Binding
 from textual.widgets import DataTable, Static
 
 from lobtui.charts import holding as closer
-from lobtui.charts import listings
+from lobtui.charts import imports, listings
 from lobtui.charts.style import plain
 from lobtui.data import catalog, facts, feeds
 from lobtui.data.holdings import Holding, holdings, parts_of_symbol
-from lobtui.data.options import typed_options
+from lobtui.data.options import ImportOptions
 from lobtui.data.statement import Statement
 from lobtui.data.store import Part, Pool, Store, shown
 from lobtui.errors import InputError, explain
 from lobtui.events.fold import RunState
-from lobtui.results.tasks import FetchReport, ImportCounts
+from lobtui.results.imports import ImportReport
+from lobtui.results.tasks import FetchReport
 from lobtui.text import counted, slug
 from lobtui.tui.panes.base import Pane
-from lobtui.tui.widgets.dialogs import Ask, Confirm, Form, PickData
+from lobtui.tui.widgets.dialogs import Ask, Confirm, Form, Viewer
+from lobtui.tui.widgets.importing import PickData, ReviewImport
 from lobtui.tui.widgets.item_table import ItemTable
 from lobtui.tui.widgets.picture import Picture
 
@@ -44,6 +46,7 @@ _RECORD = {"symbols": "such as BTCUSDT", "levels": "5, 10 or 20; default: 20", "
 class DataPane(Pane):
     """All that the store holds, with what its import counted: days of a book, bars, series, members and sectors.
 
+    Import shows how it reads the files, with their first rows, and takes corrections before it stores them.
     Where a book's day was imported twice, both copies are kept, and the views show the longer, deeper or newer one.
     Pieces of a symbol's bars are united. Fetch downloads what the store lacks, from Binance or FRED. Record adds
     Binance's live book to the store, and is watched and stopped as a run is. Venue states where a symbol trades,
@@ -148,23 +151,26 @@ class DataPane(Pane):
 
     def action_import(self) -> None:
         self.app.require_live()
-        self.app.push_screen(PickData("Import market data"), self.app.guarded(self._import))
+        self.app.push_screen(PickData("Import market data"), self.app.guarded(self._review))
 
-    def _import(self, picked: tuple[Path, dict[str, str]] | None) -> None:
-        if picked is None:
+    def _review(self, path: Path | None) -> None:
+        if path:
+            review = ReviewImport(path, self.style, partial(self.app.import_job, [path], dry_run=True))
+            self.app.push_screen(review, self.app.guarded(partial(self._import, path, review)))
+
+    def _import(self, path: Path, review: ReviewImport, options: ImportOptions | None) -> None:
+        if options is None:
             return
-        path, options = picked[0], typed_options(picked[1])
 
-        def done(found: ImportCounts) -> None:
-            others = f"; passed over {counted(found.passed_over, 'other file')}" if found.passed_over else ""
-            parts = catalog.versions(self.app.session.workspace, found.ids).parts
-            what = "day" if all(part.kind == "book" for part in parts) else "piece"
+        def done(found: ImportReport) -> None:
+            others = f"; passed over {counted(len(found.passed_over), 'other file')}" if found.passed_over else ""
+            what = "day" if all(group.kind == "book" for group in found.groups) else "piece"
             self._say(f"Imported {counted(len(found.ids), what)}, {found.new} new{others}")
-            if doubt := next((part.doubt for part in parts if part.doubt), ""):
-                self.app.show_text("The times do not fit the venue", doubt)
+            if not review.was_shown(options):
+                self.app.push_screen(Viewer(f"Imported {path.name}", imports.report(self.style, found)))
 
         self._say(f"Importing {path.name}")
-        work = partial(self.app.import_job, [path], options, self._say)
+        work = partial(self.app.import_job, [path], options, partial(self.app.call_from_thread, self._say))
         self.background(f"import {path}", work, done, partial(self._failed, "import", "the store is as it was"))
 
     def action_fetch(self) -> None:

@@ -5,16 +5,13 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from rich.console import RenderableType
-from rich.style import Style
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 from textual.screen import ModalScreen
-from textual.widgets import Button, DirectoryTree, Input, OptionList, Static
-from textual.widgets.directory_tree import DirEntry
+from textual.widgets import Button, Input, OptionList, Static
 from textual.widgets.option_list import Option
-from textual.widgets.tree import TreeNode
 
 from lobtui.charts.style import plain
 from lobtui.errors import explain
@@ -22,11 +19,6 @@ from lobtui.text import printable
 from lobtui.tui.widgets.picture import Picture
 
 Answer = TypeVar("Answer")
-_IMPORT_OPTIONS = (
-    {"symbol": "symbol", "date": "YYYY-MM-DD", "timezone": "timezone", "columns": "ours=theirs,..."},
-    {"kind": "bars or series", "interval": "interval", "first": "first: day or month"},
-    {"venue": "venue, such as XNYS", "prices": "prices: adjusted or raw", "stamp": "stamp: open or close"},
-)
 
 
 class Line(Input):
@@ -195,51 +187,3 @@ class Viewer(Dialog[None]):
 
     def on_mount(self) -> None:
         self.query_one(Picture).show(self._content)
-
-
-class _Files(DirectoryTree):
-    ICON_NODE, ICON_NODE_EXPANDED, ICON_FILE = "+ ", "- ", "  "
-
-    def filter_paths(self, paths: Iterable[Path]) -> Iterable[Path]:
-        return [path for path in paths if not path.name.startswith(".")]
-
-    def render_label(self, node: TreeNode[DirEntry], base_style: Style, style: Style) -> Text:
-        label = super().render_label(node, base_style, style)
-        return label if printable(label.plain) == label.plain else Text(printable(label.plain), style)
-
-
-class PickData(Dialog[tuple[Path, dict[str, str]]]):
-    """Gives a path, and the import options that were filled in."""
-
-    BINDINGS = [Binding("backspace", "up", show=False), Binding("i", "accept", show=False)]
-    DEFAULT_CLASSES = "large"
-    hint = "Type a path, or Tab to browse: Enter opens, i imports, Backspace goes up"
-
-    def body(self) -> ComposeResult:
-        yield Line(placeholder="a file, folder or archive", id="path")
-        yield _Files(Path.cwd())
-        yield Static("Only where the files do not say:", classes="hint")
-        for row in _IMPORT_OPTIONS:
-            with Horizontal(classes="buttons"):
-                yield from (Line(placeholder=hint, id=name) for name, hint in row.items())
-
-    def on_tree_node_highlighted(self, event: DirectoryTree.NodeHighlighted[DirEntry]) -> None:
-        if event.node.data and self.query_one(_Files).has_focus:
-            self.query_one("#path", Line).value = printable(event.node.data.path)
-
-    def on_directory_tree_file_selected(self, event: DirectoryTree.FileSelected) -> None:
-        self._give(event.path)
-
-    def on_input_submitted(self) -> None:
-        self.action_accept()
-
-    def action_up(self) -> None:
-        files = self.query_one(_Files)
-        files.path = Path(files.path).parent
-
-    def action_accept(self) -> None:
-        if typed := self.query_one("#path", Line).value.strip().strip("'\""):
-            self._give(Path(typed).expanduser())
-
-    def _give(self, path: Path) -> None:
-        self.dismiss((path, self.filled_in()))
