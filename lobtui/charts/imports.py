@@ -22,7 +22,9 @@ def report(style: ChartStyle, found: ImportReport, with_rows: bool = False) -> G
         pieces += [_heading(style, group), _details(style, group)]
         if with_rows and group.first_rows:
             columns = [f"{name} (UTC)" if name in ("ts", "known_ts") else name for name in group.first_rows[0]]
-            pieces.append(style.table(columns, [list(row.values()) for row in group.first_rows]))
+            table = style.table(columns, [list(row.values()) for row in group.first_rows])
+            table.columns[0].no_wrap = True
+            pieces.append(table)
     if found.replaced:
         pieces.append(plain(f"In place of what came from {some(found.replaced)}.", style.warn))
     return Group(*pieces)
@@ -63,6 +65,7 @@ def _lines(group: FileGroup) -> Iterator[tuple[str, str, bool]]:
     yield "read as", "; ".join([f"{group.layout}, {counted(group.files, 'file')}", *group.choices]), False
     yield "known", ", ".join(known), False
     yield "guessed", ", ".join(guessed + group.guesses), True
+    yield "clock", group.doubt, True
     yield "units", "; ".join(group.units), False
     yield "left out", left_out, True
     yield "mended", ", ".join(mended), True

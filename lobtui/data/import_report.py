@@ -18,7 +18,7 @@ from lobtui.text import counted
 
 FIRST_ROWS = 5
 _SHOWN = {
-    "book": ["ts", *level_columns(1), "type", "price", "size", "side", "last_price"],
+    "book": ["ts", *level_columns(1), "price", "size", "side"],
     "bars": ["ts", "open", "high", "low", "close", "volume", "adj_close"],
     "series": ["ts", "value", "known_ts"],
 }
@@ -57,7 +57,8 @@ def groups(
                 facts=symbol + _facts(own),
                 units=sorted({text for each in noted for text in each.units}),
                 choices=sorted({text for each in noted for text in each.choices}),
-                guesses=sorted({text for each in noted for text in each.guesses}) + _doubts(own),
+                guesses=sorted({text for each in noted for text in each.guesses}),
+                doubt=next((part.doubt for part in own if part.doubt), ""),
                 left_out=list(dict.fromkeys(name for each in noted for name in each.left_out)),
                 counts={field.name: sum(each.count(field.name) for each in held) for field in fields(Quality)},
                 kind=kind,
@@ -88,10 +89,6 @@ def _facts(parts: list[Part]) -> list[Assumption]:
         (name, source): value for name, own in known.items() for source, (value, _) in facts.by_source(own).items()
     }
     return [Assumption(name=name, value=value, source=source) for (name, source), value in values.items()]
-
-
-def _doubts(parts: list[Part]) -> list[str]:
-    return [part.doubt for part in parts if part.doubt][:1]
 
 
 def _first_rows(part: Part, path: Path, sealed_from: str | None) -> list[dict[str, str]]:

@@ -18,6 +18,7 @@ class FileGroup(JsonModel):
     units: list[str]
     choices: list[str]
     guesses: list[str]
+    doubt: str  # why the zone or stamp must be wrong
     left_out: list[str]  # columns
     counts: dict[str, int]  # by the fields of `Quality`
     kind: str

@@ -26,11 +26,11 @@ from lobtui.tui.widgets.picture import Picture
 
 # Each field is named as the command's option is, since the report and the messages speak of those.
 _ROWS = (
-    {"symbol": "", "venue": "XNYS", "timezone": "Asia/Tokyo", "date": "YYYY-MM-DD"},
+    {"symbol": "NAME", "venue": "NAME", "timezone": "Area/City", "date": "YYYY-MM-DD"},
     {"stamp": "open|close", "prices": "adjusted|raw", "as": "bars|series", "first": "day|month"},
-    {"interval": "5m", "levels": "10", "encoding": "gbk", "instrument": "futures"},
-    {"column": "ours=theirs, ...", "by-venue": "yes", "replace": "yes"},
-    {"select": "SELECT t AS ts, p AS close FROM file"},
+    {"interval": "5m, 1d ...", "levels": "COUNT", "encoding": "NAME", "instrument": "KIND"},
+    {"column": "OURS=THEIRS, ...", "by-venue": "yes|no", "replace": "yes|no"},
+    {"select": "SELECT ... FROM file"},
 )
 Read = Callable[[ImportOptions, Callable[[str], None]], ImportReport]  # a dry run, which tells its progress
 
