@@ -1,5 +1,6 @@
 """What a verdict is decided on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from lobtui.dataset.targets.base import Skill
@@ -32,7 +33,7 @@ class Trading:
     horizon_ceiling: float | None = None
     break_even: BreakEven | None = None
     terms: str = ""  # a sentence on the venue's taxes and rules
-    retuned: bool = False  # whether `reprice` chose another threshold or holding time than the run it repeats
+    retuned: Sequence[str] = ()  # the tuned keys, if `reprice` chose other values than the run that it repeats
 
     @property
     def final(self) -> Performance:

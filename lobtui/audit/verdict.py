@@ -64,8 +64,8 @@ def _returns(trading: Trading) -> list[str]:
     reasons = [_headline(trading), *([trading.terms] if trading.terms else []), *_flaws(trading)]
     if trading.retuned:
         reasons.append(
-            "The threshold was tuned again under these terms, so these are other trades than the first run's. Set "
-            "backtest.threshold and backtest.hold_ms to keep them."
+            "The strategy was tuned again under these terms, so these are other trades than the first run's. Set "
+            f"{' and '.join(f'backtest.{key}' for key in trading.retuned)} to keep them."
         )
     reasons += _break_even(trading)
     if unfiltered := trading.unfiltered:

@@ -15,6 +15,7 @@ from lobtui.venues.terms import Terms
 
 VOLATILITY_BARS = 50
 RELISTING_RISE = 10  # a symbol that comes back from a gap at over so many times its price is another instrument
+_WIDEST_HALF_SPREAD = 0.9  # of the price. After a collapse, the tick of earlier days can exceed the price
 _LIMIT_SLACK = 0.02  # of a price limit, which is rounded to a tick
 FOLLOWS = pl.col("symbol") == pl.col("symbol").shift()  # the bar before is the same symbol's
 _CLOSE = pl.col("close")
@@ -43,7 +44,7 @@ class BarMarket:
             return np.column_stack([bars[at_fill], bars[at_close]]).ravel().astype(dtype, copy=False)
 
         mid, ts, volume = rows("fill", "close"), rows("fill_ts", "close_ts", np.int64), rows("fill_volume", "volume")
-        half_spread = rows("last_spread", "spread") / 2
+        half_spread = np.minimum(rows("last_spread", "spread") / 2, _WIDEST_HALF_SPREAD)
         price = np.stack([mid * (1 + half_spread), mid * (1 - half_spread)])[:, None]
         size = np.stack([volume * self._settings.volume_share] * 2)[:, None]
         if limit := self._terms.price_limit:

@@ -23,6 +23,7 @@ class Picks:
     weights: np.ndarray
     steps: np.ndarray  # of each
     flat: bool = False  # whether every position is closed and opened again at each step
+    bands: np.ndarray | None = None  # the no-trade band of each, as a weight
 
     @cached_property
     def by_step(self) -> np.ndarray:
@@ -55,7 +56,7 @@ class Panel(Simulator[Picks]):
         """A basket is priced as it is made."""
 
     def ever_holds(self, targets: Picks) -> bool:
-        return len(targets.rows) > 0
+        return bool(targets.weights.any())
 
     def past_return(self, rows: np.ndarray, bars: int) -> np.ndarray:
         mid = self.source.mid
@@ -88,7 +89,8 @@ class Basket:
         wait, order = panel.wait(costs.latency_ns), picks.by_step
         self._ts, rows = panel.times(wait), picks.rows[order]
         self.steps, edges = len(self._ts) - 1, np.searchsorted(picks.steps[order], np.arange(len(self._ts)))
-        self._plan = Plan(edges, rows, panel.source.symbol[rows], picks.weights[order], picks.flat, wait)
+        bands = np.zeros(len(rows)) if picks.bands is None else picks.bands[order]
+        self._plan = Plan(edges, rows, panel.source.symbol[rows], picks.weights[order], bands, picks.flat, wait)
         self._record, (self._count, self.cut_short, self._exposure) = self._traded(fills=0)
         equity = self._record.equity
         self.returns = np.divide(np.diff(equity), equity[:-1], out=np.zeros(self.steps), where=equity[:-1] > 0)

@@ -16,6 +16,7 @@ class Plan(NamedTuple):
     samples: np.ndarray
     symbols: np.ndarray
     weights: np.ndarray
+    bands: np.ndarray  # how far each position may lie from its weight. Beyond that, it is traded back to the edge
     flat: bool  # whether every position is closed before each step
     wait: int  # the bars from a decision to the one whose open it meets, or 0 to trade at its own close
 
@@ -112,9 +113,11 @@ def rebalance(
             before, mark = account[POSITION], market.mid[row]
             if costs.pricing >= DEPTH:
                 accrue(market, row, market.ts[row], mark, account, costs)
-            wanted = plan.weights[pick] * costs.fraction * record.equity[step] / (mark * costs.multiplier)
+            whole = costs.fraction * record.equity[step] / (mark * costs.multiplier)  # the position at a weight of 1
+            weight, band = plan.weights[pick], plan.bands[pick]
+            wanted = min(max(before, (weight - band) * whole), (weight + band) * whole)
             record.fills[min(count, room), STEP] = step
-            order = np.sign(wanted) * rounded(abs(wanted), costs.lot) - before
+            order = 0.0 if wanted == before else np.sign(wanted) * rounded(abs(wanted), costs.lot) - before
             count += _trade(market, row, order, account, state, record.fills[min(count, room)], costs)
             equity += _revalue(symbol, mark, costs, state, record.profits)
             if account[POSITION] and not before:

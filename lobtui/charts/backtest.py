@@ -205,15 +205,19 @@ def sensitivity(style: ChartStyle, result: RunResult, name: str, height: int = 1
 
 
 def break_even(style: ChartStyle, result: RunResult) -> Table:
-    rows = []
+    rows, chosen = [], {name: model.tuned[-1].to_json() for name, model in result.details.models.items() if model.tuned}
+    keys = list(dict.fromkeys(key for tuning in chosen.values() for key in tuning))
     for name, found in result.break_even.items():
         if name not in result.strategies:
             continue
         latency = Text("never pays", style.muted)
         if found.latency_ms is not None:
             latency = Text(milliseconds(float(f"{found.latency_ms:.4g}")))
-        threshold = hold = "-"
-        if tuned := result.details.models[name].tuned:
-            threshold, hold = f"{tuned[-1].threshold:.3g}", milliseconds(tuned[-1].hold_ms)
-        rows.append([name, latency, number(found.fee_bps, "+.2f") + " bp", threshold, hold])
-    return style.table(["model", "latency", "fee", "threshold", "hold"], rows, "Break-even, and what validation chose")
+        settings = [_setting(key, chosen.get(name, {}).get(key)) for key in keys]
+        rows.append([name, latency, number(found.fee_bps, "+.2f") + " bp", *settings])
+    headings = ["model", "latency", "fee", *(key.removesuffix("_ms").replace("_", " ") for key in keys)]
+    return style.table(headings, rows, "Break-even, and what validation chose" if keys else "Break-even")
+
+
+def _setting(key: str, value: float | None) -> str:
+    return milliseconds(value) if value is not None and key.endswith("_ms") else number(value, ".4g")

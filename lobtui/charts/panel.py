@@ -87,7 +87,8 @@ def models(style: ChartStyle, diagnostics: PanelDiagnostics) -> list[RenderableT
     ]
     table = style.table(["pair", "DM t", "p", "return t", "same picks", "corr."], rows, "Do the models differ?")
     note = "Diebold-Mariano on errors, and t of the difference in net returns: above 0, the first is better. "
-    note += f"By chance, {diagnostics.pairs[0].by_chance:.0%} of picks would be the same."
+    if by_chance := diagnostics.pairs[0].by_chance:
+        note += f"By chance, {by_chance:.0%} of picks would be the same."
     tests = [(name, number(own.z, "+.2f"), number(own.p, ".2g")) for name, own in diagnostics.accuracy.items()]
     return [
         _noted(style, table, note),
@@ -149,7 +150,7 @@ def questions(style: ChartStyle, result: RunResult, name: str) -> list[Renderabl
         Flow(years(style, diagnostics, name), 64),
         Flow(models(style, diagnostics), 64),
         factors(style, diagnostics),
-        Flow([profile(style, diagnostics, name), by_k(style, diagnostics, name)], 50),
+        Flow([profile(style, diagnostics, name), *([by_k(style, diagnostics, name)] if diagnostics.k else [])], 50),
     ]
 
 

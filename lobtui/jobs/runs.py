@@ -113,7 +113,7 @@ def repeat(
         raise InputError(f"Run {parent.id} is {state.status}. This needs a finished run.")
     check_repeatable(workspace, parent, plugins)
     text = files.read_text(parent.study_file)
-    study = toml.parse(text, settings)
+    study, before = toml.parse(text, settings), toml.parse(text)
     pool, about = catalog.requested(workspace, request.parts), state.about
     sampled, dev = selection.sampled(pool, study.data), request.dev if dev is None else dev
     seal = Seal(request.sealed_from) if request.sealed_from else None
@@ -123,10 +123,12 @@ def repeat(
         selection.require_both_sides(sampled, study.data, seal, dev)
         request = replace(request, parts=versions(pool.parts))
         about = replace(about, data=selection.describe_selected(sampled, study.data))
-    applicability.require_used([(study, selection.data_kind(sampled, study.data))], toml.parse(text))
+    applicability.require_used([(study, selection.data_kind(sampled, study.data))], before)
     kept = [*parent.signals.glob("*.parquet"), *(parent.models.glob("*/*.safetensors") if reuse_models else ())]
     copies = {str(path.relative_to(parent.folder)): path for path in kept}
-    request = replace(request, dev=dev, parent=parent.id, tuned=_tunings(parent) if settings else [])
+    tuned = _tunings(parent) if settings and study.backtest.strategy == before.backtest.strategy else []
+    names = list(dict.fromkeys([*request.plugins, *(path.name for path in plugins)]))
+    request = replace(request, dev=dev, parent=parent.id, tuned=tuned, plugins=names)
     about = replace(about, dev=dev, parent=parent.id)
     return start(workspace, session.new_run(), study, request, about, plugins, copies)
 
@@ -159,11 +161,11 @@ def confirm(workspace: Workspace, session: Session, parent: Run, plugins: Sequen
 def reprice(
     workspace: Workspace, session: Session, parent: Run, settings: Sequence[str], plugins: Sequence[Path] = ()
 ) -> Run:
-    """Trade a finished run's predictions under other terms."""
+    """Trade a finished run's predictions under other terms, or by another strategy, even if it had no backtest."""
     for setting in settings:
         if not setting.strip().startswith("backtest."):
             raise InputError(f"Only backtest keys can change without training again, and {setting!r} is not one.")
-    return repeat(workspace, session, parent, settings, plugins)
+    return repeat(workspace, session, parent, ["backtest.enabled=true", *settings], plugins)
 
 
 def resume(workspace: Workspace, run: Run, plugins: Sequence[Path] = (), scheduler: str | None = None) -> None:

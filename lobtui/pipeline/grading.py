@@ -125,7 +125,14 @@ def _trading(evaluation: Evaluation, backtests: Backtests, request: Request) -> 
     name, execution, performances = evaluation.walk.graded, backtests.period.execution, evaluation.performances
     model = backtests.models[name]
     tunings = [tuned.tuning for tuned in model.tuned if tuned.tuning]
-    chose = [tuning.to_json() for tuning in tunings] if execution.settings.threshold is None else []
+    chose = [tuning.to_json() for tuning in tunings]
+    # What the user has set was not tuned.
+    changed = [
+        key
+        for before, now in zip(request.tuned, chose, strict=False)
+        for key, value in now.items()
+        if before.get(key) != value and getattr(execution.settings, key, None) is None
+    ]
     filters = any(tuning.threshold or tuning.hold_ms for tuning in tunings)
     return Trading(
         ladder=performances[name],
@@ -136,5 +143,5 @@ def _trading(evaluation: Evaluation, backtests: Backtests, request: Request) -> 
         horizon_ceiling=backtests.final("horizon_ceiling").total_return if "horizon_ceiling" in performances else None,
         break_even=evaluation.break_even.get(name),
         terms=assumptions.describe_terms(execution),
-        retuned=bool(request.tuned and chose) and request.tuned != chose,
+        retuned=list(chose[0]) if changed else [],
     )

@@ -72,7 +72,7 @@ class Trader:
         if not self.tunes:
             return {}
         period, net = self._distinct[0].simulator(validation), self._execution.final_costs
-        progress = partial(self._context.stage, "tuning thresholds")
+        progress = partial(self._context.stage, "tuning the strategy")
         offered = {name: own.candidates(period, validation, name) for name, own in self._strategies.items()}
         tried = {
             name: {tuning: period.price(targets, net) for tuning, targets in candidates.items()}

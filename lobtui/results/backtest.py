@@ -43,7 +43,9 @@ class SensitivityCurves(JsonModel):
 
 
 class Tuning(JsonModel):
-    """What validation rows chose for a threshold strategy."""
+    """What validation rows chose for a strategy. Each field is a key of `backtest`, and only the strategy's are set."""
 
-    threshold: float
-    hold_ms: float
+    threshold: float = 0.0
+    hold_ms: float = 0.0
+    rebalance_bars: int = 1
+    band: float = 0.0

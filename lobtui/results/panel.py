@@ -36,7 +36,7 @@ class PairComparison(JsonModel):
     dm_p: float | None
     return_t: float | None
     shared: float  # the share of picks that they have in common
-    by_chance: float
+    by_chance: float | None  # under `top_k`
     correlation: float | None
 
 
@@ -65,7 +65,7 @@ class ReturnsAtK(MeanReturn):
 
 
 class PanelDiagnostics(JsonModel):
-    k: int
+    k: int | None  # under `top_k`, as is `by_k`
     decide_at: str | None
     timing: dict[str, Timing]
     years: dict[str, YearlyReturns]

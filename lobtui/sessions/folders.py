@@ -43,7 +43,7 @@ class Request:
     spent: list[list[int]] = field(default_factory=list)  # the spans of time in which they validated
     graded: str = ""  # the model that the sweep ranked, which the verdict must be about
     sealed_from: str | None = None  # the holdout's date when the run was made
-    tuned: list[dict[str, float]] = field(default_factory=list)  # the thresholds of the run that this one reprices
+    tuned: list[dict[str, float]] = field(default_factory=list)  # what was tuned in the run that this one reprices
 
     @property
     def part_ids(self) -> list[str]:

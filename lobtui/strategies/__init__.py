@@ -6,5 +6,6 @@ STRATEGIES = {
     "threshold": "lobtui.strategies.threshold:Threshold",
     "expected_move": "lobtui.strategies.threshold:ExpectedMove",
     "top_k": "lobtui.strategies.top_k:TopK",
+    "weights": "lobtui.strategies.weights:Weights",
     "agent": "lobtui.strategies.agent:OwnPolicy",
 }

@@ -40,13 +40,13 @@ class Diagnostician:
     dataset: Dataset
     panel: Panel
     scored: Predictions
-    rankings: dict[str, Ranking]
+    rankings: dict[str, Ranking]  # empty unless the top and the bottom k are picked
     ladders: Mapping[str, Mapping[str, Basket]]
 
     def diagnostics(self) -> found.PanelDiagnostics:
         study, strategies = self.dataset.study, [*self.scored.models, "reversal"]
         return found.PanelDiagnostics(
-            k=study.backtest.k,
+            k=study.backtest.k if self.rankings else None,
             decide_at=study.data.decide_at and str(study.data.decide_at),
             timing={name: self._timing(name) for name in strategies},
             years={name: self._years(name) for name in strategies},
@@ -55,7 +55,7 @@ class Diagnostician:
             factors={name: self._factors(name) for name in strategies},
             factor_source=self._regressors[1],
             profiles={**{name: self._profile(name) for name in strategies}, "all": self._path(self.panel.universe)},
-            by_k={name: self._by_k(name) for name in strategies},
+            by_k={name: self._by_k(name) for name in strategies if self.rankings},
         )
 
     def _net(self, name: str) -> Basket:
@@ -117,7 +117,7 @@ class Diagnostician:
             dm_p=_number(econometrics.p_value(t)),
             return_t=_t(returns[0] - returns[1]),
             shared=same / max(np.abs(ours.weights).sum(), 1e-12),
-            by_chance=np.mean(np.minimum(self.panel.settings.k / symbols, 0.5)),
+            by_chance=np.mean(np.minimum(self.panel.settings.k / symbols, 0.5)) if self.rankings else None,
             correlation=np.corrcoef(returns)[0, 1] if all(map(np.ptp, returns)) else None,
         )
 

@@ -122,6 +122,7 @@ def _backtest_uses(study: Study, data: DataKind) -> Iterator[Use]:
     uses = [
         ("strategy", strategy != "agent" or settings.strategy == "all_in", "models other than agents"),
         ("k turnover", strategy == "top_k", "the `top_k` strategy"),
+        ("rebalance_bars band volatility_bars neutral max_weight", strategy == "weights", "the `weights` strategy"),
         ("threshold hold_ms", strategy in ("threshold", "expected_move"), "`threshold` and `expected_move`"),
         ("min_probability", follows_classes, "`all_in` and `long_short` on a label with classes"),
         ("shorts", settings.strategy != "all_in", "strategies other than `all_in`"),
@@ -132,7 +133,7 @@ def _backtest_uses(study: Study, data: DataKind) -> Iterator[Use]:
         ),
         ("slippage_bps volume_share impact", not data.quoted, "bars with no bid and ask"),
         ("fraction", not settings.quantity, "sizes that backtest.quantity does not fix"),
-        ("quantity max_position stale_mid", strategy != "top_k", "strategies other than `top_k`, which holds weights"),
+        ("quantity max_position stale_mid", not settings.is_portfolio, "strategies other than `top_k` and `weights`"),
         ("maker_fee_bps", passive, "passive execution"),
         ("fee_per_share", book_of_shares, "order books of shares"),
         ("maker_fee_per_share", book_of_shares and passive, "passive execution on order books of shares"),

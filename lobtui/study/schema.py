@@ -175,12 +175,22 @@ class Split(Section):
 class Backtest(Section):
     enabled: bool = True
     """Whether to trade on the predictions."""
-    strategy: Literal["all_in", "long_short", "threshold", "expected_move", "top_k"] = "threshold"
+    strategy: Literal["all_in", "long_short", "threshold", "expected_move", "top_k", "weights"] = "threshold"
     """How predictions become positions."""
     k: int = Field(10, ge=1, le=5000)
     """`top_k` buys this many of the highest scores, and sells short as many of the lowest."""
     turnover: Literal["real", "flat"] = "real"
     """Whether `top_k` pays for what changes, or for closing and opening every position at each step."""
+    rebalance_bars: int | None = Field(None, ge=1, le=1_000_000)
+    """`weights` trades once in so many bars. Unset, tuned on validation `net`."""
+    band: float | None = Field(None, ge=0, le=100)
+    """How far `weights` lets a position lie from its target, in equal shares of the capital. Unset, tuned likewise."""
+    volatility_bars: int = Field(50, ge=2, le=100_000)
+    """`weights` divides each score by the volatility of this many bars."""
+    neutral: bool | None = None
+    """Whether `weights` holds as much short as long. Unset, only with the `median` label."""
+    max_weight: float | None = Field(None, gt=0, le=1)
+    """The largest target that `weights` gives one symbol. Unset, four equal shares."""
     threshold: float | None = Field(None, ge=0)
     """The least confidence, or expected move in half spreads, to act on. Unset, tuned on validation `net`."""
     hold_ms: float | None = Field(None, ge=0, le=_YEAR_MS)
@@ -233,6 +243,11 @@ class Backtest(Section):
     """The yearly rate that Sharpe and Sortino ratios subtract, such as 0.04."""
     stale_mid: bool = False
     """Also show the published convention, which trades at the previous sample's mid. It looks ahead."""
+
+    @property
+    def is_portfolio(self) -> bool:
+        """Whether the symbols share one account, which holds a weight of each."""
+        return self.strategy in ("top_k", "weights")
 
     @property
     def allows_shorts(self) -> bool:
@@ -316,8 +331,10 @@ class Study(Section):
             < max(getattr(model, "lags", 0), getattr(model, "smoothing", -1) + 1),
             "give exactly one of sql and file": isinstance(model, kinds.Signal) and bool(model.sql) == bool(model.file),
             "it needs a `values` label": isinstance(model, kinds.Forecaster) and self.label.kind != "values",
-            "an agent trades for itself, so it needs a backtest that is not `top_k`": isinstance(model, Ppo)
-            and (not self.backtest.enabled or self.backtest.strategy == "top_k"),
+            "an agent trades for itself, so it needs a backtest that is not `top_k` or `weights`": isinstance(
+                model, Ppo
+            )
+            and (not self.backtest.enabled or self.backtest.is_portfolio),
             "its groups must be feature groups, or `sql`": not set(getattr(model, "groups", ()))
             <= {*self.features.groups, *BOOK_GROUPS, *BAR_GROUPS, "sql"},
             "it needs a `smoothed_past` or `given` label": isinstance(model, kinds.PastMean)
@@ -342,7 +359,7 @@ class Study(Section):
     @property
     def is_panel(self) -> bool:
         """Whether symbols are compared with each other, so that it matters which belong to the universe."""
-        return self.label.kind == "median" or self.backtest.strategy == "top_k"
+        return self.label.kind == "median" or self.backtest.is_portfolio
 
     @property
     def agents(self) -> list[str]:

@@ -92,6 +92,11 @@ class Plan:
             return "direction_auc_low"
         return "direction_auc" if self.study.label.predicts == "classes" else "r2"
 
+    @cached_property
+    def shares_models(self) -> bool:
+        """Whether the trials differ only in how they trade. An agent learns from its costs, so it cannot be shared."""
+        return all(key.startswith("backtest.") for key in self.keys) and not self.study.agents
+
     def grid(self, axes: list[Axis] | None = None) -> Iterator[Values]:
         axes = self.axes if axes is None else axes
         for point in product(*(axis.examples for axis in axes)):
@@ -212,7 +217,15 @@ def _changes(path: list[str], name: str, trial: Study) -> bool:
 def data_of(study: Study) -> str:
     """Make a key that is equal for studies with the same samples, labels and splits."""
     signals = {name: model for name, model in study.kept_models.items() if isinstance(model, Signal)}
-    return study.model_dump_json(exclude={"seed", "seeds", "only", "train", "models"}) + repr(signals)
+    own = study.model_dump_json(exclude={"seed", "seeds", "only", "train", "models", "backtest"})
+    return own + repr([signals, study.backtest.slippage_bps, backtest_in_training(study)])
+
+
+def backtest_in_training(study: Study) -> list[object]:
+    """What a study's `backtest` keys decide of its rows and labels."""
+    label, backtest = study.label, study.backtest
+    in_spreads = label.kind == "spread" or label.threshold_spreads is not None
+    return [study.is_panel, label.kind == "returns" and backtest.latency_ms, in_spreads and backtest.slippage_bps]
 
 
 def _table(kind: type[Table], given: dict[str, Any], place: str) -> Table:

@@ -3,7 +3,9 @@
 It may be asked twice. A trial's lock and its outcome see to it that each is finished once.
 """
 
+import hashlib
 import os
+import shutil
 import threading
 import traceback
 from collections.abc import Iterator
@@ -30,7 +32,7 @@ from lobtui.sessions.folders import Follower, Run
 from lobtui.sessions.trials import Trial, TrialOutcome
 from lobtui.study import toml
 from lobtui.study.schema import Study
-from lobtui.study.trials import Plan, Values, data_of
+from lobtui.study.trials import Plan, Values, backtest_in_training, data_of
 from lobtui.sweeps import ranking
 from lobtui.sweeps.coordinator import MAX_GROUP
 from lobtui.training import devices
@@ -104,6 +106,13 @@ def attempt(
         group.run(held)
 
 
+def _copy_missing(source: Path, target: Path) -> None:
+    for path in source.glob("*/*.safetensors"):
+        if not (copy := target / path.relative_to(source)).exists():
+            with files.replacing(copy) as draft:
+                shutil.copyfile(path, draft)
+
+
 class _Group:
     def __init__(self, workspace: Workspace, sweep: Run, plugin_files: list[Path], device: str | None = None) -> None:
         self._workspace, self._sweep, self._plugins, self._device = workspace, sweep, plugin_files, device
@@ -136,7 +145,7 @@ class _Group:
 
     @property
     def _copies(self) -> int:
-        return min(self._plan.count, MAX_GROUP)
+        return 1 if self._plan.shares_models else min(self._plan.count, MAX_GROUP)
 
     def run(self, held: ExitStack) -> None:
         fitters: dict[int, FoldFitter] = {}
@@ -153,7 +162,8 @@ class _Group:
                 fitters[number] = FoldFitter(context, shared.with_study(context.study), 0)
                 looks.record_validation(context, fitters[number].dataset, self._sweep.signals)
         try:
-            fit_together(list(fitters.values()), repeats=self._plan.count)
+            if not self._plan.shares_models:
+                fit_together(list(fitters.values()), repeats=self._plan.count)
         except (Stopped, OSError):
             raise
         except Exception:  # such as one network that cannot be built. Each goes on alone, and finds out whose it was
@@ -161,10 +171,22 @@ class _Group:
         for number in list(fitters):
             with self._failing(number):
                 fitter = fitters.pop(number)
+                if self._plan.shares_models:
+                    self._fit_once(fitter)
                 names = [name for name in fitter.study.kept_models if name in fitter.study.only]
                 (score, value), model = ranking.best(fitter, names, self._plan.rank)
                 seconds = round(sum(fitted.model.facts.train_seconds for fitted in fitter.models.values()), 3)
                 self._end(number, status="finished", score=score, value=value, model=model, seconds=seconds)
+
+    def _fit_once(self, fitter: FoldFitter) -> None:
+        """The first trial to come here, in any worker, fits the models. The others wait, and copy them."""
+        key = hashlib.sha256(repr(backtest_in_training(fitter.study)).encode()).hexdigest()[:12]
+        shared, own = self._sweep.models / key, fitter.context.run.models
+        with files.hold(shared / "lock"):
+            _copy_missing(shared, own)
+            fit_together([fitter])
+            _ = fitter.models
+            _copy_missing(own, shared)
 
     def _load(self, study: Study, held: ExitStack) -> Dataset:
         request = self._sweep.request()

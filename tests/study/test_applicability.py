@@ -42,6 +42,8 @@ VALUES = {
     "backtest.maker_fee_bps": [3], "backtest.fee_per_share": [0.1], "backtest.maker_fee_per_share": [0.1],
     "backtest.multiplier": [3], "backtest.fee_per_contract": [0.5], "backtest.borrow_bps": [9000],
     "backtest.holding": [5], "backtest.volume_share": [1e-6], "backtest.impact": [9],
+    "backtest.rebalance_bars": [7], "backtest.band": [0.37], "backtest.volatility_bars": [5],
+    "backtest.neutral": [True], "backtest.max_weight": [0.05],
     "backtest.risk_free": [0.5], "backtest.stale_mid": [True],
     "models.model.groups": ["last_move"], "models.model.class_weights": [False], "models.model.rate": [0.03],
     "models.model.batch": [5], "models.model.reduction": ["sum"], "models.model.loss_scale": [50],
@@ -92,6 +94,7 @@ CASES = {
     "bars, expected_move": ("coins", BARS | FORECAST, ("backtest.",)),
     "bars, agent": ("coins", BARS | AGENT, ("backtest.", "train.", "seed")),
     "top_k": ("panel", TOP_K, ("backtest.",)),
+    "weights": ("panel", BARS | {"backtest.strategy": "weights"}, ("backtest.",)),
     "futures, top_k": ("futures", TOP_K | FUTURES, ("backtest.",)),
 }
 

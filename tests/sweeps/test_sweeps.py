@@ -9,6 +9,7 @@ from lobtui.errors import InputError, LeakError, Stopped
 from lobtui.events import log
 from lobtui.events.types import Tried
 from lobtui.jobs import runs
+from lobtui.pipeline import fitting
 from lobtui.sessions.trials import Trial
 from lobtui.sweeps import group, ranking
 from tests.helpers import SMALL
@@ -170,3 +171,14 @@ def test_the_commands_work_on_a_sweep(lab, day, capsys):
 def test_every_kind_of_study_can_be_swept(lab, study, settings, rank):
     found = lab.sweep(study, settings, dev=True).summary["sweep"]
     assert found["rank"] == rank and len({trial["score"] for trial in found["trials"]} - {None}) == 2
+
+
+def test_a_sweep_of_backtest_keys_trains_once(lab, day, monkeypatch):
+    saved, save = [], fitting._save
+    monkeypatch.setattr(fitting, "_save", lambda path, *rest: (saved.append(path.stem), save(path, *rest)))
+    settings = SMALL | {"only": "lstm,logistic", "backtest.strategy": "long_short"}
+    sweep = lab.sweep("quickstart", settings | {"sweep.backtest.fee_bps": [0, 1, 5]}, data=day, dev=True)
+    assert sorted(saved) == ["logistic", "lstm"]
+    worst = sweep.summary["sweep"]["trials"][-1]
+    alone = lab.run("quickstart", settings | {"backtest.fee_bps": 5}, data=day, dev=True)
+    assert worst["score"] == pytest.approx(alone.summary["backtests"][worst["model"]]["net"]["total_return"])
