@@ -98,7 +98,8 @@ def _model_uses(study: Study) -> Iterator[Use]:
     yield "seed", trained or any(isinstance(model, Forest) for model in models), "networks, agents and forests"
     yield "seeds train.max_epochs train.max_steps train.validate_every", trained, "networks and agents"
     yield "train.mode", recurrent, "recurrent networks"
-    yield "train.warmup", recurrent and train.mode == "stream", "recurrent networks that train on streams"
+    warms_up = any(network.recurrent and not network.reach for network in networks)
+    yield "train.warmup", warms_up and train.mode == "stream", "recurrent networks that train on streams"
     yield "train.loss", bool(networks) and not classify, "networks that predict returns or values"
     yield "train.rate", any(not network.rate for network in networks), "networks with no rate of their own"
     yield "train.batch", any(not network.batch for network in networks), "networks with no batch of their own"

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import Field
 
 from lobtui.study.agents import Ppo
-from lobtui.study.networks import DeepLob, Gru, Lstm, Mlp, Plugin, Transformer
+from lobtui.study.networks import BinCtabl, CausalDeepLob, DeepLob, Gru, Lstm, Mlp, MlpLob, Plugin, Tlob, Transformer
 from lobtui.study.section import ModelBase, Reader, Weighted
 
 
@@ -127,7 +127,7 @@ class Signal(ModelBase):
 
 
 _Kinds = (
-    Lstm | Gru | Mlp | DeepLob | Transformer | Plugin | Ppo
+    Lstm | Gru | Mlp | DeepLob | CausalDeepLob | BinCtabl | MlpLob | Tlob | Transformer | Plugin | Ppo
     | Majority | LastMove | PastMean | Repeat | Logistic | Ridge | Forest | Boosting | Markov | Signal
     | Linear | NLinear | DLinear | NDLinear
 )  # fmt: skip

@@ -21,6 +21,7 @@ class Network(Weighted, Reader):
 
     recurrent: ClassVar[bool] = False  # has an output at every step, so it can train on streams
     carries_state: ClassVar[bool] = False  # from one batch to the next, under `train.mode = "stateful"`
+    reach: ClassVar[int | None] = None  # the rows that an output on a stream depends on, if they are a fixed number
 
     rate: float | None = Field(None, gt=0)
     """This model's learning rate, in place of `train.rate`."""
@@ -86,6 +87,48 @@ class DeepLob(Network):
     kind: Literal["deeplob"] = "deeplob"
     channels: int = Field(32, ge=1, le=256)
     """Channels of the convolution blocks. The branches and the LSTM have twice as many."""
+
+
+class CausalDeepLob(Network):
+    implementation = "lobtui.models.networks.causal_deeplob:CausalDeepLob"
+    recurrent, reach = True, 20
+    kind: Literal["causal_deeplob"] = "causal_deeplob"
+    channels: int = Field(8, ge=1, le=256)
+    """Channels of the convolutions within a level. Those that follow have four times as many."""
+    dropout: float = Field(0, ge=0, le=0.95)
+    """The share of the last layer's channels dropped in training."""
+
+
+class BinCtabl(Network):
+    implementation = "lobtui.models.networks.binctabl:BinCtabl"
+    kind: Literal["binctabl"] = "binctabl"
+    lags: int = Field(10, ge=2)
+    """How many of the window's last rows it reads."""
+    hidden: int = Field(60, ge=1, le=2048)
+    """Features after the first bilinear layer. The second has twice as many."""
+    dropout: float = Field(0.1, ge=0, le=0.95)
+    """The share of hidden units dropped in training."""
+
+
+class Mixer(Network):
+    lags: int = Field(16, ge=4, le=1024)
+    """How many of the window's last rows it reads."""
+    hidden: int = Field(32, ge=4, le=512)
+    """The width that each row is projected to."""
+    layers: int = Field(2, ge=1, le=12)
+    """Blocks, each with a layer over the features and one over time."""
+
+
+class MlpLob(Mixer):
+    implementation = "lobtui.models.networks.mlplob:MlpLob"
+    kind: Literal["mlplob"] = "mlplob"
+
+
+class Tlob(Mixer):
+    implementation = "lobtui.models.networks.tlob:Tlob"
+    kind: Literal["tlob"] = "tlob"
+    heads: int = Field(1, ge=1, le=8)
+    """Attention heads."""
 
 
 class Transformer(Network):

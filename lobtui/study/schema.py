@@ -328,7 +328,7 @@ class Study(Section):
             or (name == "stay_flat" and bool(self.agents)),
             f"this kind cannot predict {self.label.predicts}": self.label.predicts not in model.predicts,
             "it reads more rows than features.window": self.features.window
-            < max(getattr(model, "lags", 0), getattr(model, "smoothing", -1) + 1),
+            < max(getattr(model, "lags", 0), getattr(model, "smoothing", -1) + 1, getattr(model, "reach", 0) or 0),
             "give exactly one of sql and file": isinstance(model, kinds.Signal) and bool(model.sql) == bool(model.file),
             "it needs a `values` label": isinstance(model, kinds.Forecaster) and self.label.kind != "values",
             "an agent trades for itself, so it needs a backtest that is not `top_k` or `weights`": isinstance(

@@ -43,7 +43,8 @@ class NetworkSpec:
         if self.stateful:
             return self.shape.window
         if self.settings.recurrent and self.train.mode == "stream":
-            return self.shape.window - int(self.train.warmup * self.shape.window)
+            reach = self.settings.reach
+            return self.shape.window - (reach - 1 if reach else int(self.train.warmup * self.shape.window))
         return 1
 
     def network(self, seed: int, backend: Backend) -> networks.Population:

@@ -11,9 +11,14 @@ from lobtui.errors import InputError
 _EVENTS_IN_A_ROW = 10
 
 
+def _rows_behind(horizon: int) -> int:
+    """How far before its row a label's move starts, where labels look back. The move ends up to a row after it."""
+    return max(horizon // _EVENTS_IN_A_ROW - 1, 1)
+
+
 def known_part(source: Source) -> np.ndarray:
-    """The move that a label would describe if it ended on its own row."""
-    span, moves = source.study.label.horizon // _EVENTS_IN_A_ROW, []
+    """As much of a label's move as lies behind its row, where labels look back."""
+    span, moves = _rows_behind(source.study.label.horizon), []
     for _, rows in source.stretches():
         mid = source.mid[rows]
         moves.append(past_mean(mid, span) - mid[np.maximum(np.arange(len(mid)) - span, 0)])
@@ -23,7 +28,7 @@ def known_part(source: Source) -> np.ndarray:
 def given(source: Source, first_period: Fold) -> Labels:
     """The labels that come with the data.
 
-    In some copies a row's label describes the move that ends on that row, which the window has already seen. `given`
+    In some copies a row's label describes a move that the window has mostly seen already. `given`
     keeps them as they are, and the verdict must beat that guess. `smoothed` moves them to the row where they start.
     """
     label = source.study.label
@@ -34,7 +39,7 @@ def given(source: Source, first_period: Fold) -> Labels:
             "FI-2010 holds no real prices, only its own labels. Set label.kind to smoothed or given, and label.horizon "
             "to 10, 20, 30, 50 or 100."
         )
-    column, span = f"label_{label.horizon}", label.horizon // _EVENTS_IN_A_ROW
+    column, span = f"label_{label.horizon}", _rows_behind(label.horizon)
     signs, known_row = np.empty(len(source), np.float32), np.arange(len(source)) + label.horizon
     for part, rows in source.stretches():
         signs[rows] = source.pool.read(part, [column])[column].to_numpy()[source.seq[rows]]

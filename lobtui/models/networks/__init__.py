@@ -20,6 +20,7 @@ class Shape:
     features: int
     window: int
     outputs: int
+    book: tuple[int, int] | None = None  # where the columns of `raw_book` start and stop. None: they are all that
 
 
 class Population(nn.Module):
@@ -94,11 +95,12 @@ class Stack(Population):
         super().__init__()
         self.members = nn.ModuleList(members)
         self.training_members = list(range(len(members)))
+        self.droppable = getattr(members[0], "droppable", ())
 
-    def forward(self, x: Tensor, every_step: bool) -> Tensor:
+    def forward(self, x: Tensor, every_step: bool, masks: Tensor | None = None) -> Tensor:
         outputs = {}
         for i in self.training_members:
-            output = self.members[i](x[i])
+            output = self.members[i](x[i]) if masks is None else self.members[i](x[i], masks[i])
             outputs[i] = output[:, -1] if output.dim() == 3 and not every_step else output
         idle = torch.zeros_like(outputs[self.training_members[0]])
         return torch.stack([outputs.get(i, idle) for i in range(len(x))])
