@@ -97,6 +97,7 @@ def preview(workspace: Workspace, pool: Pool, study: Study) -> Preview:
         independent_samples=data.independent_samples,
         shape={
             "features": {name: sum(widths[g] for g in study.groups_of(name, widths)) for name in study.kept_models},
+            "book": {name: study.book_columns(name, widths) for name in study.kept_models},
             "window": study.features.window,
             "outputs": len(data.target.classes) or data.labels.moves.shape[1],
         },

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -26,6 +26,7 @@ class Inputs:
     outputs: int
     classify: bool
     series: Mapping[str, np.ndarray]  # unscaled, for models that read no features: the mid, a signal and so on
+    book: tuple[int, int] = field(default=(0, 0), kw_only=True)  # where the columns of `raw_book` start and stop
 
     def lagged(self, rows: np.ndarray, lags: int) -> Iterator[np.ndarray]:
         """The last `lags` rows of features for each of the sorted rows, flattened, a block at a time."""

@@ -1,7 +1,7 @@
 """The keys of a study."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import date, datetime, time
 from typing import Annotated, Any, Literal, Self
 
@@ -355,6 +355,14 @@ class Study(Section):
         readers = [model.groups or made for model in self.models.values() if isinstance(model, Reader)]
         own = getattr(self.kept_models[name], "groups", None) or made
         return [group for group in made if group in own or not any(group in read for read in readers)] or list(made)
+
+    def book_columns(self, name: str, widths: Mapping[str, int]) -> tuple[int, int]:
+        """Where `raw_book` starts and stops among the columns that a model reads. `widths` has each group's."""
+        groups = self.groups_of(name, widths)
+        if "raw_book" not in groups:
+            return 0, 0
+        start = sum(widths[group] for group in groups[: groups.index("raw_book")])
+        return start, start + widths["raw_book"]
 
     @property
     def is_panel(self) -> bool:

@@ -26,7 +26,7 @@ class NetworkSpec:
     @classmethod
     def of(cls, settings: kinds.Network, train: Train, members: int, inputs: Inputs) -> "NetworkSpec":
         """With no more of the window than the network reads."""
-        shape = networks.Shape(inputs.x.shape[1], getattr(settings, "lags", inputs.window), inputs.outputs)
+        shape = networks.Shape(inputs.x.shape[1], getattr(settings, "lags", inputs.window), inputs.outputs, inputs.book)
         return cls(settings, train, members, shape, inputs.classify)
 
     @property

@@ -55,8 +55,13 @@ def count_parameters(workspace: Workspace, job: Run, plugin_files: list[Path]) -
 
     plugins.load(plugin_files)
     study, shape = toml.parse(files.read_text(job.study_file)), files.read_json(job.folder / "options.json")
+
+    def shape_of(name: str, settings: kinds.Network) -> networks.Shape:
+        window = getattr(settings, "lags", shape["window"])
+        return networks.Shape(shape["features"][name], window, shape["outputs"], tuple(shape["book"][name]))
+
     return {
-        name: networks.build(settings, networks.Shape(**shape | {"features": shape["features"][name]}), [0]).size()
+        name: networks.build(settings, shape_of(name, settings), [0]).size()
         for name, settings in study.kept_models.items()
         if isinstance(settings, kinds.Network)
     }

@@ -20,7 +20,7 @@ class Shape:
     features: int
     window: int
     outputs: int
-    book: tuple[int, int] | None = None  # where the columns of `raw_book` start and stop. None: they are all that
+    book: tuple[int, int] = (0, 0)  # where the columns of `raw_book` start and stop among the features
 
 
 class Population(nn.Module):

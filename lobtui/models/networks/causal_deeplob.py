@@ -3,13 +3,14 @@
 It keeps the three blocks across the book and the inception block. But each convolution over time reads only earlier
 rows and is added to its input, there is no batch norm, and a dilated convolution takes the LSTM's place. So an output
 depends on the last `reach` rows and on nothing else, wherever its stream began.
+
+The blocks read the columns of `raw_book`. Any other features join them before the inception block.
 """
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lobtui.errors import InputError
 from lobtui.models.networks import Shape
 from lobtui.study import networks as kinds
 
@@ -45,13 +46,11 @@ class Across(nn.Module):
 class CausalDeepLob(nn.Module):
     def __init__(self, settings: kinds.CausalDeepLob, shape: Shape) -> None:
         super().__init__()
-        self.book = slice(*shape.book or (0, shape.features))
-        levels, rest = divmod(self.book.stop - self.book.start, 4)
-        if rest or not levels:
-            raise InputError("causal_deeplob convolves across the book, so it needs `raw_book` in features.groups.")
         narrow, wide = settings.channels, 4 * settings.channels
-        # Price with size, then ask with bid, then all the levels.
-        self.blocks = nn.Sequential(Across(2, 1, narrow), Across(2, narrow, narrow), Across(levels, narrow, wide))
+        self.book, self.blocks = slice(*shape.book), nn.Sequential()
+        if levels := (self.book.stop - self.book.start) // 4:
+            # Price with size, then ask with bid, then all the levels.
+            self.blocks.extend([Across(2, 1, narrow), Across(2, narrow, narrow), Across(levels, narrow, wide)])
         self.embed = nn.Linear(shape.features, wide)
         self.branches = nn.ModuleList(Causal(wide, wide // 2, steps) for steps in (3, 5))
         self.memory = Causal(wide, wide, 2, dilation=6)
@@ -60,7 +59,9 @@ class CausalDeepLob(nn.Module):
         self.droppable = [wide]
 
     def forward(self, rows: Tensor, masks: Tensor | None = None) -> Tensor:
-        x = self.blocks(rows[:, :, self.book])[:, :, 0] + self.embed(rows)
+        x = self.embed(rows)
+        if self.blocks:
+            x = x + self.blocks(rows[:, :, self.book])[:, :, 0]
         x = x + torch.cat([branch(x) for branch in self.branches], dim=2)
         x = x + self.memory(x)
         return self.output(x if masks is None else x * masks[:, None]) + self.skip(rows)
