@@ -6,29 +6,30 @@ whole excerpt. Users' code gets many more, each on the rows around one of the su
 """
 
 import math
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Literal
 
 import numpy as np
 import polars as pl
 
+from lobtui.audit import label_leaks
+from lobtui.audit.perturbations import scaled_futures, surroundings, without_ties
 from lobtui.audit.suspects import Survey
 from lobtui.data.store import Pool
+from lobtui.dataset import label_query
 from lobtui.dataset.sources.base import Source
-from lobtui.dataset.sources.probes import Layout, LeakCheck, Probe
+from lobtui.dataset.sources.probes import LeakCheck, Probe
 from lobtui.dataset.sql_features import KEY, on_day
 from lobtui.errors import InputError, LeakError
 
 _SUSPECTS, _LATER_SUSPECTS = 40, 16  # to probe in the first excerpt, and in each other
-_REACH, _WIDER = 256, 8  # a symbol's rows on each side of a suspect, and the factor when they are too few
 _SPARE_ROWS = 200_000  # that the suspects' surroundings may hold in all, beyond the excerpt's own size
-# Three sets of columns scale differently, or a leak through their ratios would not show. Powers of two scale exactly.
-_SCALES = {"raised": (2.0, 8.0, 0.25), "lowered": (0.5, 0.125, 4.0)}
 
 
 def check(source: Source, readable: Pool) -> None:
-    """Raises LeakError if any of the study's features reads the future."""
+    """Raises LeakError if any of the study's features reads the future, or its label reads past its `known_ts`."""
+    if query := source.study.label.sql:
+        label_leaks.check(source.query_check(readable, "label.sql", query, label_query.read))
     for leak_check in source.leak_checks(readable):
         for index, excerpt in enumerate(leak_check.excerpts):
             base = leak_check.compute(excerpt.rows)
@@ -47,7 +48,7 @@ def _probe_suspects(leak_check: LeakCheck, rows: pl.DataFrame, base: pl.DataFram
     budget, unlike = rows.height + _SPARE_ROWS, []
     for probe in suspects:
         wanted = _values(base, probe)
-        for near in _surroundings(leak_check.layout, rows, probe):
+        for near in surroundings(leak_check.layout, rows, probe):
             budget -= near.height
             with suppress(InputError):
                 result = leak_check.compute(near)
@@ -72,23 +73,6 @@ def _values(result: pl.DataFrame, probe: Probe) -> dict[str, float]:
     return {column.name: value for column in row for value in column.drop_nulls()}
 
 
-def _surroundings(layout: Layout, rows: pl.DataFrame, probe: Probe) -> Iterator[pl.DataFrame]:
-    """Ever more rows around a probe, up to all of them. Other symbols, which may be many, give a shorter time."""
-    own = (rows["symbol"] == probe.row[0]).to_numpy()
-    times = rows.select(layout.time).to_series().to_numpy()
-    own_times = np.sort(times[own])
-    place, reach = np.searchsorted(own_times, probe.ts_ns), _REACH
-
-    def within(count: int) -> np.ndarray:
-        first, last = own_times[np.clip([place - count, place + count], 0, len(own_times) - 1)]
-        return np.asarray((first <= times) & (times <= last))
-
-    while reach // 32 < len(own_times):
-        yield rows.filter((own & within(reach)) | within(reach // 32))
-        reach *= _WIDER
-    yield rows
-
-
 def _probe(leak_check: LeakCheck, rows: pl.DataFrame, base: pl.DataFrame, probe: Probe, scale: bool = True) -> None:
     """Raises LeakError. `base` is the result on the rows as they are."""
     key, compute, layout = leak_check.key, leak_check.compute, leak_check.layout
@@ -107,31 +91,17 @@ def _probe(leak_check: LeakCheck, rows: pl.DataFrame, base: pl.DataFrame, probe:
             raise InputError(f"{key}: {column} changes each time that it is computed, so it cannot be checked.")
         raise LeakError(f"Look-ahead in {key}: {column} changes when {change}, first at {row}. Nothing was trained.")
 
-    for verb, altered in _altered(layout, rows, future) if scale else ():
+    for verb, altered in scaled_futures(layout, rows, future) if scale else ():
         if found := difference(base, altered):
             refuse(*found, f"later prices and sizes are {verb}")
     if found := difference(base, past):
         # With fewer rows, sums round differently, which can flip a comparison of equal values such as the mid with
         # its own mean. Without exact ties, only a true leak still differs.
-        shaken = _without_ties(layout, rows)
+        shaken = without_ties(layout, rows)
         with suppress(InputError):
             found = found if difference(compute(shaken), shaken.filter(~future)) else None
         if found:
             refuse(*found, "later rows are cut off")
-
-
-def _altered(layout: Layout, rows: pl.DataFrame, future: pl.Series) -> Iterator[tuple[str, pl.DataFrame]]:
-    power = rows["symbol"].rle_id().cast(pl.Int64) % 3 + 1 if layout.ranked else 1
-    powers = (future.cast(pl.Int64) * power).to_numpy()
-    for verb, scales in _SCALES.items():
-        scaled = zip(layout.scaled, scales, strict=True)
-        yield verb, rows.with_columns(columns * pl.Series(scale**powers) for columns, scale in scaled)
-
-
-def _without_ties(layout: Layout, rows: pl.DataFrame) -> pl.DataFrame:
-    """A row's columns move together, so that no low passes its high."""
-    noise = pl.Series(1 + 1e-5 * np.random.default_rng(0).standard_normal(rows.height))
-    return rows.with_columns(columns * noise for columns in layout.scaled)
 
 
 def _difference(

@@ -39,6 +39,10 @@ def execute(connection: duckdb.DuckDBPyConnection, key: str, query: str) -> pa.R
     return reader
 
 
+def read(key: str, connection: duckdb.DuckDBPyConnection, query: str) -> pl.DataFrame:
+    return typed(execute(connection, key, query).read_all())
+
+
 def width(connect: Callable[[], duckdb.DuckDBPyConnection], study: Study) -> dict[str, int]:
     """The number of columns in the group `sql`, if the study has it."""
     if not study.features.sql:

@@ -79,7 +79,9 @@ class Preparation:
         on_demand = target.series(self.target) | {"known_part": partial(label_kind(source).known_part, source)}
         x, series = Scaled(source.x, self.scaler.of(columns), columns), _Series(ready, on_demand)
         book = source.study.book_columns(name, {group: len(names) for group, names in source.groups.items()})
-        return Inputs(x, source.starts, source.study.features.window, self.target.outputs, target.classify, series, book=book)
+        return Inputs(
+            x, source.starts, source.study.features.window, self.target.outputs, target.classify, series, book=book
+        )
 
 
 class _Series(Mapping[str, np.ndarray]):

@@ -5,6 +5,7 @@ That one rule is how a run resumes, and how `confirm` and `reprice` avoid traini
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, cast
@@ -22,8 +23,9 @@ from lobtui.dataset.targets.predictions import Predictions
 from lobtui.errors import InputError, LobtuiError
 from lobtui.metrics.grouping import groups
 from lobtui.models.base import Inputs, Model, State, Task
-from lobtui.pipeline import artifacts
+from lobtui.pipeline import artifacts, blending
 from lobtui.pipeline.artifacts import FittedModel, Preparation
+from lobtui.pipeline.blending import FittedBlend
 from lobtui.pipeline.context import RunContext
 from lobtui.results.models import FitFacts
 from lobtui.training import factory
@@ -55,7 +57,16 @@ class FoldFitter:
     def models(self) -> dict[str, FittedModel]:
         if self.failure:
             raise self.failure
-        return {name: self._fit(name, self.fold) for name in self.study.kept_models}
+        return {name: self._fit(name, self.fold) for name in self.study.kept_models if name not in self.study.blends}
+
+    @cached_property
+    def blends(self) -> dict[str, FittedBlend]:
+        return {name: self._fit_blend(name) for name in self.study.blends}
+
+    @property
+    def facts(self) -> dict[str, FitFacts]:
+        models = {name: fitted.model.facts for name, fitted in self.models.items()}
+        return models | {name: blend.facts for name, blend in self.blends.items()}
 
     def _scaler(self) -> Scaler:
         source = self.dataset.source
@@ -112,7 +123,31 @@ class FoldFitter:
             )
         return FittedModel.load(model, path, kinds.of_model(self.dataset.target, name), self.preparation.target)
 
+    def _fit_blend(self, name: str) -> FittedBlend:
+        if not self.path(name).exists():
+            members = {member: self._validated[member] for member in self.study.members_of(name)}
+            blending.fit(self.path(name), members, self._validated.truth, self.study.blends[name].class_weights)
+        blend = FittedBlend.load(self.path(name))
+        if self.index == 0:
+            self.context.remark(f"{self.title(name)} is {blend.describe()}, as weighed on validation rows.")
+        return blend
+
     def predict(self, rows: np.ndarray) -> Predictions:
+        validating = np.array_equal(rows, self.fold.validation)
+        found, blended = self._validated if validating else self._unblended(rows), {}
+        for name, blend in self.blends.items():
+            if validating:
+                ts, class_weights = self.dataset.source.ts[rows], self.study.blends[name].class_weights
+                blended[name] = blend.predict_validation(found.models, found.truth, ts, class_weights)
+            else:
+                blended[name] = blend.predict(found.models)
+        return replace(found, models={name: (found.models | blended)[name] for name in self.study.kept_models})
+
+    @cached_property
+    def _validated(self) -> Predictions:
+        return self._unblended(self.fold.validation)
+
+    def _unblended(self, rows: np.ndarray) -> Predictions:
         models, number = self.models, self.index + 1
         self.context.stage("predicting")
         predictions = {name: fitted.predict(self.inputs_of(name), rows) for name, fitted in models.items()}

@@ -43,6 +43,11 @@ def _shown(context: RunContext, dataset: Dataset, signals: Path) -> ledger.Shown
     names = [name for name, model in study.kept_models.items() if not model.is_reference] or list(study.kept_models)
     for name in names:
         facts = {"groups": study.groups_of(name, source.groups), "holdout": source.seal and source.seal.date}
+        if members := study.members_of(name):
+            facts["members"] = sorted(
+                ledger.model_configuration(study, own, {"groups": study.groups_of(own, source.groups)}, ())
+                for own in members
+            )
         sources = [*context.plugins, *([signals / f"{name}.parquet"] if name in study.outside_signals else [])]
         versions = [study.model_copy(update={"seeds": 1})]
         if isinstance(study.kept_models[name], Network) or name in study.agents:

@@ -1,9 +1,10 @@
 """Scoring new data with a saved scaler and weights."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from lobtui import files
@@ -12,8 +13,10 @@ from lobtui.data import holdout
 from lobtui.data.store import Pool
 from lobtui.dataset.sources import loading
 from lobtui.dataset.targets import kinds
+from lobtui.dataset.targets.predictions import Prediction
 from lobtui.errors import InputError, unknown
 from lobtui.pipeline.artifacts import FittedModel, Preparation
+from lobtui.pipeline.blending import FittedBlend
 from lobtui.study import toml
 from lobtui.training import factory
 from lobtui.workspace import Workspace
@@ -33,16 +36,26 @@ def predict(
     if not usable:
         raise InputError("Outside predictions from a file cannot score new data.")
     preparation = Preparation.load(folder)
-    study, fit = study.model_copy(update={"only": only or usable}), preparation.target
+    wanted, fit = only or usable, preparation.target
+    blends = {name: FittedBlend.load(folder / f"{name}.safetensors") for name in wanted if name in study.blends}
+    needed = dict.fromkeys(own for name in wanted for own in (blends[name].weights if name in blends else [name]))
+    study = study.model_copy(update={"only": list(needed)})
     with loading.load(workspace, holdout.require_visible(pool), study, resolution=preparation.resolution) as source:
         rows, study_target = source.with_window(), kinds.label_kind(source).target(source)
-        for name in study.only:
+
+        def predictor(name: str) -> Callable[[np.ndarray], Prediction]:
+            if name in blends:
+                members = {member: predictor(member) for member in blends[name].weights}
+                return lambda batch: blends[name].predict({member: own(batch) for member, own in members.items()})
             target, model = (
                 kinds.of_model(study_target, name),
                 factory.create(study, name, partial(agent_market, source)),
             )
             fitted = FittedModel.load(model, folder / f"{name}.safetensors", target, fit)
-            inputs = preparation.inputs_for(target, name)
+            return partial(fitted.predict, preparation.inputs_for(target, name))
+
+        for name in wanted:
+            target, predicted = kinds.of_model(study_target, name), predictor(name)
             for batch in target.batches(rows, fit):
-                columns = target.columns(fitted.predict(inputs, batch).outputs, batch, fit, every_horizon=True)
+                columns = target.columns(predicted(batch).outputs, batch, fit, every_horizon=True)
                 yield source.keys(batch).select(pl.lit(name).alias("model"), pl.all()).with_columns(**columns)

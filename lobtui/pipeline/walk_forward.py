@@ -45,7 +45,7 @@ def walk_forward(context: RunContext, dataset: Dataset, trader: Trader | None) -
     fit_together(fitters)
     validation = fitters[0].predict(fitters[0].fold.validation)
     importances = {name: permutation_importance(fitters[0], name, validation) for name in study.feature_models}
-    learners = [name for name, model in study.kept_models.items() if study.split.per_symbol and not model.baseline]
+    learners = [name for name in fitters[0].models if study.split.per_symbol and not study.kept_models[name].baseline]
     candidates = _candidates(context, dataset)
     scored, facts, alone, choices = [], [], [], []
     while fitters:
@@ -58,7 +58,7 @@ def walk_forward(context: RunContext, dataset: Dataset, trader: Trader | None) -
             choices.append(candidates[0])
         scored.append(validation if context.dev else fitter.predict(fitter.fold.test))
         alone.append({name: fitter.predict_alone(name, scored[-1].rows) for name in learners})
-        facts.append({name: fitted.model.facts for name, fitted in fitter.models.items()})
+        facts.append(fitter.facts)
     order = np.argsort(np.concatenate([each.rows for each in scored])) if learners else slice(None)
     walk = Walk(
         split="validation" if context.dev else "test",

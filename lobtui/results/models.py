@@ -18,6 +18,7 @@ class FitFacts(JsonModel):
     layers: list[tuple[str, int]] | None = None  # each with its number of parameters
     parameters: int | None = None
     penalty: float | None = None  # that a forecaster chose
+    weights: dict[str, float] | None = None  # that a blend gives each model
     seed_order: list[int] | None = None  # an agent's seeds, best on validation first
     validation_returns: list[float] | None = None  # in that order
 

@@ -76,6 +76,11 @@ def _data_uses(study: Study, data: DataKind) -> Iterator[Use]:
     smoothed = label in ("smoothed", "smoothed_past") and data.source != "fi2010"
     yield "label.threshold_spreads", smoothed, "smoothed labels of real prices"
     yield "label.horizons", label == "returns", "the `returns` label"
+    yield "label.sql", data.source != "fi2010", "data with real times"
+    yield "label.horizon label.horizon_ms label.horizons", not study.label.sql, "labels other than label.sql"
+    yield "label.volatility_window", study.label.barrier_units == "volatility", "barriers in units of volatility"
+    barriers = "label.upper label.lower label.barrier_units label.volatility_window"
+    yield barriers, label == "barrier", "the `barrier` label"
     yield "label.units", label == "values", "the `values` label"
     fixed_rows = bool(split.rows) and not split.rows_for and not split.test_start
     start_given = bool(split.test_start or split.train_days) or fixed_rows

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from lobtui.study.agents import Ppo
 from lobtui.study.networks import BinCtabl, CausalDeepLob, DeepLob, Gru, Lstm, Mlp, MlpLob, Plugin, Tlob, Transformer
-from lobtui.study.section import ModelBase, Reader, Weighted
+from lobtui.study.section import ModelBase, Names, Reader, Weighted
 
 
 class Majority(ModelBase):
@@ -126,9 +126,15 @@ class Signal(ModelBase):
     """Or a Parquet file with `symbol, date, seq` and one column of outside predictions."""
 
 
+class Blend(Weighted):
+    kind: Literal["blend"] = "blend"
+    models: Names = Field(default_factory=list)
+    """The models to weigh, which are then fitted whatever `only` says. Empty means all that learn from the data."""
+
+
 _Kinds = (
     Lstm | Gru | Mlp | DeepLob | CausalDeepLob | BinCtabl | MlpLob | Tlob | Transformer | Plugin | Ppo
-    | Majority | LastMove | PastMean | Repeat | Logistic | Ridge | Forest | Boosting | Markov | Signal
+    | Majority | LastMove | PastMean | Repeat | Logistic | Ridge | Forest | Boosting | Markov | Signal | Blend
     | Linear | NLinear | DLinear | NDLinear
 )  # fmt: skip
 ModelSettings = Annotated[_Kinds, Field(discriminator="kind")]

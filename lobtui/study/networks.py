@@ -21,7 +21,7 @@ class Network(Weighted, Reader):
 
     recurrent: ClassVar[bool] = False  # has an output at every step, so it can train on streams
     carries_state: ClassVar[bool] = False  # from one batch to the next, under `train.mode = "stateful"`
-    reach: ClassVar[int | None] = None  # the rows that an output on a stream depends on, if they are a fixed number
+    reach: ClassVar[int | None] = None  # the most rows that an output on a stream depends on, if there is a most
 
     rate: float | None = Field(None, gt=0)
     """This model's learning rate, in place of `train.rate`."""

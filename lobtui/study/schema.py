@@ -26,6 +26,7 @@ _FORMAT_1_DEFAULTS = {
     "borrow_bps": 50,
 }
 REFERENCE_STRATEGIES = ("oracle", "buy_and_hold", "ceiling", "horizon_ceiling")
+_LEARNERS = (Network, kinds.Tabular, kinds.Forecaster, kinds.Markov)  # what a blend weighs, unless it names others
 _YEAR_MS = 366 * 86_400_000
 MAX_FORECAST_SPAN = 5000  # the products of every two of its rows are held in memory
 MAX_BATCH_ROWS = 2**24  # window × batch × seeds
@@ -122,9 +123,12 @@ class Features(Section):
 
 class Label(Section):
     kind: Literal[
-        "move", "direction", "smoothed", "smoothed_past", "spread", "returns", "given", "values", "median"
+        "move", "direction", "smoothed", "smoothed_past", "spread", "barrier", "returns", "given", "values", "median"
     ] = "move"
     """What to predict."""
+    sql: str = ""
+    """Your own label: a query that returns `symbol, date, seq`, a `label`, and the `known_ts` at which it is known. Its
+    sign is the class under `move` and `direction`, and under `returns` it is a return in basis points."""
     horizon: int = Field(1, ge=1, le=1_000_000)
     """How many samples ahead."""
     horizon_ms: float | None = Field(None, gt=0, le=86_400_000)
@@ -137,6 +141,23 @@ class Label(Section):
     units: Literal["deviations", "log_bps", "rate_bps", "raw"] = "deviations"
     """What `values` measures errors in: each series' training standard deviation, basis points of a price or of a
     rate in percent, or the series' own units."""
+    upper: float = Field(1, gt=0, le=100_000)
+    """How far above the price a `barrier` label's upper barrier lies."""
+    lower: float | None = Field(None, gt=0, le=100_000)
+    """How far below it the lower barrier lies. Unset, as far as the upper."""
+    barrier_units: Literal["volatility", "bps"] = "volatility"
+    """What those count: trailing standard deviations of a move over the horizon, or basis points."""
+    volatility_window: int = Field(100, ge=10, le=1_000_000)
+    """The samples over which that deviation is measured."""
+
+    @property
+    def barriers(self) -> tuple[float, float]:
+        return self.upper, self.lower or self.upper
+
+    @property
+    def is_antisymmetric(self) -> bool:
+        """Whether it is known that turning every price move over turns the label over."""
+        return not self.sql and (self.kind != "barrier" or self.lower in (None, self.upper))
 
     @property
     def partly_known(self) -> bool:
@@ -312,6 +333,8 @@ class Study(Section):
             problems.append(f"label.horizon_ms: a `{self.label.kind}` label counts samples, so set label.horizon")
         if self.label.horizon > 1 and (self.label.horizon_ms or self.label.kind == "returns"):
             problems.append("label.horizon: this label's horizon is a time, so set only label.horizon_ms")
+        if self.label.sql and self.label.kind not in ("move", "direction", "returns"):
+            problems.append("label.sql: set label.kind to move for three classes, direction for two, or returns")
         if self.label.kind == "values" and self.label.horizon + self.features.window > MAX_FORECAST_SPAN:
             problems.append(f"label.horizon + features.window is over the limit of {MAX_FORECAST_SPAN:,} for `values`")
         if self.split.train_days and (self.split.rows or self.split.test_start):
@@ -340,15 +363,37 @@ class Study(Section):
             "it needs a `smoothed_past` or `given` label": isinstance(model, kinds.PastMean)
             and not self.label.partly_known,
         }
+        if isinstance(model, kinds.Blend):
+            members = self.members_of(name)
+            checks["a blend needs two models or more"] = len(members) < 2
+            for member in members:
+                checks[f"there is no model {member!r}"] = member not in self.models
+                other = self.models.get(member)
+                checks[f"{member} is an agent, a blend or a file, which cannot be blended"] = bool(
+                    isinstance(other, Ppo | kinds.Blend) or getattr(other, "file", "")
+                )
         checks |= self.train.conflicts(model)
         return [f"models.{name}: {problem}" for problem, failed in checks.items() if failed]
 
     @property
     def kept_models(self) -> dict[str, ModelSettings]:
-        kept = {name: model for name, model in self.models.items() if not self.only or name in self.only}
+        chosen = {member for name in self.only for member in (name, *self.members_of(name))}
+        kept = {name: model for name, model in self.models.items() if not self.only or name in chosen}
         if self.label.partly_known and not any(model.kind == "past_mean" for model in kept.values()):
             kept["past_mean"] = kinds.PastMean()  # the verdict is measured against it
         return kept
+
+    def members_of(self, name: str) -> list[str]:
+        """The models that a blend weighs. Any other model has none."""
+        blend = self.models.get(name)
+        if not isinstance(blend, kinds.Blend):
+            return []
+        learners = [name for name, model in self.models.items() if isinstance(model, _LEARNERS)]
+        return list(dict.fromkeys(blend.models)) or [name for name in learners if name in self.only] or learners
+
+    @property
+    def blends(self) -> dict[str, kinds.Blend]:
+        return {name: model for name, model in self.kept_models.items() if isinstance(model, kinds.Blend)}
 
     def groups_of(self, name: str, made: Collection[str]) -> list[str]:
         """Which of the groups a model reads. One that no model would read goes to all, so that choosing it counts."""
@@ -397,4 +442,4 @@ class Study(Section):
 
     @property
     def has_sql(self) -> bool:
-        return bool(self.features.sql) or any(getattr(model, "sql", "") for model in self.kept_models.values())
+        return any(getattr(table, "sql", "") for table in (self.features, self.label, *self.kept_models.values()))

@@ -110,6 +110,7 @@ class Plan:
         changes = {name: sum(_changes(key.split("."), name, trial) for key in self.keys) for name in trial.kept_models}
         aimed = {key.split(".")[1] for key in self.keys if key.startswith("models.")}
         names = [name for name, count in changes.items() if name in aimed or count == max(changes.values())]
+        names = list(dict.fromkeys([*names, *(member for name in names for member in trial.members_of(name))]))
         return [name for name in names if name in trial.agents] or names
 
     def check(self, usable: Callable[[Study], object] = lambda study: None) -> None:

@@ -139,6 +139,7 @@ class _Group:
                 return any(
                     fitter.create(name, name, fitter.path(name)).trains_on_gpu(fitter.task(name), self._copies)
                     for name in context.study.kept_models
+                    if name not in context.study.blends
                 )
             except InputError:  # that trial will say so itself, and the others choose for themselves
                 return True
@@ -175,7 +176,7 @@ class _Group:
                     self._fit_once(fitter)
                 names = [name for name in fitter.study.kept_models if name in fitter.study.only]
                 (score, value), model = ranking.best(fitter, names, self._plan.rank)
-                seconds = round(sum(fitted.model.facts.train_seconds for fitted in fitter.models.values()), 3)
+                seconds = round(sum(facts.train_seconds for facts in fitter.facts.values()), 3)
                 self._end(number, status="finished", score=score, value=value, model=model, seconds=seconds)
 
     def _fit_once(self, fitter: FoldFitter) -> None:

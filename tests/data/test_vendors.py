@@ -144,6 +144,28 @@ def test_fi2010_labels_always_describe_the_future(lab, labels_look_back):
     assert np.array_equal(data.target.values(data.labels, 0)[fold.train] - 1, moves)
 
 
+@pytest.mark.parametrize("horizon", [20, 100])
+def test_real_fi2010_labels_start_at_their_own_row(lab, real_data, horizon):
+    data = dataset(lab, real_data / "fi2010" / "KESBV.parquet", f"label.horizon={horizon}", name="deeplob")
+    rows, mid = data.folds[0].train, data.source.mid
+
+    def likeness(ahead):
+        return np.corrcoef(data.labels.moves[rows, 0], np.sign(mid[rows + ahead] - mid[rows + ahead - 1]))[0, 1]
+
+    assert likeness(0) < 0.2 and likeness(1) > 0.3
+
+
+def test_fi2010_labels_are_moved_by_one_row_less_than_their_span(lab):
+    matrix = np.loadtxt(name := write_fi2010("Train_CF_7.txt", labels_look_back=True))
+    mid = matrix[0]
+    ahead = np.sign((np.convolve(mid, np.ones(5) / 5, "valid")[1:] - mid[:-5]).round(9))  # of the next five rows
+    matrix[-2] = 2 - np.concatenate([np.zeros(4), ahead, [0]])
+    np.savetxt(name, matrix, "%16.7e", "")
+    data = dataset(lab, name, "label.horizon=50", name="deeplob")
+    rows = data.folds[0].train
+    assert np.array_equal(data.labels.moves[rows, 0], ahead[data.source.seq[rows]])
+
+
 def test_fi2010_says_what_it_lacks_and_gives_no_free_skill(lab):
     data = write_fi2010("Train_CF_7.txt", labels_look_back=True)
     with pytest.raises(InputError, match="no real prices or sizes"):

@@ -15,11 +15,12 @@ from lobtui.training import factory
 from tests.training.toy import toy_task
 
 OWN = {"deeplob": "channels = 4", "lstm": "hidden = 8", "signal": "sql = '1'", "markov": "smoothing = 1"}
+OWN |= dict.fromkeys(("mlplob", "tlob"), "lags = 4\nhidden = 8\nlayers = 1") | {"binctabl": "hidden = 8"}
 CASES = [
     (kind, what)
     for kind, model in models.KINDS.items()
     for what in model.predicts
-    if kind not in ("plugin", "past_mean", "ppo") and not issubclass(model, models.Forecaster)
+    if kind not in ("plugin", "past_mean", "ppo", "blend") and not issubclass(model, models.Forecaster)
 ]
 
 
@@ -62,6 +63,9 @@ def test_published_parameter_counts():
         return sum(size for _, size in networks.build(settings, networks.Shape(*shape), [0]).layers())
 
     assert count(kinds.DeepLob(), 40, 100, 3) == 143_907
+    assert count(kinds.BinCtabl(), 40, 10, 3) == 11_446
+    assert round(count(kinds.MlpLob(hidden=144, layers=3), 144, 384, 3), -5) == 6_300_000
+    assert round(count(kinds.Tlob(hidden=144, layers=4), 144, 128, 3), -5) == 2_700_000
     assert count(kinds.Lstm(batch_norm=True), 2, 100, 3) == 4 + 4 * 64 * 67 + 650 + 33
 
 

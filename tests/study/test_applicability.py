@@ -27,7 +27,8 @@ VALUES = {
     "features.forecaster": ["linear"], "features.forecast_window": [9], "features.forecast_horizon": [2],
     "features.forecast_refit": [90],
     "label.kind": ["spread"], "label.horizon": [2], "label.horizon_ms": [3000], "label.threshold_spreads": [0.3],
-    "label.horizons": [2], "label.units": ["raw"],
+    "label.horizons": [2], "label.units": ["raw"], "label.sql": ["LABEL"], "label.upper": [0.7], "label.lower": [0.7],
+    "label.barrier_units": ["bps"], "label.volatility_window": [12],
     "split.kind": ["expanding", "rolling"], "split.test": [0.4], "split.validation": [0.6],
     "split.test_start": ["END"], "split.folds": [2], "split.train_days": [22], "split.test_days": [9],
     "split.rows": ["150,40,40"], "split.rows_for": ["other"], "split.held_out": ["last"], "split.per_symbol": [True],
@@ -81,6 +82,7 @@ CASES = {
     "book on a time clock": ("book", {"samples.clock": "time", "label.kind": "smoothed"}, ("samples.", "label.")),
     "book, returns": ("book", FORECAST | {"label.kind": "returns"}, ("label.", "models.", "backtest.min")),
     "bars": ("coins", BARS, (*DATA_KEYS, "models.", "train.", "seed")),
+    "bars, barrier": ("coins", BARS | {"label.kind": "barrier", "label.horizon": 4}, ("label.",)),
     "walk forward": (
         "panel",
         BARS | {"split.kind": "rolling", "split.train_days": 100, "split.test_days": 100},
@@ -113,6 +115,8 @@ def store(lab, folder, kind):
     first, last = (date.fromisoformat(day).toordinal() for day in (parts[0].date, max(p.last_date for p in parts)))
     view = "book" if kind == "book" else "bars"
     dates = {"START": date.fromordinal(first + 1), "END": date.fromordinal(last - 1)}
+    label = f"lead(seq % 3 - 1) OVER w AS label, lead({'ts' if kind == 'book' else 'known_ts'}) OVER w AS known_ts"
+    dates["LABEL"] = f"SELECT symbol, date, seq, {label} FROM {view} WINDOW w AS (PARTITION BY symbol ORDER BY ts, seq)"
     return dates | {"SQL": f"SELECT symbol, date, seq, seq % 7 AS extra FROM {view}"}
 
 

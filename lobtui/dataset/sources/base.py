@@ -6,13 +6,14 @@ symbol. Bars have one for each symbol. Features may stay on disk, and are read a
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
+import duckdb
 import numpy as np
 import polars as pl
 
@@ -20,7 +21,7 @@ from lobtui.data.facts import Facts
 from lobtui.data.store import Part, Pool, Seal
 from lobtui.dataset import selection
 from lobtui.dataset.scaling import Rows
-from lobtui.dataset.sources.probes import LeakCheck
+from lobtui.dataset.sources.probes import LeakCheck, Read
 from lobtui.errors import InputError
 from lobtui.metrics.grouping import equal_shares
 from lobtui.results.panel import RankIc
@@ -37,6 +38,16 @@ class Resolution(NamedTuple):
 
     levels: int = 0  # of a book
     interval: str = ""  # of bars
+
+
+class PricePath(NamedTuple):
+    """Every step of a part's price, sampled or not. A book's step is one mid, so its four prices are the same."""
+
+    ts: np.ndarray  # at which each step is known
+    open: np.ndarray
+    high: np.ndarray
+    low: np.ndarray
+    close: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +86,7 @@ class Source(ABC):
     groups: dict[str, list[str]]  # each feature group's columns
     signals: dict[str, np.ndarray]  # the values of each `signal` model
     remarks: list[str]
+    connect: Callable[[], duckdb.DuckDBPyConnection]  # opens the views that the study's SQL may read
 
     @property
     @abstractmethod
@@ -92,6 +104,14 @@ class Source(ABC):
     @abstractmethod
     def leak_checks(self, readable: Pool) -> Iterator[LeakCheck]:
         """How to probe each computation of features. `readable` is all that the run reads."""
+
+    @abstractmethod
+    def query_check(self, readable: Pool, key: str, query: str, read: Read) -> LeakCheck:
+        """How to probe one query."""
+
+    @abstractmethod
+    def price_paths(self) -> Iterator[tuple[slice, PricePath]]:
+        """The samples of each part that has any, and its prices."""
 
     @abstractmethod
     def blocks(self, rows: np.ndarray, horizon_samples: float) -> np.ndarray:

@@ -15,6 +15,7 @@ from lobtui.dataset.sources.query_variants import variants, with_ties_broken
 
 PROBES = 4
 Compute = Callable[[pl.DataFrame], pl.DataFrame]  # from stored rows to the key and the features
+Read = Callable[[duckdb.DuckDBPyConnection, str], pl.DataFrame]  # runs a query, and gives the key and its values
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ class LeakCheck:
         cls,
         key: str,
         query: str,
+        read: Read,
         register: Callable[[duckdb.DuckDBPyConnection, pl.DataFrame], None],
         layout: Layout,
         excerpts: Iterable[Excerpt],
@@ -81,7 +83,7 @@ class LeakCheck:
         def evaluate(text: str, rows: pl.DataFrame) -> pl.DataFrame:
             register(connection, rows)
             with sql.reporting(text):
-                return sql_features.typed(sql_features.execute(connection, key, settled(text)).read_all())
+                return read(connection, settled(text))
 
         compute, *others = (partial(evaluate, text) for text in (query, *variants(connection, query)))
         return cls(key, compute, layout, excerpts, users_code=True, variants=others)

@@ -15,6 +15,8 @@ from lobtui.results.models import ClassCurves, Estimate, Scores, ThresholdCounts
 
 THREE, TWO = ("loss", "const", "gain"), ("loss", "gain")
 POSITIONS = ("short", "flat", "long")  # an agent's outputs
+_REMEDY = "Use more data or another label.horizon; where every sample moves, set label.kind=direction."
+_REMEDIES = {"barrier": "Wider barriers or a shorter time limit give more `const`, and narrower ones give less."}
 
 
 class Classes(Target):
@@ -26,7 +28,7 @@ class Classes(Target):
 
     def values(self, labels: Labels, margin_bps: float) -> np.ndarray:
         """Class numbers, and -1 where there is no label."""
-        move, gain = labels.moves[:, -1], len(self.classes) - 1
+        move, gain = labels.moves[:, -1] if labels.signs is None else labels.signs, len(self.classes) - 1
         # Moves are float32, so one that equals its margin can come out a few parts in ten million above it.
         margin = (margin_bps if labels.margin is None else labels.margin) * (1 + 1e-5) + ROUNDING_BPS
         numbers = np.select([~labels.labelled, move > margin, move >= -margin], [-1, gain, gain - 1], 0)
@@ -37,10 +39,8 @@ class Classes(Target):
         numbers, moves = self.values(labels, margin_bps)[train], []
         for number, name in enumerate(self.classes):
             if not np.any(numbers == number):
-                raise InputError(
-                    f"No training row has the class {name!r}, so no model could learn it. Use more data or another "
-                    "label.horizon; where every sample moves, set label.kind=direction."
-                )
+                remedy = _REMEDIES.get(self.source.study.label.kind, _REMEDY)
+                raise InputError(f"No training row has the class {name!r}, so no model could learn it. {remedy}")
             moves.append(float(labels.moves[train[numbers == number], -1].mean()))
         return TargetFit(list(self.classes), margin_bps, moves)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from lobtui.dataset.sources.base import Fold, Source
 from lobtui.dataset.sources.fi2010 import Fi2010Source
-from lobtui.dataset.targets import fi2010_labels, labels
+from lobtui.dataset.targets import barriers, fi2010_labels, labels, sql_labels
 from lobtui.dataset.targets.base import Target
 from lobtui.dataset.targets.classes import THREE, TWO, Classes
 from lobtui.dataset.targets.labels import Labels
@@ -30,6 +30,7 @@ LABELS = {
     "direction": LabelKind(labels.next_changes, _two),
     "smoothed": LabelKind(labels.smoothed, _three),
     "smoothed_past": LabelKind(labels.smoothed_past, _three),
+    "barrier": LabelKind(barriers.triple_barrier, _three),
     "median": LabelKind(labels.over_median, _two),
     "returns": LabelKind(labels.returns, Returns),
     "values": LabelKind(labels.values, Values),
@@ -38,8 +39,10 @@ _FI2010 = LabelKind(fi2010_labels.given, _three, fi2010_labels.known_part)
 
 
 def label_kind(source: Source) -> LabelKind:
-    kind = source.study.label.kind
-    return _FI2010 if kind == "given" or isinstance(source, Fi2010Source) else LABELS[kind]
+    label = source.study.label
+    if label.kind == "given" or isinstance(source, Fi2010Source):
+        return _FI2010
+    return LABELS[label.kind]._replace(measure=sql_labels.from_query) if label.sql else LABELS[label.kind]
 
 
 def of_model(target: Target, name: str) -> Target:

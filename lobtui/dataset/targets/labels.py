@@ -32,6 +32,22 @@ class Labels:
     horizons_ms: dict[str, list[float]] = field(default_factory=dict)  # of a label in time, by symbol
     remarks: list[str] = field(default_factory=list)
     norms: Norms = field(default_factory=dict)  # for `values`
+    signs: np.ndarray | None = None  # of the classes, where they are not those of the moves
+
+    @classmethod
+    def unfilled(cls, samples: int) -> "Labels":
+        """With no label yet, for `enter` to fill."""
+        moves, unknown = np.full((samples, 1), np.nan, np.float32), np.full(samples, -1)
+        return cls(moves, unknown, np.zeros(samples, np.int64), _NO_MARGIN, signs=np.zeros(samples, np.int8))
+
+    def enter(
+        self, source: Source, part: slice, rows: np.ndarray, moves: np.ndarray, known_ns: np.ndarray, signs: np.ndarray
+    ) -> None:
+        """Label some of one part's samples. What is known only after its last sample counts as known at that one."""
+        assert isinstance(self.moves, np.ndarray) and self.signs is not None
+        known_row = np.maximum(part.start + np.searchsorted(source.ts[part], known_ns), rows + 1)
+        self.known_row[rows], self.known_ns[rows] = np.minimum(known_row, part.stop - 1), known_ns
+        self.moves[rows, 0], self.signs[rows] = moves, signs
 
     @property
     def labelled(self) -> np.ndarray:
@@ -44,7 +60,7 @@ class Labels:
 
 def move(source: Source, first_period: Fold) -> Labels:
     if horizon_ms := source.study.label.horizon_ms:
-        return _in_time(_book(source), {symbol: [horizon_ms] for symbol in source.symbols}, delay_ms=None)
+        return _in_time(require_book(source), {symbol: [horizon_ms] for symbol in source.symbols}, delay_ms=None)
     return _in_samples(source, _ahead)
 
 
@@ -96,7 +112,7 @@ def over_median(source: Source, first_period: Fold) -> Labels:
 
 def returns(source: Source, first_period: Fold) -> Labels:
     """Returns at evenly spaced horizons, from the mid one latency after the decision."""
-    book, label = _book(source), source.study.label
+    book, label = require_book(source), source.study.label
     steps = np.arange(1, label.horizons + 1) / label.horizons
     if label.horizon_ms:
         horizons_ms = dict.fromkeys(source.symbols, (steps * label.horizon_ms).tolist())
@@ -165,7 +181,7 @@ def _spreads_bps(source: Source, multiple: float | None) -> np.ndarray | None:
     return None if multiple is None else (multiple * source.spread / source.mid * BPS).astype(np.float32)
 
 
-def _book(source: Source) -> BookSource:
+def require_book(source: Source) -> BookSource:
     if not isinstance(source, BookSource):
         raise InputError("On bars a horizon counts bars. Set label.horizon, and for forecasts label.kind=values.")
     return source

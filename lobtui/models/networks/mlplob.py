@@ -1,4 +1,4 @@
-"""MLPLOB (Berti and Kasneci 2025): bilinear normalisation, then dense layers over the features and over time in turn."""
+"""MLPLOB (Berti and Kasneci 2025): bilinear normalisation, then dense layers over features and time in turn."""
 
 from collections.abc import Callable
 

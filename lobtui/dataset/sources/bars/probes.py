@@ -11,7 +11,7 @@ from lobtui.data.store import Pool
 from lobtui.dataset import selection, sql_features
 from lobtui.dataset.sources.bars import queries
 from lobtui.dataset.sources.bars.features import BarFeatures
-from lobtui.dataset.sources.probes import PROBES, Excerpt, Layout, LeakCheck, Probe
+from lobtui.dataset.sources.probes import PROBES, Excerpt, Layout, LeakCheck, Probe, Read
 from lobtui.dataset.sql_features import KEY
 from lobtui.study.groups import BAR_GROUPS
 from lobtui.study.schema import Study
@@ -39,10 +39,14 @@ def leak_checks(study: Study, features: BarFeatures, readable: Pool) -> Iterator
         rows = stored.with_columns(stretch=history.prepared(stored)["stretch"])
         compute = partial(_groups, features, plugged)
         yield LeakCheck("features.groups", compute, _LAYOUT, [_excerpt(rows, stored)], users_code=True)
-    if asked := sql_features.queries(study, history.view):
-        tables = queries.stacked(history, selection.readable(readable, study.data, bars=True))
-        for key, query in asked.items():
-            yield LeakCheck.of_query(key, query, queries.register, _LAYOUT, [_excerpt(tables, stored)])
+    for key, query in sql_features.queries(study, history.view).items():
+        yield query_check(features, readable, key, query, partial(sql_features.read, key))
+
+
+def query_check(features: BarFeatures, readable: Pool, key: str, query: str, read: Read) -> LeakCheck:
+    tables = queries.stacked(features.history, selection.readable(readable, features.study.data, bars=True))
+    excerpt = _excerpt(tables, features.history.stored)
+    return LeakCheck.of_query(key, query, read, queries.register, _LAYOUT, [excerpt])
 
 
 def _excerpt(rows: pl.DataFrame, sampled: pl.DataFrame) -> Excerpt:

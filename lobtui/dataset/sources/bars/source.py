@@ -17,8 +17,8 @@ from lobtui.dataset.sources.bars import periods, probes, queries, rank_ic, sprea
 from lobtui.dataset.sources.bars.features import BarFeatures
 from lobtui.dataset.sources.bars.history import History
 from lobtui.dataset.sources.bars.history import load as load_history
-from lobtui.dataset.sources.base import Fold, Resolution, Source, Spans
-from lobtui.dataset.sources.probes import LeakCheck
+from lobtui.dataset.sources.base import Fold, PricePath, Resolution, Source, Spans
+from lobtui.dataset.sources.probes import LeakCheck, Read
 from lobtui.errors import InputError
 from lobtui.results.panel import RankIc
 from lobtui.study.schema import Study
@@ -72,6 +72,7 @@ class BarSource(Source):
             groups=sql_features.with_sql_group(features.groups, keyed.get("features.sql")),
             signals={key.split(".")[1]: signal[:, 0] for key, signal in values.items()},
             remarks=history.remarks + features.remarks,
+            connect=connect,
             features=features,
             bars=bars,
             **{column.name: column.to_numpy(writable=True) for column in columns},
@@ -113,6 +114,20 @@ class BarSource(Source):
 
     def leak_checks(self, readable: Pool) -> Iterator[LeakCheck]:
         return probes.leak_checks(self.study, self.features, readable)
+
+    def query_check(self, readable: Pool, key: str, query: str, read: Read) -> LeakCheck:
+        return probes.query_check(self.features, readable, key, query, read)
+
+    def price_paths(self) -> Iterator[tuple[slice, PricePath]]:
+        """A bar with no open is taken to open at the close before, and one with no high or low to have only closed."""
+        prices = self.bars.select(
+            pl.coalesce("open", pl.Series(self.before)),
+            high=pl.max_horizontal("open", "high", "close"),
+            low=pl.min_horizontal("open", "low", "close"),
+        ).to_numpy()
+        for _, rows in self.by_part(np.arange(len(self))):
+            opens, highs, lows = prices[rows].T
+            yield rows, PricePath(self.ts[rows], opens, highs, lows, self.mid[rows])
 
     def blocks(self, rows: np.ndarray, horizon_samples: float) -> np.ndarray:
         """A label runs on across days, so a block must be several times as long."""

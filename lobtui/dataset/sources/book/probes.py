@@ -17,7 +17,7 @@ from lobtui.data import sql
 from lobtui.data.store import Part, Pool
 from lobtui.dataset import selection, sql_features
 from lobtui.dataset.sources.book.features import PREFIX, BookFeatures
-from lobtui.dataset.sources.probes import PROBES, Excerpt, Layout, LeakCheck, Probe
+from lobtui.dataset.sources.probes import PROBES, Excerpt, Layout, LeakCheck, Probe, Read
 from lobtui.study.groups import BOOK_GROUPS
 
 if TYPE_CHECKING:
@@ -35,17 +35,24 @@ _WATCHED = ("mid", "spread", "size", "bid_sz_1", "ask_sz_1")
 
 
 def leak_checks(source: BookSource, readable: Pool) -> Iterator[LeakCheck]:
-    layout = Layout("ts", _WATCHED, _SCALED, tied_rows=source.features.tied_rows)
-    groups = source.features.groups
+    layout, groups = _layout(source), source.features.groups
     if bundled := [group for group in groups if group in BOOK_GROUPS]:
         yield _of_groups(source, bundled, layout)
     if plugged := [group for group in groups if group not in BOOK_GROUPS]:
         yield _of_groups(source, plugged, layout)
     for key, query in sql_features.queries(source.study, "book").items():
-        pool = selection.readable(readable, source.study.data, bars=False)
-        whole = sum(part.rows for part in pool.parts) <= SQL_ROWS
-        excerpts = chain([_excerpt(source, _outline(pool, whole))], () if whole else map(Excerpt, _periods(pool)))
-        yield LeakCheck.of_query(key, query, _register, layout, excerpts)
+        yield query_check(source, readable, key, query, partial(sql_features.read, key))
+
+
+def query_check(source: BookSource, readable: Pool, key: str, query: str, read: Read) -> LeakCheck:
+    pool = selection.readable(readable, source.study.data, bars=False)
+    whole = sum(part.rows for part in pool.parts) <= SQL_ROWS
+    excerpts = chain([_excerpt(source, _outline(pool, whole))], () if whole else map(Excerpt, _periods(pool)))
+    return LeakCheck.of_query(key, query, read, _register, _layout(source), excerpts)
+
+
+def _layout(source: BookSource) -> Layout:
+    return Layout("ts", _WATCHED, _SCALED, tied_rows=source.features.tied_rows)
 
 
 def _of_groups(source: BookSource, groups: list[str], layout: Layout) -> LeakCheck:

@@ -15,10 +15,10 @@ import polars as pl
 from lobtui.data import facts, sql
 from lobtui.data.store import Part, Pool
 from lobtui.dataset import selection, sql_features
-from lobtui.dataset.sources.base import Fold, Resolution, Source, Spans, epoch_ns, share_of, too_few
+from lobtui.dataset.sources.base import Fold, PricePath, Resolution, Source, Spans, epoch_ns, share_of, too_few
 from lobtui.dataset.sources.book import clocks, probes
 from lobtui.dataset.sources.book.features import PREFIX, BookFeatures
-from lobtui.dataset.sources.probes import LeakCheck
+from lobtui.dataset.sources.probes import LeakCheck, Read
 from lobtui.errors import InputError
 from lobtui.study.schema import Study
 from lobtui.workspace import Workspace
@@ -99,6 +99,7 @@ class BookSource(Source):
             groups=groups,
             signals={key.split(".")[1]: np.concatenate(pieces) for key, pieces in values.items()},
             remarks=features.remarks(),
+            connect=connect,
             features=features,
             **columns,
         )
@@ -169,6 +170,15 @@ class BookSource(Source):
 
     def leak_checks(self, readable: Pool) -> Iterator[LeakCheck]:
         return probes.leak_checks(self, readable)
+
+    def query_check(self, readable: Pool, key: str, query: str, read: Read) -> LeakCheck:
+        return probes.query_check(self, readable, key, query, read)
+
+    def price_paths(self) -> Iterator[tuple[slice, PricePath]]:
+        for part, rows in self.by_part(np.arange(len(self))):
+            ts, mid = self.mids(part)
+            settled = np.append(ts[1:] != ts[:-1], True)  # nobody can trade between the rows of one instant
+            yield rows, PricePath(ts[settled], *[mid[settled]] * 4)
 
     def blocks(self, rows: np.ndarray, horizon_samples: float) -> np.ndarray:
         return self._blocks(rows, horizon_samples, len(rows) / len(np.unique(self.symbol[rows])), overlap_rows=0)
