@@ -111,9 +111,9 @@ class BinCtabl(Network):
 
 
 class Mixer(Network):
-    lags: int = Field(16, ge=4, le=1024)
+    lags: int = Field(16, ge=16, le=1024)
     """How many of the window's last rows it reads."""
-    hidden: int = Field(32, ge=4, le=512)
+    hidden: int = Field(32, ge=16, le=512)
     """The width that each row is projected to."""
     layers: int = Field(2, ge=1, le=12)
     """Blocks, each with a layer over the features and one over time."""

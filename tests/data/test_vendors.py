@@ -161,7 +161,7 @@ def test_fi2010_labels_are_moved_by_one_row_less_than_their_span(lab):
     ahead = np.sign((np.convolve(mid, np.ones(5) / 5, "valid")[1:] - mid[:-5]).round(9))  # of the next five rows
     matrix[-2] = 2 - np.concatenate([np.zeros(4), ahead, [0]])
     np.savetxt(name, matrix, "%16.7e", "")
-    data = dataset(lab, name, "label.horizon=50", name="deeplob")
+    data = dataset(lab, name, "label.horizon=50", "split.validation=0.5", name="deeplob")
     rows = data.folds[0].train
     assert np.array_equal(data.labels.moves[rows, 0], ahead[data.source.seq[rows]])
 

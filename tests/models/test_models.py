@@ -15,7 +15,7 @@ from lobtui.training import factory
 from tests.training.toy import toy_task
 
 OWN = {"deeplob": "channels = 4", "lstm": "hidden = 8", "signal": "sql = '1'", "markov": "smoothing = 1"}
-OWN |= dict.fromkeys(("mlplob", "tlob"), "lags = 4\nhidden = 8\nlayers = 1") | {"binctabl": "hidden = 8"}
+OWN |= dict.fromkeys(("mlplob", "tlob"), "hidden = 16\nlayers = 1") | {"binctabl": "hidden = 8"}
 CASES = [
     (kind, what)
     for kind, model in models.KINDS.items()
