@@ -44,4 +44,5 @@ def at_samples(connection: duckdb.DuckDBPyConnection, query: str, keys: pl.DataF
     connection.register("sampled_keys", keys.select(KEY).with_row_index("sample").to_arrow())
     joined = "SELECT sample, label, known_ns FROM given JOIN sampled_keys USING (symbol, date, seq)"
     with sql.reporting(query):
-        return pl.DataFrame(select(connection, query).query("given", joined).to_arrow_table()).sort("sample")
+        select(connection, query).create_view("given")
+        return pl.DataFrame(connection.sql(joined).to_arrow_table()).sort("sample")
