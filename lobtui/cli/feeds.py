@@ -52,9 +52,12 @@ def fetch(
 
 def record(
     symbols: Annotated[list[str], Argument(metavar="SYMBOL...", help="Such as BTCUSDT.")],
-    levels: Annotated[int, Option(help="5, 10 or 20.")] = 20,
+    levels: Annotated[int, Option(help="How many of the book's best levels to store, up to 100.")] = 20,
     seconds: Annotated[float | None, Option(help="End after so long. Default: go on until stopped.")] = None,
     base_url: Annotated[str | None, Option(metavar="URL", help="Another host. Default: $LOBTUI_STREAM_URL.")] = None,
+    api_url: Annotated[
+        str | None, Option(metavar="URL", help="Another host for snapshots. Default: $LOBTUI_BINANCE_URL.")
+    ] = None,
     detach: Annotated[bool, Option("--detach", help="Start it and return at once.")] = False,
     as_json: Json = False,
     workspace: WorkspaceDir = None,
@@ -65,7 +68,7 @@ def record(
     from lobtui.data.feeds import Record
     from lobtui.jobs import feeds
 
-    job, lab = Record(symbols, levels, seconds, base_url), api.open(workspace)
+    job, lab = Record(symbols, levels, seconds, base_url, api_url), api.open(workspace)
     watch(api.Result(feeds.record(lab.workspace, lab.session, job)), detach, as_json)
 
 

@@ -17,6 +17,7 @@ from lobtui.data.feeds import DEPTHS
 from lobtui.data.local_times import numbered
 from lobtui.data.quality import QualityCounter
 from lobtui.data.store import RECORDED, Part, Quality, Store, chunks
+from lobtui.errors import InputError
 
 FAN_IN, TIERS = 30, 2  # 30 flushes become one file, and 30 of those another
 KEEP_MERGED_S = 120  # a query may still be reading them
@@ -30,6 +31,9 @@ class RecordedDay:
         token = xxhash.xxh3_64_hexdigest(f"{symbol} {day}".encode())
         fresh = Part(token, RECORDED, symbol, str(day), levels, 0, 0, 0, "UTC", "crypto", False, "Binance", Quality())
         self.part = next((part for part in store.parts() if part.token == token), fresh)
+        self._room = max(self.part.levels, DEPTHS[-1])  # the levels that all of its files have columns for
+        if levels > self._room:
+            raise InputError(f"{symbol} {day} has been recorded with room for {self._room} levels. Take no more.")
         self._folder, self._quality = store.path(self.part), QualityCounter(self.part.quality)
         self._tiers: list[list[tuple[int, int]]] = [[] for _ in range(TIERS + 1)]
         self._merged: list[tuple[float, tuple[int, int]]] = []
@@ -40,7 +44,7 @@ class RecordedDay:
             path.unlink()
 
     def append(self, rows: pl.DataFrame) -> None:
-        """Store rows that have the columns of a reader's batch, at the deepest depth."""
+        """Store rows that have the columns of a reader's batch."""
         part = self.part
         if not part.rows and rows["type"][0] == Event.HALT:  # nothing precedes the gap
             rows = rows.slice(1)
@@ -50,8 +54,10 @@ class RecordedDay:
         rows = rows.with_columns(ns.cast(pl.Datetime("ns")))
         span, times = (part.rows, part.rows + rows.height), rows["ts"].to_physical()
         with files.replacing(self._folder / _name(span)) as draft:
-            numbered(rows, part.symbol, self.day, "UTC", part.rows).write_parquet(draft, compression_level=1)
-        self._quality.add(rows.drop(level_columns(DEPTHS[-1])[4 * self._levels :]))
+            unused = [pl.lit(None, pl.Float64).alias(name) for name in level_columns(self._room)[4 * self._levels :]]
+            stored = numbered(rows, part.symbol, self.day, "UTC", part.rows).with_columns(unused)
+            stored.write_parquet(draft, compression_level=1)
+        self._quality.add(rows)
         grown = replace(part, levels=max(part.levels, self._levels), quality=self._quality.total())
         self.part = replace(grown, first_ts_ns=part.first_ts_ns or times[0]).cut(span[1], times[-1])
         self._store.save_head(self.part)

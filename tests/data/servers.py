@@ -32,7 +32,7 @@ class Exchange:
 
     def __init__(self, times, archived=lambda month: True):
         self.times, self.archived = list(times), archived
-        self.faults, self.asked, self.fred = {}, [], []
+        self.faults, self.asked, self.fred, self.agents, self.unarchived = {}, [], [], set(), ()
 
     def answer(self, target):
         path, query = urlsplit(target).path, dict(parse_qsl(urlsplit(target).query))
@@ -48,7 +48,11 @@ class Exchange:
             return 200, json.dumps([kline(t) for t in later[: min(int(query["limit"]), 1000)]]).encode()
         match = re.fullmatch(r"/data/spot/monthly/klines/BTCUSDT/1h/(BTCUSDT-1h-(.{7}))\.zip(\.CHECKSUM)?", path)
         first, end = (ms(np.datetime64(match[2]) + k) for k in (0, 1)) if match else (0, 0)
-        rows = [kline(t, 1000 if first >= ms("2025") else 1) for t in self.times if first <= t < end]
+        rows = [
+            kline(t, 1000 if first >= ms("2025") else 1)
+            for t in self.times
+            if first <= t < end and t not in self.unarchived
+        ]
         if not rows or not self.archived(match[2]):
             return 404, b""
         with zipfile.ZipFile(body := io.BytesIO(), "w") as archive:
@@ -62,6 +66,7 @@ def web(exchange):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             exchange.asked.append((time.monotonic(), self.path))
+            exchange.agents.add(self.headers["User-Agent"])
             fault = next(
                 (own.pop(0) for key, own in exchange.faults.items() if own and re.search(key, self.path)), None
             )

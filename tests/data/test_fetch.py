@@ -43,6 +43,22 @@ def test_archives_then_pages_then_nothing_again(lab):
     holds(lab, WINTER)
 
 
+def test_days_that_an_archive_lacks_come_from_the_api_once(lab):
+    closed = range(ms("2024-12-20"), ms("2024-12-22"), HOUR)
+    exchange = Exchange(t for t in range(ms("2024-12"), ms("2025-01"), HOUR) if t not in closed)
+    exchange.unarchived, dates = (
+        range(ms("2024-12-05"), ms("2024-12-06"), HOUR),
+        {"start": "2024-12-01", "end": "2024-12-31"},
+    )
+    with servers.web(exchange) as url:
+        fetched(lab, url, **dates)
+        exchange.asked.clear()
+        fetched(lab, url, **dates)
+    holds(lab, exchange.times)
+    assert not exchange.asked
+    assert [agent.partition("/")[0] for agent in exchange.agents] == ["python-httpx"]
+
+
 def test_the_tail_stops_short_of_the_unfinished_bar(lab):
     now = round(time.time() * 1000) // HOUR * HOUR
     exchange = Exchange(range(now - 30 * HOUR, now - 9 * HOUR, HOUR))
@@ -66,8 +82,9 @@ def test_the_tail_stops_short_of_the_unfinished_bar(lab):
         {"12.zip$": [(200, b"not what the checksum is of")]},
         {"12.zip.CHECKSUM": [(200, b"0" * 64)] * 2},
         {"api": [lambda: time.sleep(1.2)]},
+        {"api": [(403, b"")] * 2},
     ],
-    ids=["empty page", "404", "cut", "bad download", "bad checksum", "time-out"],
+    ids=["empty page", "404", "cut", "bad download", "bad checksum", "time-out", "403"],
 )
 def test_a_fault_loses_and_doubles_nothing(lab, faults, request):
     exchange = Exchange(WINTER, archived=lambda month: month < "2025")

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from lobtui.data import catalog, recording, resample
-from lobtui.data.feeds import Record, book_builder
+from lobtui.data.feeds import Record, book_builder, stream
+from lobtui.data.feeds.book_builder import Row
 from lobtui.data.feeds.record import RecorderCallbacks, record
 from lobtui.dataset.sources.book import clocks
 from lobtui.errors import InputError, LobtuiError
@@ -17,6 +18,12 @@ from lobtui.jobs import feeds, process
 from tests.data import servers
 from tests.data.servers import depth, quote, trade
 from tests.tui.test_journeys import workstation
+
+
+@pytest.fixture(autouse=True)
+def no_rest_api(loopback_only, monkeypatch):
+    """Every test names its stream, and with no API named beside that, none is asked."""
+    monkeypatch.delenv("LOBTUI_BINANCE_URL")
 
 
 def recorded(lab, rows, *scripts, levels=20):
@@ -68,6 +75,16 @@ def test_a_cut_a_refusal_and_a_second_recording_are_marked_gaps(lab):
     assert earlier.read(earlier.parts[0], ["seq"])["seq"].to_list() == list(range(7))
 
 
+@pytest.mark.parametrize("wrapping", ['{"stream": "!serverShutdown", "data": %s}', "%s"])
+def test_a_notice_of_shutdown_makes_the_connection_again(wrapping):
+    notice, rows, remarks = wrapping % '{"e": "serverShutdown", "E": 1}', [], []
+    with servers.stream([depth(1), notice, trade(1)], 403, [depth(2)]) as (url, _):
+        job = Record(["btc"], seconds=60, base_url=url)
+        stream.follow(job, lambda _, row: rows.append(row.type), lambda: len(rows) >= 4, remarks.append)
+    assert rows == [7, 0, 7, 0]
+    assert ["shutting" in text for text in remarks] == [True, False] and "403" in remarks[1]
+
+
 @pytest.mark.parametrize(("scripts", "cause"), [([404], "status 404"), ([[]] * 9, "it was closed")])
 def test_a_stream_that_never_starts_fails(lab, scripts, cause):
     with pytest.raises(LobtuiError, match=cause):
@@ -80,7 +97,7 @@ def test_a_flush_touches_a_bounded_number_of_files(lab, monkeypatch):
     store, book = catalog.own_store(lab.workspace), ([(100.01, 1.0)], [(100.0, 1.0)])
     day, versions = recording.RecordedDay(store, "BTCUSDT", date(2024, 1, 2), 5), []
     for k in range(29):
-        day.append(book_builder.frame([(1_704_153_600 * 10**9 + k * 10**9, 4, k + 1.0, 100.0, 1, *book)]))
+        day.append(book_builder.frame([Row(1_704_153_600 * 10**9 + k * 10**9, 4, k + 1.0, 100.0, 1, *book)], 5))
         versions.append(day.part.id)
     assert sorted(path.stem for path in store.path(day.part).iterdir()) == ["0-9", "18-27", "27-28", "28-29", "9-18"]
     assert not (store.root / "manifest.json").exists() and sizes(lab) == list(range(1, 30))
@@ -90,8 +107,10 @@ def test_a_flush_touches_a_bounded_number_of_files(lab, monkeypatch):
     # As a kill leaves it: a file that the head does not count.
     (store.path(day.part) / "29-31.parquet").write_bytes(b"")
     again = recording.RecordedDay(store, "BTCUSDT", date(2024, 1, 2), 5)
-    again.append(book_builder.frame([(0, 4, 30.0, 100.0, 1, *book)]))
+    again.append(book_builder.frame([Row(0, 4, 30.0, 100.0, 1, *book)], 5))
     again.close()
+    with pytest.raises(InputError, match="room for 20 levels"):
+        recording.RecordedDay(store, "BTCUSDT", date(2024, 1, 2), 21)
     assert sizes(lab) == list(range(1, 31))
     store.remove(store.parts())
     assert not store.parts() and not store.path(day.part).exists()

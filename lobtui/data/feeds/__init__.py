@@ -12,8 +12,8 @@ from lobtui.errors import InputError
 
 COINS = ("ADA", "ALGO", "ATOM", "BNB", "BTC", "EOS", "ETC", "ETH", "LTC", "NEO", "ONT", "VET", "ZEC")
 INTERVALS = ("1s", "1m", "3m", "5m", "15m", "30m", "1h", "2h", "4h", "6h", "8h", "12h", "1d")
-DEPTHS = (5, 10, 20)
-MAX_RECORDED = 50
+DEPTHS = (5, 10, 20)  # that Binance streams whole
+MAX_RECORDED, MAX_RECORDED_LEVELS = 50, 100
 HOSTS = {
     "archives": "https://data.binance.vision",
     "api": "https://data-api.binance.vision",
@@ -79,14 +79,23 @@ class Record:
     symbols: list[str]
     levels: int = 20
     seconds: float | None = None  # or until it is stopped
-    base_url: str | None = None
+    base_url: str | None = None  # of the stream
+    api_url: str | None = None  # of the REST API, which gives the snapshots
 
     def __post_init__(self) -> None:
         self.symbols = _names(self.symbols, coins=True)
         if not 1 <= len(self.symbols) <= MAX_RECORDED:
             raise InputError(f"Name from 1 to {MAX_RECORDED} symbols to record, such as BTCUSDT.")
-        if self.levels not in DEPTHS:
-            raise InputError("Binance streams 5, 10 or 20 levels.")
+        if not 1 <= self.levels <= MAX_RECORDED_LEVELS:
+            raise InputError(f"A recording stores from 1 to {MAX_RECORDED_LEVELS} levels.")
         if self.seconds is not None and not 0 < self.seconds < 1e9:
             raise InputError("The time to record must be above zero.")
         self.base_url = _base_url(self.base_url, "LOBTUI_STREAM_URL", ("wss", "ws"))
+        self.api_url = _base_url(self.api_url, "LOBTUI_BINANCE_URL", ("https", "http"))
+        if not self.snapshot_host and self.levels not in DEPTHS:
+            raise InputError("A stream alone gives 5, 10 or 20 levels. For others, name its REST API with --api-url.")
+
+    @property
+    def snapshot_host(self) -> str | None:
+        """None where the stream is on another host whose API is unknown, since that may be another exchange's."""
+        return self.api_url or (None if self.base_url else HOSTS["api"])

@@ -1,93 +1,132 @@
 """Binance's stream messages for one symbol, turned into rows of a book."""
 
 from collections import deque
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from lobtui.data.columns import Event, level_columns
-from lobtui.data.feeds import DEPTHS
+from lobtui.data.feeds.full_book import Change, FullBook, Level, Side, level
 from lobtui.data.readers.rows import complete
 
-Side = list[tuple[float, float]]  # price and size, best first
-Row = tuple[int, Event, float, float, float, Side, Side]  # time, type, size, price, side, asks, bids
 _NONE = float("nan")
+_KEPT_CHANGES = 600  # a minute's, to bring a snapshot up to date
+_FEW_LEVELS = 300  # left of a snapshot, at which another is asked for
+_SPARE_LEVELS = 50  # that move up when a best quote passes others
 
 
-def _level(price: str, size: str) -> tuple[float, float]:
-    level = float(price), float(size)
-    if not (0 <= level[0] < 1e300 and 0 <= level[1] < 1e300):
-        raise ValueError(level)
-    return level
+class Row(NamedTuple):
+    ts_ns: int
+    type: Event
+    size: float  # NaN unless it is a trade, as are the price and the side
+    price: float
+    side: float  # the resting order's
+    asks: Side
+    bids: Side
+    halted: bool = False  # the depth is unknown
 
 
 class BookBuilder:
-    """Builds a book's rows from stream messages.
+    """Builds a book's rows from stream messages, and gives each to `emit`.
 
-    Depth comes ten times a second, and the best quote at each change. Their update ids say which is newer.
+    Depth comes ten times a second, and the best quote at each change. Their update ids say which is newer. Depth is
+    either the best levels, or changes to the whole book, which need a snapshot to start from. A message that is not as
+    documented raises KeyError, TypeError or ValueError, to no effect.
     """
 
-    def __init__(self, levels: int) -> None:
-        self._levels, self.rows = levels, list[Row]()
+    def __init__(self, levels: int, emit: Callable[[Row], None]) -> None:
+        self._levels, self._emit = levels, emit
         self._trades: deque[tuple[int | None, int]] = deque(maxlen=1000)
         self.cut()
 
     def cut(self) -> None:
-        """Forget the book, since the connection ended."""
+        """Forget the book, since messages were missed."""
         self._asks: Side = []
         self._bids: Side = []
+        self._book: FullBook | None = None
+        self._changes: deque[Change] = deque(maxlen=_KEPT_CHANGES)
         self._depth_id = self._quote_id = -1
-        self._after_gap = True
+        self._after_gap, self._has_depth = True, False
+
+    @property
+    def wants_snapshot(self) -> bool:
+        """Whether there are changes but no book, or the price has moved through most of the last snapshot's levels."""
+        return bool(self._changes) and not (self._book and self._book.knows(_FEW_LEVELS))
+
+    def take_snapshot(self, ts_ns: int, snapshot: dict[str, Any]) -> None:
+        """Start from a REST snapshot, unless it is older than the changes that have come."""
+        book = FullBook(snapshot)
+        if self._changes and all(map(book.apply, self._changes)):
+            self._book = book
+            self._show(ts_ns, book)
 
     def take(self, ts_ns: int, channel: str, data: dict[str, Any]) -> None:
-        """Apply a message. One that is not as documented raises KeyError, TypeError or ValueError, to no effect."""
-        event = Event.SNAPSHOT, _NONE, _NONE, _NONE
         if channel == "trade":
-            (price, size), key = _level(data["p"], data["q"]), (data.get("t"), data["T"])
-            event = Event.EXECUTION, size, price, 1 if data["m"] else -1  # the resting side
-            if "t" in data and key in self._trades:
-                return
-            self._trades.append(key)
+            self._trade(ts_ns, data)
         elif channel == "bookTicker":
-            ask, bid, update = _level(data["a"], data["A"]), _level(data["b"], data["B"]), int(data["u"])
-            if update <= self._quote_id or update < self._depth_id:
-                return
-            self._quote_id = update
-            self._quote(ask, bid)
+            ask, bid, update = level(data["a"], data["A"]), level(data["b"], data["B"]), int(data["u"])
+            if update > self._quote_id and update >= self._depth_id:
+                self._quote_id = update
+                self._quote(ask, bid)
+                self._row(ts_ns)
+        elif channel == "depth":
+            self._change(ts_ns, Change.of(data))
         else:
-            asks, bids = ([_level(*level) for level in data[side][: self._levels]] for side in ("asks", "bids"))
-            if (update := int(data["lastUpdateId"])) < self._depth_id:
-                return
-            best = [side[0] if side else (0.0, 0.0) for side in (self._asks, self._bids)]
-            self._asks, self._bids, self._depth_id = asks, bids, update
-            if update < self._quote_id:
-                self._quote(*best)
-        if self._after_gap:
-            self.rows.append((ts_ns, Event.HALT, _NONE, _NONE, _NONE, [], []))
-            self._after_gap = False
-        self.rows.append((ts_ns, *event, self._asks, self._bids))
+            self._show(ts_ns, FullBook(data))
 
-    def _quote(self, ask: tuple[float, float], bid: tuple[float, float]) -> None:
+    def _trade(self, ts_ns: int, data: dict[str, Any]) -> None:
+        (price, size), key, side = level(data["p"], data["q"]), (data.get("t"), data["T"]), 1 if data["m"] else -1
+        if "t" not in data or key not in self._trades:
+            self._trades.append(key)
+            self._row(ts_ns, Event.EXECUTION, size, price, side)
+
+    def _change(self, ts_ns: int, change: Change) -> None:
+        if self._book and not self._book.apply(change):
+            self.cut()
+        self._changes.append(change)
+        if self._book:
+            self._show(ts_ns, self._book)
+
+    def _show(self, ts_ns: int, book: FullBook) -> None:
+        """Take the levels of a book that is newer than the last, under the best quote if that is newer still."""
+        if book.update_id < self._depth_id:
+            return
+        best = [side[0] if side else (0.0, 0.0) for side in (self._asks, self._bids)]
+        self._asks, self._bids = (side.best(self._levels + _SPARE_LEVELS) for side in (book.asks, book.bids))
+        self._depth_id, self._has_depth = book.update_id, book.knows(self._levels)
+        if self._depth_id < self._quote_id:
+            self._quote(*best)
+        self._row(ts_ns)
+
+    def _quote(self, ask: Level, bid: Level) -> None:
         """Apply a new best quote, which removes the levels at or inside it. A size of 0 is an empty side."""
-        self._asks = [ask, *(level for level in self._asks if level[0] > ask[0])][: self._levels] if ask[1] else []
-        self._bids = [bid, *(level for level in self._bids if level[0] < bid[0])][: self._levels] if bid[1] else []
+        kept = self._levels + _SPARE_LEVELS
+        self._asks = [ask, *(own for own in self._asks if own[0] > ask[0])][:kept] if ask[1] else []
+        self._bids = [bid, *(own for own in self._bids if own[0] < bid[0])][:kept] if bid[1] else []
+
+    def _row(
+        self, ts_ns: int, kind: Event = Event.SNAPSHOT, size: float = _NONE, price: float = _NONE, side: float = _NONE
+    ) -> None:
+        if self._after_gap:
+            self._emit(Row(ts_ns, Event.HALT, _NONE, _NONE, _NONE, [], [], halted=True))
+            self._after_gap = False
+        asks, bids = self._asks[: self._levels], self._bids[: self._levels]
+        self._emit(Row(ts_ns, kind, size, price, side, asks, bids, halted=not self._has_depth))
 
 
-def frame(rows: list[Row]) -> pl.DataFrame:
-    book = np.full((len(rows), DEPTHS[-1], 4), np.nan)
+def frame(rows: list[Row], levels: int) -> pl.DataFrame:
+    """Rows as a reader's batch."""
+    book = np.full((len(rows), levels, 4), np.nan)
     for k, row in enumerate(rows):
-        for column, side in ((0, row[5]), (2, row[6])):
+        for column, side in ((0, row.asks), (2, row.bids)):
             if side:
                 book[k, : len(side), column : column + 2] = side
-    book[np.repeat(book[:, :, 1::2] == 0, 2, axis=2)] = np.nan
     events = pl.DataFrame(
-        [(row[0], int(row[1]), *row[2:5]) for row in rows],
-        {"ts": pl.Int64, "type": pl.Int8, "size": pl.Float64, "price": pl.Float64, "side": pl.Float64},
+        [(row.ts_ns, int(row.type), row.size, row.price, row.side, row.halted) for row in rows],
+        {"ts": pl.Int64, "type": pl.Int8, **dict.fromkeys(("size", "price", "side"), pl.Float64), "halted": pl.Boolean},
         orient="row",
     ).fill_nan(None)
-    events = events.cast({"ts": pl.Datetime("ns"), "side": pl.Int8}).with_columns(
-        halted=pl.col("type") == Event.HALT.value
-    )
-    levels = pl.DataFrame(book.reshape(len(rows), -1), level_columns(DEPTHS[-1]), orient="row", nan_to_null=True)
-    return complete(events.hstack(levels))
+    columns = pl.DataFrame(book.reshape(len(rows), -1), level_columns(levels), orient="row", nan_to_null=True)
+    return complete(events.cast({"ts": pl.Datetime("ns"), "side": pl.Int8}).hstack(columns))

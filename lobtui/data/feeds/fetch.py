@@ -16,7 +16,7 @@ import numpy as np
 from lobtui import files
 from lobtui.data.feeds import HOSTS, Fetch
 from lobtui.data.feeds.coverage import DAY_MS, Coverage, TimeRange
-from lobtui.data.feeds.web import MAX_BYTES, Reply, Unreachable, Web
+from lobtui.data.feeds.web import MAX_BYTES, Reply, Unreachable, Web, accepted
 from lobtui.data.intervals import length_ns
 from lobtui.data.store import Store
 from lobtui.errors import InputError, LobtuiError, Stopped
@@ -98,9 +98,8 @@ class _Downloader:
             batch = months[k : k + DOWNLOADS]
             self.say(str(batch[0]))
             for month, lines in zip(batch, pool.map(self._archive, batch), strict=True):
-                times = [int(line[:13]) for line in lines]  # milliseconds, whether or not microseconds follow
-                for start, end in self._lacks(month):
-                    if own := [line for line, ms in zip(lines, times, strict=True) if start <= ms < end]:
+                for span in self._lacks(month):
+                    for own in _unbroken(lines, span, step):
                         coverage.add(f"{coverage.symbol}-{self.job.interval}-{month}.csv", own)
         for span in coverage.missing(self.wanted):
             if not self._rest(span, step):
@@ -119,7 +118,7 @@ class _Downloader:
         for _ in range(2):
             if (reply := self.web.get(url)).status == 404:
                 return []
-            body, checksum = _accepted(reply, url).body, self.web.get(f"{url}.CHECKSUM")
+            body, checksum = accepted(reply, url).body, self.web.get(f"{url}.CHECKSUM")
             if checksum.status == 200 and checksum.body.lower().startswith(hashlib.sha256(body).hexdigest().encode()):
                 return _unzipped(name, body)
         self.coverage.notes.append(f"{name} does not match its checksum, so it was not used")
@@ -166,7 +165,7 @@ class _Downloader:
                 if not self.coverage.parts:
                     raise InputError(f"Binance has no symbol {self.coverage.symbol}.")
                 return
-            rows = [row for row in _klines(_accepted(reply, url), url) if row[0] >= start]
+            rows = [row for row in _klines(accepted(reply, url), url) if row[0] >= start]
             closed = [row for row in rows if row[0] + step <= reply.sent_s * 1000]
             empty = 0 if rows else empty + 1
             if closed:
@@ -183,7 +182,7 @@ class _Downloader:
         since = {"cosd": _day(spans[0][0])} if spans[0][0] > _ms(_EARLIEST["fred"]) else {}
         if (reply := self.web.get(url, {"id": coverage.symbol} | since)).status == 404:
             raise InputError(f"FRED has no series {coverage.symbol}.")
-        header, *lines = _accepted(reply, url).body.splitlines() or [b""]
+        header, *lines = accepted(reply, url).body.splitlines() or [b""]
         if not re.fullmatch(rb"\W*(observation_)?date,\w+", header, re.IGNORECASE):
             raise InputError(f"FRED did not send a table for {coverage.symbol}. Is that the series' id?")
         rows = [re.fullmatch(rb"(\d{4}-[01]\d-[0-3]\d),(.*)", line) for line in lines if line]
@@ -202,11 +201,16 @@ class _Downloader:
             raise InputError(f"FRED has no values of {coverage.symbol} in those dates.")
 
 
-def _accepted(reply: Reply, url: str) -> Reply:
-    if reply.status != 200:
-        why = " It does not serve this region." if reply.status == 451 else ""
-        raise LobtuiError(f"{url} gave status {reply.status}.{why}")
-    return reply
+def _unbroken(lines: list[bytes], span: TimeRange, step: int) -> list[list[bytes]]:
+    """An archive's bars within a range, cut wherever it lacks a whole day, so that the REST API is asked for that."""
+    runs, last_ms = list[list[bytes]](), 0
+    for line in lines:
+        if span[0] <= (ms := int(line[:13])) < span[1]:  # milliseconds, whether or not microseconds follow
+            if ms - last_ms - step >= DAY_MS:
+                runs.append([])
+            runs[-1].append(line)
+            last_ms = ms
+    return runs
 
 
 def _klines(reply: Reply, url: str) -> list[list[Any]]:

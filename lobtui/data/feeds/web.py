@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 import httpx
 
-from lobtui import __version__
 from lobtui.errors import LobtuiError, Stopped
 
 ATTEMPTS = 5
 FIRST_WAIT_S, MAX_WAIT_S = 0.5, 300
 MAX_BYTES = 512 << 20
-TRANSIENT = (408, 418, 429, 500, 502, 503, 504)
+TRANSIENT = (403, 408, 418, 429, 500, 502, 503, 504)  # Binance's firewall answers too many requests with 403
 
 
 class Unreachable(LobtuiError):
@@ -26,6 +25,13 @@ class Reply(NamedTuple):
     status: int
     body: bytes
     sent_s: float  # no later than the reply was made, by our clock or the host's
+
+
+def accepted(reply: Reply, url: str) -> Reply:
+    if reply.status != 200:
+        why = " It does not serve this region." if reply.status == 451 else ""
+        raise LobtuiError(f"{url} gave status {reply.status}.{why}")
+    return reply
 
 
 def _moment(text: str) -> float | None:
@@ -44,8 +50,8 @@ class Web:
     """An HTTP client that retries. Threads may share it, and then all of them wait when one is told to."""
 
     def __init__(self, timeout_s: float, waiting: Callable[[str], None]) -> None:
-        headers = {"User-Agent": f"lobtui/{__version__}"}
-        self._client = httpx.Client(timeout=timeout_s, follow_redirects=True, headers=headers)
+        # It keeps httpx's own user agent, since FRED is reported to stall on one that it does not know.
+        self._client = httpx.Client(timeout=timeout_s, follow_redirects=True)
         self._waiting, self._not_before, self._closed = waiting, 0.0, threading.Event()
 
     def close(self) -> None:

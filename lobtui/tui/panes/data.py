@@ -40,7 +40,7 @@ _FACTS = {
     "timezone": "of the file's times; default: the venue's",
     "symbols": "names, or all for those listed; default: this one",
 }
-_RECORD = {"symbols": "such as BTCUSDT", "levels": "5, 10 or 20; default: 20", "seconds": "default: until stopped"}
+_RECORD = {"symbols": "such as BTCUSDT", "levels": "up to 100; default: 20", "seconds": "default: until stopped"}
 
 
 class DataPane(Pane):
