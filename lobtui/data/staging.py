@@ -36,7 +36,8 @@ def versioned(part: Part) -> Part:
 def _hashed(column: pl.Series) -> bytes | memoryview:
     if column.dtype == pl.String:
         return json.dumps(column.rle().struct.unnest().rows()).encode()
-    values = (column.to_physical().cast(pl.Float64) if column.has_nulls() else column.to_physical()).to_numpy()
+    physical = column.to_physical() if column.dtype.is_temporal() else column
+    values = (physical.cast(pl.Float64) if column.has_nulls() else physical).to_numpy()
     if column.dtype != pl.Datetime:  # whether a batch has nulls must not change the bytes
         values = values.astype(np.float64, copy=False)
     return np.ascontiguousarray(values).data

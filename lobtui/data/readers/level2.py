@@ -71,7 +71,8 @@ class PriceLevels:
         typed = updates.select(pl.col("side").cast(pl.Int8), pl.col("price", "size").cast(pl.Float64), "clears", "ends")
         columns = [column.to_numpy(writable=True) for column in typed]
         _apply(self._keys, self._sizes, self._counts, *columns, are_changes, out)
-        return pl.DataFrame(dict(zip(self._names, out, strict=True)), nan_to_null=True)
+        has_empty = bool(np.isnan(out[-4:]).any())  # looking through every level takes longer than the rebuild
+        return pl.DataFrame([pl.Series(*pair, nan_to_null=has_empty) for pair in zip(self._names, out, strict=True)])
 
 
 def whole_messages(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:

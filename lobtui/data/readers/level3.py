@@ -19,7 +19,7 @@ from lobtui.data.readers.level2 import PriceLevels, whole_messages
 
 _ADD, _CANCEL, _MODIFY, _CLEAR, _TRADE, _FILL = b"ACMRTF"
 _SNAPSHOT, _NEW, _PART_CANCELLED, _DELETE, _EXECUTION, _HIDDEN = range(6)  # `Event`, as the kernel's integers
-_BATCH_RECORDS = 50_000
+_BATCH_RECORDS = 100_000
 _NO_PRICE = 2**63 - 1  # as a market order has, while it waits for an auction
 # A resting order's side, price, size, and the size that has been filled but that the vendor's book still holds.
 _ORDER = types.UniTuple(int64, 4)
