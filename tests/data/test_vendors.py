@@ -1,4 +1,6 @@
 import gzip
+import json
+import zipfile
 from pathlib import Path
 
 import databento_dbn as dbn
@@ -8,6 +10,7 @@ import pyarrow as pa
 import pytest
 
 from lobtui.data import table
+from lobtui.data.columns import level_columns
 from lobtui.errors import InputError
 from tests.helpers import dataset
 
@@ -107,7 +110,7 @@ def test_incremental_l2_matches_a_book_kept_in_dicts(lab, monkeypatch):
     monkeypatch.setattr(table, "BLOCK_BYTES", 3000)
     random, lines, expected, book = np.random.default_rng(0), [], [], None
     for message in range(300):
-        snapshot = message in (3, 150)
+        snapshot = message in (3, 150, 151)
         book = {"ask": {}, "bid": {}} if snapshot else book
         for _ in range(random.integers(1, 6)):
             side = random.choice(["ask", "bid"])
@@ -123,6 +126,76 @@ def test_incremental_l2_matches_a_book_kept_in_dicts(lab, monkeypatch):
         )
     lab.import_data(write("l2.csv", TARDIS + "is_snapshot,side,price,amount\n" + "".join(lines)), levels=3)
     assert lab.sql("SELECT COLUMNS('_(px|sz)_') FROM book ORDER BY seq").rows() == expected
+
+
+def tardis_trade(exchange, symbol, trade_id="a"):
+    return TARDIS + f"id,side,price,amount\n{exchange},{symbol},1,{T0},{trade_id},buy,200,50\n"
+
+
+def test_sizes_in_dollars_or_contracts_become_coins(lab):
+    expected = {
+        ("deribit", "BTC-PERPETUAL"): 0.25,
+        ("deribit", "BTC_USDC-PERPETUAL"): 50,
+        ("bitmex", "XBTUSD"): 0.25,
+        ("okex-swap", "BTC-USD-SWAP"): 25,
+        ("okex-swap", "BTC-USDT-SWAP"): 0.5,
+        ("okex", "BTC-USDT"): 50,
+    }
+    header = "asks[0].price,asks[0].amount,bids[0].price,bids[0].amount\n"
+    book = write("book.csv", TARDIS + header + f"deribit,ETH-PERPETUAL,1,{T0},200,50,100,50\n")
+    lab.import_data([book, *(write(f"{k}.csv", tardis_trade(*key)) for k, key in enumerate(expected))])
+    assert dict(lab.sql("SELECT symbol, size FROM trades").rows()) == {key[1]: size for key, size in expected.items()}
+    assert lab.sql("SELECT ask_sz_1, bid_sz_1 FROM book WHERE mid > 0").rows() == [(0.25, 0.5)]
+    with pytest.raises(InputError, match="--instrument futures"):
+        lab.import_data(write("a.csv", tardis_trade("okex-swap", "XYZ-USDT-SWAP")))
+    assert lab.import_data("a.csv", instrument="futures")[0].instrument == "futures"
+
+
+def test_tardis_tells_forced_sales_from_the_rest(lab):
+    for name, trade_id in (("x_liquidations_2020-09-01_S.csv", "a"), ("renamed.csv", "")):
+        with pytest.raises(InputError, match="holds liquidations"):
+            lab.import_data(write(name, tardis_trade("binance-futures", "S", trade_id)))
+    assert lab.import_data(write("liquidation study trades.csv", tardis_trade("binance-futures", "S")))
+
+
+def test_tardis_never_pairs_a_book_with_another_exchanges_trades(lab):
+    book = write("book.csv", TARDIS + f"ask_amount,ask_price,bid_price,bid_amount\nbinance,S,1,{T0},1,3,2,1\n")
+    trades = write("trades.csv", tardis_trade("bybit", "S"))
+    with pytest.raises(InputError, match="--by-venue"):
+        lab.import_data([book, trades])
+    parts = lab.import_data([book, trades], by_venue=True)
+    assert {part.symbol: (part.levels, part.rows) for part in parts} == {"S@binance": (1, 1), "S@bybit": (0, 1)}
+
+
+def bybit(kind, second, bids, asks):
+    data = {"s": "ABCUSDT", "b": bids, "a": asks, "u": second, "seq": 1}
+    return json.dumps(
+        {"topic": "orderbook.500.ABCUSDT", "type": kind, "ts": 1678183200000 + 1000 * second, "data": data}
+    )
+
+
+def test_bybits_dumps_are_rebuilt(lab, monkeypatch):
+    monkeypatch.setattr(table, "BLOCK_BYTES", 1000)
+    lines = [
+        bybit("snapshot", 0, [["99.99", "5"], ["99.98", "7"]], [["100.00", "6"]]),
+        bybit("delta", 1, [["99.99", "6"]], []),
+        "",
+        bybit("delta", 2, [["99.99", "0"]], [["99.99", "1.5"]]),
+        bybit("snapshot", 3, [["99.5", "1"]], []),
+    ]
+    with zipfile.ZipFile("2023-03-07_ABCUSDT_ob500.data.zip", "w") as archive:
+        archive.writestr("2023-03-07_ABCUSDT_ob500.data", "\r\n".join(lines))
+    (part,) = lab.import_data(archive.filename, levels=2)
+    assert (part.symbol, part.in_file.venue, part.first_ts_ns) == ("ABCUSDT", "bybit", 1678183200 * 10**9)
+    assert lab.sql("SELECT bid_px_1, bid_sz_1, bid_px_2, ask_sz_1 FROM book ORDER BY seq").rows() == [
+        (99.99, 5, 99.98, 6),
+        (99.99, 6, 99.98, 6),
+        (99.98, 7, None, 1.5),
+        (99.5, 1, None, None),
+    ]
+    for damaged, cause in ((lines[4][:-20], "this is not a whole"), (lines[4].replace("99.5", "x"), "a level")):
+        with pytest.raises(InputError, match=f"line 5: {cause}"):
+            lab.import_data(write("a.data", "\n".join([*lines[:4], damaged])))
 
 
 def write_fi2010(name, labels_look_back, seed=0):
@@ -164,6 +237,36 @@ def test_fi2010_labels_are_moved_by_one_row_less_than_their_span(lab):
     data = dataset(lab, name, "label.horizon=50", "split.validation=0.5", name="deeplob")
     rows = data.folds[0].train
     assert np.array_equal(data.labels.moves[rows, 0], ahead[data.source.seq[rows]])
+
+
+@pytest.mark.parametrize("rounds", [1, 2])
+def test_fi2010s_five_stocks_stay_apart(lab, rounds):
+    stocks = np.tile(np.repeat(range(5), [20, 50, 30, 40, 100]), rounds)
+    matrix = np.ones((149, len(stocks)))
+    matrix[0] = np.array([0.4, -1, -0.5, -1, 1.4])[stocks] + np.random.default_rng(0).normal(0, 0.01, len(stocks))
+    matrix[1] = stocks + 1
+    np.savetxt("Train_CF_7.txt", matrix, "%16.7e", "")
+    lab.import_data("Train_CF_7.txt")
+    found = lab.sql(
+        "SELECT symbol, ask_sz_1, count(*), round(epoch_ns(max(ts)) % 1e9 / 1e8) FROM book GROUP BY ALL ORDER BY 1"
+    )
+    assert found.rows() == [(f"FI-2010-{k + 1}", k + 1, count, rounds) for k, count in enumerate(np.bincount(stocks))]
+
+
+def test_real_fi2010_stocks_stay_apart_with_or_without_their_names(lab, real_data):
+    stocks = {path.stem: pl.read_parquet(path).filter(Day=8) for path in sorted((real_data / "fi2010").iterdir())}
+    order = ["KESBV", "RTRKS", "SAMPO", "RTRKS", "KESBV"]
+    pl.concat(stocks[name] for name in order).write_parquet("five.parquet")
+    assert [part.rows for part in lab.import_data("five.parquet")] == [stocks[name].height for name in order]
+    assert len(lab.import_data(real_data / "fi2010")) == 30
+
+
+def test_an_fi2010_table_is_split_by_its_symbols(lab):
+    values = dict.fromkeys([*level_columns(10), *(f"Label_{horizon}" for horizon in (10, 20, 30, 50, 100))], 1)
+    pl.DataFrame({"Symbol": ["A", "B", "A"], **values}).write_csv("two.csv")
+    assert {part.symbol: part.rows for part in lab.import_data("two.csv")} == {"A": 2, "B": 1}
+    with pytest.raises(InputError, match="A and B, which --symbol would merge"):
+        lab.import_data("two.csv", symbol="C")
 
 
 def test_fi2010_says_what_it_lacks_and_gives_no_free_skill(lab):

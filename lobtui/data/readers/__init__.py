@@ -17,6 +17,7 @@ from lobtui.data.table import NoRows, Table, open_table
 # Asked in this order. Each is `read(inbox) -> Iterator[ParsedDay | Piece]`.
 READERS = {
     "fi2010": "lobtui.data.readers.fi2010:read",
+    "bybit": "lobtui.data.readers.bybit:read",
     "databento": "lobtui.data.readers.databento:read",
     "tardis": "lobtui.data.readers.tardis:read",
     "binance": "lobtui.data.readers.bars:read_klines",
@@ -114,8 +115,9 @@ class Inbox:
     def _parts(self) -> list[Part]:
         return self.store.parts()
 
-    def stored(self, source: str, symbol: str, day: date, with_trades: bool) -> pl.LazyFrame | None:
+    def stored(self, source: str, symbol: str, venue: str | None, day: date, with_trades: bool) -> pl.LazyFrame | None:
         """The newest stored copy of a day that has its trades, or its book."""
         parts = [p for p in self._parts if (p.symbol, p.date, p.source) == (symbol, str(day), source)]
+        parts = [part for part in parts if part.in_file.venue in (None, venue)]  # 0.2.0 kept none
         parts = [part for part in parts if (part.quality.executions if with_trades else part.levels)]
         return Pool(self.store, parts).scan(parts[-1]) if parts else None

@@ -5,33 +5,39 @@ the vendor gives it; the row that applies the fill follows at the same instant, 
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 
 import polars as pl
 
-from lobtui.data.columns import REBUILT_LEVELS, Event, find_levels, level_columns, levels_in
+from lobtui.data.columns import REBUILT_LEVELS, Event, find_levels, level_columns, levels_in, qualified
 from lobtui.data.options import ImportOptions
-from lobtui.data.readers import Inbox, ParsedDay, Piece, is_dbn, rows
+from lobtui.data.readers import Inbox, ParsedDay, Piece, dated, is_dbn, rows
 from lobtui.data.readers.databento_records import Flag, has_flag, records
 from lobtui.data.readers.dbn import open_dbn
 from lobtui.data.readers.spool import Spool, Stream
+from lobtui.data.statement import Statement
 from lobtui.data.table import LINE, Table
 from lobtui.errors import InputError
 
 _TYPES = {"A": Event.NEW, "M": Event.CANCEL, "C": Event.DELETE, "T": Event.EXECUTION}
 _TYPES |= dict.fromkeys("FRN", Event.SNAPSHOT)  # a fill repeats its trade
+_PAPERWORK = ("symbology.csv", "symbology.json", "condition.json", "manifest.json", "metadata.json")  # of a download
+_INTERVALS = {32: "1s", 33: "1m", 34: "1h", 35: "1d", 36: "1d"}  # by rtype
 
 
 def read(inbox: Inbox) -> Iterator[ParsedDay | Piece]:
     tables = [*map(open_dbn, inbox.take(is_dbn)), *inbox.take_tables(_is_databento)]
+    inbox.take(lambda file: tables and not file.named and file.name in _PAPERWORK)
     spool = Spool(inbox.scratch, inbox.options.by_venue)
     for table in tables:
-        if find_levels(table.names).keys() >= {"ask_px_1", "bid_px_1"}:
-            _spool_events(spool, table, inbox.options)
-        elif table.find("order_id"):
+        has_levels = "ask_px_1" in find_levels(table.names)
+        if table.find("order_id") and not has_levels:
             _spool_orders(spool, table, inbox.options)
-        elif table.find("action"):
+        elif table.find("action") or has_levels:
             _spool_events(spool, table, inbox.options)
+        elif table.find("close"):
+            yield from _bars(table, inbox.options)
         else:
             raise InputError(f"{table.file} is Databento data, but not MBO, MBP, BBO, TBBO, trades or OHLCV.")
     streams = spool.streams()
@@ -41,7 +47,32 @@ def read(inbox: Inbox) -> Iterator[ParsedDay | Piece]:
 
 
 def _is_databento(table: Table) -> bool:
-    return bool(table.find("ts_recv") and table.find("ts_event", "action"))
+    if table.find("ts_recv"):
+        return bool(table.find("ts_event", "action"))
+    return bool(table.find("ts_event") and table.find("close"))
+
+
+def _bars(table: Table, options: ImportOptions) -> Iterator[Piece]:
+    """Read OHLCV, which is stamped at its open. A daily bar covers a day of UTC, and is known only when that ends."""
+    table.file.notes.layout = "Databento OHLCV"
+    numbers = {name: table.need(name) for name in ("open", "high", "low", "close", "volume")}
+    batches = records(table, options, numbers | ({"rtype": rtype} if (rtype := table.find("rtype")) else {}))
+    if (head := next(batches, None)) is None:
+        return
+    first, market = head
+    bars = dated.whole(table, chain([first], (batch for batch, _ in batches))).with_columns(written="ts")
+    interval = _INTERVALS.get(first["rtype"][0]) if rtype else None
+    if interval == "1d":
+        bars = bars.with_columns(known_ts=pl.col("ts").dt.offset_by(interval))
+    options = replace(options, timezone=market.timezone, instrument=market.instrument)
+    is_shared = pl.col("venue").n_unique().over("symbol") > 1 if "venue" in bars else False
+    if shared := set(bars.filter(is_shared)["symbol"]):
+        table.file.notes.choices.add("each venue is stored apart, as SYMBOL@VENUE")
+    for own in bars.partition_by("venue") if "venue" in bars else [bars]:
+        in_file = Statement(own["venue"][0] if "venue" in own else None, stamp="open", timezone="UTC")
+        own = own.with_columns(pl.col("symbol").replace({name: qualified(name, own["venue"][0]) for name in shared}))
+        for piece in dated.pieces(dated.Dated(table, own, True, options, in_file), "bars", interval):
+            yield replace(piece, in_file=in_file)
 
 
 def _spool_events(spool: Spool, table: Table, options: ImportOptions) -> None:

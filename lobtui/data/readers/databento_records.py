@@ -11,6 +11,7 @@ from lobtui.data.local_times import NEW_YORK, TIME
 from lobtui.data.options import ImportOptions
 from lobtui.data.readers.databento_publishers import OPRA, PUBLISHERS, Publisher
 from lobtui.data.readers.dbn import DbnTable
+from lobtui.data.readers.rows import Renaming
 from lobtui.data.readers.spool import MarketInfo
 from lobtui.data.readers.times import Clock
 from lobtui.data.table import LINE, Table
@@ -18,6 +19,7 @@ from lobtui.errors import InputError
 
 PRICE_UNITS = 1e9
 _MISSING_PRICE = 9e18
+_PLAUSIBLE_NS = 10**18, 7 * 10**18  # from 2001
 _PRICE = re.compile(r"price|open|high|low|close|.*_px_.*")
 _FUTURE = re.compile(r"[A-Z0-9]{1,4}[FGHJKMNQUVXZ]\d{1,2}|\w+\.[cnv]\.\d+")
 _PLUMBING = re.compile(r"ts_event|ts_in_delta|ts_out|rtype|channel_id|depth|sequence")
@@ -52,7 +54,7 @@ def records(
     prices = list(filter(_PRICE.fullmatch, numbers))
     optional = [names[name] for name in (*prices, "symbol") if name in names]
     table.file.notes.read.update(filter(_PLUMBING.fullmatch, table.names))
-    clock, in_units, symbols = Clock(table, "UTC", options.day_first), None, set[str]()
+    clock, renaming, in_units = Clock(table, "UTC", options.day_first), Renaming(table, options.symbol), None
     for batch in table.batches({theirs: types[ours] for ours, theirs in names.items()}, optional):
         batch.columns = [*names, LINE]
         if in_units is None:
@@ -60,22 +62,27 @@ def records(
         if in_units:
             table.file.notes.units.add("prices in units of 1e-9")
         batch = batch.with_columns(
-            batch["ts"].cast(TIME) if isinstance(table, DbnTable) else clock.parse(batch["ts"], batch[LINE]),
+            _times(batch, clock),
             *(_price(batch[name], bool(in_units)) for name in prices),
             symbol=_symbols(table, batch),
         )
         venues, market = _markets(table, batch, options)
-        if options.symbol:
-            symbols.update(batch["symbol"].unique())
-            check_one_instrument(table, symbols)
-            batch = batch.with_columns(symbol=pl.lit(options.symbol))
-        yield _coded(table, batch).with_columns(venues).drop("instrument_id", "publisher_id", strict=False), market
+        batch = renaming.apply(_coded(table, batch))
+        yield batch.with_columns(venues).drop("instrument_id", "publisher_id", strict=False), market
 
 
-def check_one_instrument(table: Table, symbols: set[str]) -> None:
-    if len(symbols) > 1:
-        first, second, *_ = sorted(symbols)
-        raise InputError(f"{table.file} holds {first} and {second}, which --symbol would merge. Import it without.")
+def _times(batch: pl.DataFrame, clock: Clock) -> pl.Series:
+    """The vendor's own two spellings are read directly, which is several times as fast as a `Clock`."""
+    written = batch["ts"]
+    if written.dtype == pl.Int64:
+        return written.cast(TIME)
+    if written[0].isdecimal():
+        times = written.cast(pl.Int64, strict=False).cast(TIME)
+    else:
+        times = written.str.to_datetime("%Y-%m-%dT%H:%M:%S%.9fZ", time_unit="ns", strict=False, cache=False)
+        times = times.dt.replace_time_zone(None)
+    is_sound = not times.has_nulls() and times.to_physical().is_between(*_PLAUSIBLE_NS).all()
+    return times if is_sound else clock.parse(written, batch[LINE])
 
 
 def _are_units(prices: np.ndarray) -> bool | None:

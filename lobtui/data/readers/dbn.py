@@ -28,7 +28,7 @@ _RECORDS = {
     **{f"ohlcv-{length}": "OHLCVMsg" for length in ("1s", "1m", "1h", "1d", "eod")},
 }
 _PRELUDE_BYTES, _MAX_HEADER_BYTES = 8, 1 << 29
-_EPOCH = date(1970, 1, 1)
+_EPOCH, _LATEST_NS = date(1970, 1, 1), 7 * 10**18
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,10 @@ class DbnTable(Table):
     record: np.dtype[Any]
     first_byte: int
     mappings: dict[int, list[tuple[date, date, str]]]  # an instrument id's symbols, each from a UTC date up to another
+
+    @property
+    def _time(self) -> str:
+        return "ts_recv" if "ts_recv" in self.names else "ts_event"
 
     def _by_place(self, types: Types, optional: Collection[str]) -> Iterator[pl.DataFrame]:
         size, done = self.record.itemsize, 0
@@ -47,8 +51,11 @@ class DbnTable(Table):
                     raise self.fault(done + odd[0] + 1, "it is damaged, or not of the file's schema.")
                 if len(block) % size:
                     raise InputError(f"{self.file} is cut short in the middle of a record.")
+                if len(odd := np.flatnonzero(records[self._time] > _LATEST_NS)):
+                    raise self.fault(done + odd[0] + 1, "its time is missing.")
                 columns = {place: self._values(records, self.names[int(place)], kind) for place, kind in types.items()}
-                yield pl.DataFrame(columns | {LINE: np.arange(done + 1, (done := done + len(records)) + 1)})
+                yield pl.DataFrame(columns | {LINE: done + 1 + np.arange(len(records))})
+                done += len(records)
 
     def _values(self, records: np.ndarray, name: str, kind: Any) -> pl.Series:
         if name == "symbol":
@@ -59,7 +66,7 @@ class DbnTable(Table):
         return pl.Series(values.view(np.int64) if values.dtype == np.uint64 else values).cast(kind)
 
     def _symbols(self, records: np.ndarray) -> pl.Series:
-        days = records["ts_recv" if "ts_recv" in self.names else "ts_event"] // DAY_NS
+        days = records[self._time] // DAY_NS
         keys = pl.Series(days << 32 | records["instrument_id"])
         names = {}
         for key in keys.unique():

@@ -5,6 +5,7 @@ import polars as pl
 
 from lobtui.data.columns import SNAPSHOT_VALUES, Event, level_columns, levels_in
 from lobtui.data.table import Table
+from lobtui.errors import InputError
 
 _DIGITS = 14  # what a double holds exactly, with a margin
 _EVENT_COLUMNS = {
@@ -26,7 +27,7 @@ def mid_and_spread(ask: np.ndarray, bid: np.ndarray) -> tuple[np.ndarray, np.nda
     return (ask + bid) / (2 * scale), (ask - bid) / scale
 
 
-def _pairs(rows: pl.DataFrame) -> list[tuple[str, str]]:
+def pairs(rows: pl.DataFrame) -> list[tuple[str, str]]:
     """The price and size columns of each side of each level."""
     names = level_columns(levels_in(rows.columns))
     return list(zip(names[::2], names[1::2], strict=True))
@@ -36,7 +37,7 @@ def without_empty_levels(rows: pl.DataFrame) -> pl.DataFrame:
     """Set both the price and the size of a level to NULL where it lacks either."""
     return rows.with_columns(
         pl.when(pl.col(price).is_not_null() & (pl.col(size) != 0)).then(name).alias(name)
-        for price, size in _pairs(rows)
+        for price, size in pairs(rows)
         for name in (price, size)
     )
 
@@ -45,9 +46,27 @@ def check_sizes(table: Table, rows: pl.DataFrame) -> None:
     table.require(rows, pl.min_horizontal("^((ask|bid)_sz_.*|size)$") >= 0, "a size is negative.")
     halves = [
         (pl.col(price).is_null() & (pl.col(size) > 0)) | (pl.col(size).is_null() & (pl.col(price) > 0))
-        for price, size in _pairs(rows)
+        for price, size in pairs(rows)
     ]
     table.require(rows, ~pl.any_horizontal(False, *halves), "a level has a price but no size, or a size but no price.")
+
+
+class Renaming:
+    """Gives a table's rows the name from `--symbol`, if there is one, unless that would merge two instruments."""
+
+    def __init__(self, table: Table, symbol: str | None) -> None:
+        self._table, self._symbol, self._seen = table, symbol, set[str]()
+
+    def apply(self, rows: pl.DataFrame) -> pl.DataFrame:
+        if not self._symbol:
+            return rows
+        self._seen.update(rows["symbol"].unique())
+        if len(self._seen) > 1:
+            first, second, *_ = sorted(self._seen)
+            raise InputError(
+                f"{self._table.file} holds {first} and {second}, which --symbol would merge. Leave it out."
+            )
+        return rows.with_columns(symbol=pl.lit(self._symbol))
 
 
 def complete(rows: pl.DataFrame) -> pl.DataFrame:

@@ -1,15 +1,17 @@
 """Tardis: book snapshots or incremental L2, with trades merged in. `ts` is `local_timestamp`, the time of arrival."""
 
+import re
 from collections.abc import Iterator
+from datetime import date
 
 import numpy as np
 import polars as pl
 
 from lobtui.data.columns import REBUILT_LEVELS, Event, find_levels, level_columns, levels_in
 from lobtui.data.readers import Inbox, ParsedDay, rows
+from lobtui.data.readers.contract_sizes import in_coins
 from lobtui.data.readers.spool import MarketInfo, Spool, Stream
 from lobtui.data.readers.times import Clock
-from lobtui.data.statement import Statement
 from lobtui.data.table import LINE, Table
 from lobtui.errors import InputError
 
@@ -17,24 +19,27 @@ _TRADE_COLUMNS = ["ts", "type", "size", "price", "side"]
 
 
 def read(inbox: Inbox) -> Iterator[ParsedDay]:
-    spool, exchanges = Spool(inbox.scratch), dict[str, str]()
+    options, spool = inbox.options, Spool(inbox.scratch, inbox.options.by_venue)
+    market = MarketInfo(options.timezone or "UTC", options.instrument or "crypto")
     for table in inbox.take_tables(lambda table: table.find("exchange") and table.find("local_timestamp")):
+        renaming = rows.Renaming(table, options.symbol)
+        table.file.notes.read.update(filter(None, map(table.find, ("timestamp", "id"))))
         for batch in _batches(inbox, table):
-            for symbol, exchange in batch.select("symbol", "exchange").unique().rows():
-                if exchanges.setdefault(symbol, exchange) != exchange:
-                    raise InputError(
-                        f"{symbol} comes from both {exchanges[symbol]} and {exchange}. "
-                        "Import each alone, with its own --symbol."
-                    )
-            in_file = Statement(venue=batch["exchange"][0])
-            market = MarketInfo(inbox.options.timezone or "UTC", inbox.options.instrument or "crypto", in_file)
-            spool.add(table, batch.drop("exchange"), market)
+            spool.add(table, renaming.apply(in_coins(table, batch, options)), market)
     return _days(inbox, spool.streams())
+
+
+def _is_liquidations(table: Table) -> bool:
+    """They have the columns of trades, so only the path tells, or on Binance the lack of an id."""
+    kinds = re.findall(r"liquidations?|trades", str(table.file).lower())
+    if kinds:
+        return bool(kinds[-1] != "trades")
+    return table.first(table.need("exchange")).startswith("binance") and not table.first(table.need("id"))
 
 
 def _batches(inbox: Inbox, table: Table) -> Iterator[pl.DataFrame]:
     found = find_levels(table.names)
-    texts = {name: table.need(name) for name in ("exchange", "symbol", "local_timestamp")}
+    texts = {"venue": table.need("exchange"), "symbol": table.need("symbol"), "ts": table.need("local_timestamp")}
     if found:
         numbers = {name: found.get(name) or table.need(name) for name in level_columns(levels_in(found))}
     elif table.find("is_snapshot", "id"):
@@ -44,15 +49,20 @@ def _batches(inbox: Inbox, table: Table) -> Iterator[pl.DataFrame]:
         numbers = {"price": table.need("price"), "size": table.need("amount")}
     else:
         raise InputError(f"{table.file} is Tardis data, but not book snapshots, quotes, trades or incremental L2.")
+    kind = "book snapshots" if found else "incremental L2" if "snapshot" in texts else "trades"
+    table.file.notes.layout = f"Tardis {kind}"
+    if kind == "trades" and _is_liquidations(table):
+        raise InputError(
+            f"{table.file} holds liquidations, which are a few of the trades and cannot stand for them. Leave it out, "
+            'or if it does hold trades, put "trades" in its name.'
+        )
     clock = Clock(table, "UTC", inbox.options.day_first)
     sides = (
         {"bid": 1, "ask": -1} if "snapshot" in texts else {"buy": -1, "sell": 1, "unknown": None}
     )  # the resting side
     for batch in table.renamed(texts, numbers, optional=numbers if found else ()):
         rows.check_sizes(table, batch)
-        batch = batch.with_columns(clock.parse(batch["local_timestamp"], batch[LINE])).drop("local_timestamp")
-        if inbox.options.symbol:
-            batch = batch.with_columns(symbol=pl.lit(inbox.options.symbol))
+        batch = batch.with_columns(clock.parse(batch["ts"], batch[LINE]))
         if found:
             yield rows.without_empty_levels(batch)
             continue
@@ -67,7 +77,7 @@ def _batches(inbox: Inbox, table: Table) -> Iterator[pl.DataFrame]:
 
 def _days(inbox: Inbox, streams: list[Stream]) -> Iterator[ParsedDay]:
     """Pair each day's book with its trades, which may come in one import or in two."""
-    trades = {(stream.symbol, stream.date): stream for stream in streams if "type" in stream.columns}
+    trades = {_key(stream): stream for stream in streams if "type" in stream.columns}
     books = [stream for stream in streams if "type" not in stream.columns]
     for book in books:
         snapshots = book.batches()
@@ -75,22 +85,23 @@ def _days(inbox: Inbox, streams: list[Stream]) -> Iterator[ParsedDay]:
             from lobtui.data.readers.level2 import rebuild
 
             snapshots = rebuild(snapshots, inbox.options.levels or REBUILT_LEVELS)
-        own, stored = (
-            trades.get((book.symbol, book.date)),
-            inbox.stored("tardis", book.symbol, book.date, with_trades=True),
-        )
+        own, stored = trades.get(_key(book)), inbox.stored("tardis", *_key(book), with_trades=True)
         if own:
             snapshots = _merged(snapshots, pl.concat(own.batches()))
         elif stored is not None:
             snapshots = _merged(snapshots, stored.filter(type=Event.EXECUTION.value).select(_TRADE_COLUMNS).collect())
         yield book.day(snapshots)
-    for key in trades.keys() - {(book.symbol, book.date) for book in books}:
+    for key in trades.keys() - set(map(_key, books)):
         stream, stored = trades[key], inbox.stored("tardis", *key, with_trades=False)
         if stored is None:
             yield stream.day()
         else:
             levels = stored.filter(type=Event.SNAPSHOT.value).select("ts", "^(ask|bid)_(px|sz)_.*$")
             yield stream.day(_merged(iter(levels.collect_batches()), pl.concat(stream.batches())))
+
+
+def _key(stream: Stream) -> tuple[str, str | None, date]:
+    return stream.symbol, stream.venue, stream.date
 
 
 def _merged(snapshots: Iterator[pl.DataFrame], trades: pl.DataFrame) -> Iterator[pl.DataFrame]:
