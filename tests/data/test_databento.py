@@ -83,6 +83,11 @@ def test_publishers_quotes_are_consolidated_and_flagged_rows_halted(lab):
     assert part.quality.flagged == 1
 
 
+def test_cmes_book_is_halted_during_its_daily_break(lab):
+    imported(lab, "mbp-1", [quote(5 * 3600 + second) for second in (-1, 0, 3599, 3600)])
+    assert lab.sql("SELECT halted FROM book ORDER BY seq")["halted"].to_list() == [False, True, True, False]
+
+
 def test_the_publisher_says_what_is_traded_and_where(lab):
     for publisher, venue, zone in ((57, "IFEU", "Europe/London"), (101, "XEUR", "Europe/Berlin")):
         (part,) = imported(lab, "mbp-1", [quote(0, publisher)], f"S{publisher}")

@@ -194,6 +194,6 @@ def test_real_futures_agree_with_the_makers_decoder_and_run_a_study(lab, real_da
     continuous = sum(record.size for record in records if record.action == "T" and record.side != "N")
     assert lab.sql("SELECT sum(size) FROM trades").item() == continuous
     halt = lab.sql("SELECT min(local_time)::TEXT, max(local_time)::TEXT FROM book WHERE halted").row(0)
-    assert [time[:8] for time in halt] == ["16:39:55", "17:00:00"]
+    assert [time[:8] for time in halt] == ["16:00:00", "17:00:00"]
     summary = lab.run(settings={"only": "logistic"}).summary
     assert summary["backtests"]

@@ -11,6 +11,7 @@ from itertools import chain
 import polars as pl
 
 from lobtui.data.columns import REBUILT_LEVELS, Event, find_levels, level_columns, levels_in, qualified
+from lobtui.data.local_times import local_time
 from lobtui.data.options import ImportOptions
 from lobtui.data.readers import Inbox, ParsedDay, Piece, dated, is_dbn, rows
 from lobtui.data.readers.databento_records import Flag, has_flag, records
@@ -19,6 +20,7 @@ from lobtui.data.readers.spool import Spool, Stream
 from lobtui.data.statement import Statement
 from lobtui.data.table import LINE, Table
 from lobtui.errors import InputError
+from lobtui.venues import profiles
 
 _TYPES = {"A": Event.NEW, "M": Event.CANCEL, "C": Event.DELETE, "T": Event.EXECUTION}
 _TYPES |= dict.fromkeys("FRN", Event.SNAPSHOT)  # a fill repeats its trade
@@ -41,7 +43,7 @@ def read(inbox: Inbox) -> Iterator[ParsedDay | Piece]:
         else:
             raise InputError(f"{table.file} is Databento data, but not MBO, MBP, BBO, TBBO, trades or OHLCV.")
     streams = spool.streams()
-    yield from (stream.day() for stream in streams if "action" not in stream.columns)
+    yield from (_day(stream, stream.batches()) for stream in streams if "action" not in stream.columns)
     if of_orders := [stream for stream in streams if "action" in stream.columns]:
         yield from _rebuilt(of_orders, inbox.options.levels or REBUILT_LEVELS)
 
@@ -112,6 +114,15 @@ def _spool_orders(spool: Spool, table: Table, options: ImportOptions) -> None:
         spool.add(table, batch.select(*kept, opens_file=pl.col(LINE).is_in(opening)), market)
 
 
+def _day(stream: Stream, batches: Iterator[pl.DataFrame]) -> ParsedDay:
+    """CME takes orders during its daily break, and matches none, so those rows are halted even if nothing crosses."""
+    day, cme = stream.day(batches), profiles.named("XCME")
+    if stream.venue != cme.name or not cme.daily_break:
+        return day
+    in_break = local_time(cme.timezone).dt.time().is_between(*cme.daily_break, closed="left")
+    return replace(day, batches=(batch.with_columns(halted=pl.col("halted") | in_break) for batch in day.batches))
+
+
 def _rebuilt(streams: list[Stream], levels: int) -> Iterator[ParsedDay]:
     """Rebuild each instrument's days in turn, since a day's book starts with the orders that the last one left."""
     from lobtui.data.readers.level3 import OrderBook
@@ -122,7 +133,7 @@ def _rebuilt(streams: list[Stream], levels: int) -> Iterator[ParsedDay]:
             book, instrument = OrderBook(levels), (stream.symbol, stream.market)
         batches = book.day(stream.batches())
         if (first := next(batches, None)) is not None:
-            yield stream.day(chain([first], batches))
+            yield _day(stream, chain([first], batches))
         stream.origin.notes.choices.add(f"the book is rebuilt to {levels} levels; --levels sets how many")
         if book.unknown_orders:
             stream.origin.notes.guesses.add(
