@@ -102,6 +102,10 @@ class Result:
     def trades(self) -> pl.DataFrame:
         return self._table("fills")
 
+    def orders(self) -> pl.DataFrame:
+        """Every order, where the study's orders may rest."""
+        return self._table("orders")
+
     def equity(self) -> pl.DataFrame:
         """Each strategy's return so far at each rung, thinned to its highs and lows."""
         return self._table("equity")

@@ -1,55 +1,60 @@
 """Target positions under one set of costs, followed over many symbols and days with equal capital for each symbol."""
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
 from lobtui.backtest import engine, matching
-from lobtui.backtest.costs import QUEUE, Costs
+from lobtui.backtest.costs import QUEUE, QUOTE, Costs
 from lobtui.backtest.market import BookDay, MarketDay
+from lobtui.backtest.orders import session
+from lobtui.backtest.orders.analysis import Attribution, OrderHistory
+from lobtui.backtest.orders.follower import FOLLOWER
+from lobtui.backtest.orders.interface import Program
+from lobtui.backtest.orders.session import TradedDay
+from lobtui.backtest.orders.state import ORDER_NUMBER
 from lobtui.backtest.summary import Summary
 from lobtui.metrics.thinning import extremes
 from lobtui.results.backtest import Performance
 
-MARKOUT_NS = 10**9
 Signs = np.ndarray | Callable[[MarketDay, slice], np.ndarray]  # -1, 0 or 1 for all decisions, or made a day at a time
 
 
-def trade(day: MarketDay, targets: np.ndarray, costs: Costs, account: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One symbol's day: the equity at each decision, and the fills."""
-    book, arrivals, equity = day.market, day.arrivals(costs.latency_ns), np.empty(len(targets))
-    taken = np.zeros((2, book.price.shape[1] + 1, 3))
-    if costs.pricing == QUEUE:
+def trade(
+    day: MarketDay, targets: np.ndarray | Program, costs: Costs, account: np.ndarray, keeps_places: bool = False
+) -> TradedDay:
+    """Trade one symbol's day, towards target positions or by an order strategy."""
+    if isinstance(targets, Program) or costs.pricing == QUEUE:
         assert isinstance(day, BookDay)
-        fills = np.empty((len(book.ts) + 2, matching.FILL_WIDTH))
-        count = engine.passive(
-            book, day.trades, day.rows, day.ts, arrivals[-1], targets, day.closes, costs, account, taken, equity, fills
-        )
-    else:
-        fills = np.empty((len(targets) + 1, matching.FILL_WIDTH))
-        count = engine.aggressive(
-            book, arrivals, day.ts, day.stale_mid, targets, day.closes, costs, account, taken, equity, fills
-        )
-    return equity, fills[:count]
+        program = targets if isinstance(targets, Program) else Program.of(FOLLOWER, targets)
+        return session.trade(day, program, costs, account, keeps_places)
+    book, arrivals, equity = day.market, day.arrivals(costs.latency_ns), np.empty(len(targets))
+    taken, fills = np.zeros((2, book.price.shape[1] + 1, 3)), np.empty((len(targets) + 1, matching.FILL_WIDTH))
+    count = engine.aggressive(
+        book, arrivals, day.ts, day.stale_mid, targets, day.closes, costs, account, taken, equity, fills
+    )
+    return TradedDay(equity, fills[:count])
 
 
 class Accounts:
     """Keeps only its accounts, and so its total return."""
 
-    def __init__(self, targets: Signs, costs: Costs, capital: float, symbols: Iterable[str]) -> None:
-        self._targets, self.costs, self.capital = targets, costs, capital
+    def __init__(self, targets: Signs | Program, costs: Costs, capital: float, symbols: Iterable[str]) -> None:
+        self.targets, self.costs, self.capital = targets, costs, capital
         names = list(symbols)
         share = capital / len(names)
         self._accounts = {symbol: matching.new_account(share, credit=capital - share) for symbol in names}
         self._values = dict.fromkeys(names, share)
 
-    def trade(self, day: MarketDay, positions: slice) -> None:
-        targets = self._targets(day, positions) if callable(self._targets) else self._targets[positions]
-        equity, fills = trade(day, targets, self.costs, self._accounts[day.symbol])
-        self._record(day, positions, self._values[day.symbol], equity, fills)
-        self._values[day.symbol] = float(equity[-1])
+    def trade(self, day: MarketDay, positions: slice, keeps_places: bool = False) -> TradedDay:
+        targets = self.targets(day, positions) if callable(self.targets) else self.targets[positions]
+        traded = trade(day, targets, self.costs, self._accounts[day.symbol], keeps_places)
+        self._record(day, positions, self._values[day.symbol], traded)
+        self._values[day.symbol] = float(traded.equity[-1])
+        return traded
 
-    def _record(self, day: MarketDay, positions: slice, opening: float, equity: np.ndarray, fills: np.ndarray) -> None:
+    def _record(self, day: MarketDay, positions: slice, opening: float, traded: TradedDay) -> None:
         pass
 
     def end_date(self) -> None:
@@ -65,7 +70,7 @@ class TrackedAccounts(Accounts):
 
     def __init__(
         self,
-        targets: Signs,
+        targets: Signs | Program,
         costs: Costs,
         capital: float,
         symbols: Iterable[str],
@@ -73,33 +78,39 @@ class TrackedAccounts(Accounts):
         points_per_day: int = 1000,
         in_full: bool = False,
         day_of: np.ndarray | None = None,
+        days_a_year: float = 252,
     ) -> None:
         """`day_of` gives each decision's day, where one part holds many."""
         super().__init__(targets, costs, capital, symbols)
         self._day_of = day_of
-        self.summary = Summary(capital, risk_free)
+        self.summary = Summary(capital, risk_free, days_a_year)
         self._points, self._in_full, self._decisions = points_per_day, in_full, 0
         self._today: list[tuple[np.ndarray, float, np.ndarray]] = []
-        self._markout = np.zeros(2)  # profit a second after passive fills, and their value
+        self._attribution: Attribution | None = None
+        self.orders = OrderHistory()
         self._curve: list[tuple[np.ndarray, np.ndarray]] = []
         self._profits: list[np.ndarray] = []
         self._fills: list[tuple[np.ndarray, np.ndarray]] = []
 
-    def _record(self, day: MarketDay, positions: slice, opening: float, equity: np.ndarray, fills: np.ndarray) -> None:
+    def _record(self, day: MarketDay, positions: slice, opening: float, traded: TradedDay) -> None:
+        equity, fills = traded.equity, traded.fills
         self._today.append((day.marked_ns(self.costs.latency_ns), opening, equity))
         self._decisions += len(equity)
         steps, rows = fills[:, matching.STEP].astype(np.int64), fills[:, matching.ROW].astype(np.int64)
         self.summary.add_fills(fills, equity[steps] + sum(self._values.values()) - opening, self.costs.multiplier)
         times = day.market.ts[rows]
-        if self.costs.pricing == QUEUE:
-            rested = (rows < day.arrivals(self.costs.latency_ns)[-1]) | (not day.closes)  # the last close crosses
-            later = day.market.mid[np.searchsorted(day.market.ts, times[rested] + MARKOUT_NS, side="right") - 1]
-            quantity, price = fills[rested, matching.QUANTITY], fills[rested, matching.PRICE]
-            self._markout += quantity @ (later - price), np.abs(quantity) @ price
-        else:
+        if traded.orders is None:
             times = np.maximum(times, day.ts[steps] + max(self.costs.latency_ns, 0))
+        elif len(traded.orders):  # an order that takes does so when it arrives, which may be long after the last row
+            numbers = fills[:, ORDER_NUMBER].astype(np.int64)
+            times = np.where(numbers < 0, times, np.maximum(times, traded.orders["live_ns"][numbers]))
         if self._in_full:
-            kept = fills.copy()
+            if isinstance(day, BookDay) and self.costs.pricing >= QUOTE:
+                self._attribution = self._attribution or Attribution(self.costs.multiplier)
+                self._attribution.add(day.market, times, fills)
+                if traded.orders is not None:
+                    self.orders.add(day.market, positions.start, traded.orders, times, fills)
+            kept = fills[:, : matching.FILL_WIDTH].copy()
             kept[:, matching.STEP] += positions.start
             kept[:, matching.ROW] = day.stored_rows(rows)
             self._fills.append((times, kept))
@@ -140,13 +151,18 @@ class TrackedAccounts(Accounts):
     def performance(self) -> Performance:
         totals = np.sum(list(self._accounts.values()), axis=0)
         performance = self.summary.performance(exposure=totals[matching.EXPOSURE] / self._decisions)
+        own: dict[str, Any] = {}
         if liquidated := sum(value <= 0 for value in self._values.values()):
-            performance = performance.model_copy(update={"liquidated": liquidated})
-        if self.costs.pricing != QUEUE:
-            return performance
-        ordered, (profit, value) = totals[matching.ORDERED], self._markout
-        resting = {
-            "fill_rate": float(totals[matching.FILLED] / ordered) if ordered else None,
-            "markout_bps": float(profit / value * 1e4) if value else None,
-        }
-        return performance.model_copy(update=resting)
+            own["liquidated"] = liquidated
+        if self._attribution:
+            pnl = sum(self._values.values()) - self.capital
+            parts = self._attribution.parts(pnl, float(totals[matching.CASH]) - self.capital)
+            own |= {"pnl": pnl, "pnl_parts": parts, "rebates": self._attribution.rebates}
+        if self.orders.days:
+            stats = self.orders.stats()
+            own |= {
+                "orders": stats,
+                "fill_rate": self.orders.fill_rate(),
+                "markout_bps": dict(stats.markouts_bps).get(1000),
+            }
+        return performance.model_copy(update=own)

@@ -11,10 +11,12 @@ import polars as pl
 
 from lobtui.backtest import matching, quotes
 from lobtui.backtest.artefacts import BarArtefacts
-from lobtui.backtest.costs import DELISTING_RETURN
+from lobtui.backtest.costs import DELISTING_RETURN, QUEUE_MODELS
 from lobtui.backtest.execution import BarExecution, Execution
 from lobtui.backtest.market import bars_missed
+from lobtui.backtest.orders.session import queue_model
 from lobtui.backtest.simulator import Simulator, TrackedPortfolio
+from lobtui.data.columns import EXECUTIONS
 from lobtui.results.assumptions import Assumption, Origin
 from lobtui.study.schema import Backtest
 from lobtui.text import counted, milliseconds, percent
@@ -127,7 +129,7 @@ class _Lister:
             return " and ".join(([f"{bps:g} bp"] if bps else []) + each) or "none"
 
         value = described(own.fees.taker_bps, own.fees.taker_per_unit)
-        if self.settings.execution == "passive":
+        if self.settings.rests_orders:
             value += f" to take; {described(own.fees.maker_bps, own.fees.maker_per_unit)} to make"
         keys_stated = ("fee_bps", "maker_fee_bps", "fee_per_share", "maker_fee_per_share", "fee_per_contract")
         return Assumption(name="fees", value=value, source=self._source(*keys_stated, otherwise="venue"))
@@ -137,9 +139,23 @@ class _Lister:
         latency = milliseconds(settings.latency_ms)
         if quotes.snapshot_rows(pool.scan(pool.parts[-1])) is not None:
             latency += ", and then the next snapshot"
+        if settings.rests_orders:
+            others = {"to cancel": settings.cancel_latency_ms, "to hear of a fill": settings.report_latency_ms}
+            latency += "".join(f"; {milliseconds(ms)} {what}" for what, ms in others.items() if ms is not None)
+            latency += f"; with a jitter of {settings.latency_jitter:g}" if settings.latency_jitter else ""
         yield Assumption(name="latency", value=latency, source=self._source("latency_ms", otherwise="guess"))
-        fills = "last in the queue" if settings.execution == "passive" else "at the displayed depth"
-        yield Assumption(name="fills", value=f"{fills}, in a market that does not react", source="file")
+        fills = self._resting_fills() if settings.rests_orders else "at the displayed depth"
+        source = self._source("queue", otherwise="file")
+        yield Assumption(name="fills", value=f"{fills}, in a market that does not react", source=source)
+
+    def _resting_fills(self) -> str:
+        pool = self.period.source.pool
+        book = pool.scan(pool.parts[-1])
+        events, traits = quotes.order_flow(book, quotes.from_book(book))
+        if not np.isin(events.kind, EXECUTIONS).any():
+            return "only when the opposite quote reaches the order, since the data has no trades"
+        model = QUEUE_MODELS[queue_model(self.portfolio.costs.queue, traits)]
+        return f"by the `{model}` queue model, on a tick of {traits.tick:g}"
 
     def of_bars(self, execution: BarExecution) -> Iterator[Assumption]:
         settings, source, bars = self.settings, execution.source, execution.bars

@@ -139,7 +139,10 @@ class Basket:
 
     def performance(self) -> Performance:
         (ts, equity), fills, multiplier = self.curve(), self._fills(), self.costs.multiplier
-        steps, summary = fills[:, matching.STEP].astype(np.int64), Summary(self.capital, self._panel.settings.risk_free)
+        steps, summary = (
+            fills[:, matching.STEP].astype(np.int64),
+            Summary(self.capital, self._panel.settings.risk_free, self._panel.execution.days_a_year),
+        )
         summary.add_days(ts, equity, _day_ends(self._panel, self.steps) + 1)
         summary.add_fills(fills, equity[steps], multiplier)
         performance = summary.performance(exposure=self._exposure / self.steps)

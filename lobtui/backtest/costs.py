@@ -12,6 +12,8 @@ from lobtui.venues.terms import Terms
 
 STALE_MID, MID, QUOTE, DEPTH, QUEUE = range(5)  # where a trade gets its price
 IMMEDIATE = -1  # a latency that fills on the decision row itself, before other rows of its timestamp
+QUEUE_MODELS = ("auto", "exact", "cautious", "optimistic")
+AUTO, EXACT, CAUTIOUS, OPTIMISTIC = range(4)
 YEAR_NS = 365.25 * 86_400e9
 DELISTING_RETURN = -0.3  # the mean of those that Shumway (1997) found missing from CRSP
 NO_TAXES = np.zeros((0, 4))
@@ -37,9 +39,15 @@ class Costs(NamedTuple):
     long_delisting: float = 0.0  # the return from a last close, for one who is long
     short_delisting: float = 0.0
     taxes: np.ndarray = NO_TAXES  # a row for each: its rate on purchases, its rate on sales, its start and its end
+    # The rest are for the order simulator.
+    queue: int = AUTO
+    cancel_latency_ns: int = -1  # negative for the same as `latency_ns`
+    report_latency_ns: int = -1
+    jitter: float = 0.0  # the standard deviation of the logarithm of each latency
+    seed: int = 0
 
 
-def ladder(settings: Backtest, terms: Terms) -> dict[str, Costs]:
+def ladder(settings: Backtest, terms: Terms, seed: int = 0) -> dict[str, Costs]:
     """The venue's rules hold at every rung, so that all price the same trades. Without fees there is no `net`."""
     zone = ZoneInfo(terms.timezone)
     mid = Costs(
@@ -53,6 +61,11 @@ def ladder(settings: Backtest, terms: Terms) -> dict[str, Costs]:
         same_day_resale=terms.same_day_resale,
         holding=float(settings.holding or 0),
         utc_offset_ns=-_midnight_ns(date(1970, 1, 1), zone),
+        queue=QUEUE_MODELS.index(settings.queue),
+        cancel_latency_ns=-1 if settings.cancel_latency_ms is None else round(settings.cancel_latency_ms * 1e6),
+        report_latency_ns=-1 if settings.report_latency_ms is None else round(settings.report_latency_ms * 1e6),
+        jitter=float(settings.latency_jitter),
+        seed=seed,
     )
     late = mid._replace(latency_ns=round(settings.latency_ms * 1e6))
     rungs = {"stale_mid": mid._replace(pricing=STALE_MID)} if settings.stale_mid else {}

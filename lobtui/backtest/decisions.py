@@ -16,7 +16,9 @@ from lobtui.backtest.costs import Costs
 from lobtui.backtest.environment import AgentMarket
 from lobtui.backtest.execution import Execution, for_source
 from lobtui.backtest.market import MarketDay
-from lobtui.backtest.simulator import Portfolio, Simulator
+from lobtui.backtest.orders import tables
+from lobtui.backtest.orders.interface import Program
+from lobtui.backtest.simulator import Portfolio, Simulator, TrackedPortfolio
 from lobtui.data.store import Part
 from lobtui.dataset.sources.base import Source
 from lobtui.errors import InputError
@@ -26,7 +28,7 @@ from lobtui.metrics.thinning import extremes
 CURVE_POINTS, PRICE_POINTS = 1500, 2000
 
 
-class Decisions(Simulator[Signs]):
+class Decisions(Simulator[Signs | Program]):
     def __init__(self, execution: Execution, rows: np.ndarray) -> None:
         super().__init__(execution, rows)
         self.ts, self.parts = self.source.ts[rows], list(self.source.by_part(rows))
@@ -52,13 +54,14 @@ class Decisions(Simulator[Signs]):
     def _day(self, part: Part, positions: slice) -> MarketDay:
         return self.execution.market_day(part, self.rows[positions], bool(self.closes[positions.stop - 1]))
 
-    def price(self, targets: Signs, costs: Costs, capital: float | None = None) -> Accounts:
+    def price(self, targets: Signs | Program, costs: Costs, capital: float | None = None) -> Accounts:
         return Accounts(targets, costs, capital or self.execution.capital, self.symbols)
 
-    def track(self, targets: Signs, costs: Costs, in_full: bool) -> TrackedAccounts:
+    def track(self, targets: Signs | Program, costs: Costs, in_full: bool) -> TrackedAccounts:
         capital, risk_free = self.execution.capital, self.settings.risk_free
         points = max(CURVE_POINTS // len({part.date for part, _ in self.parts}), 2)
-        return TrackedAccounts(targets, costs, capital, self.symbols, risk_free, points, in_full, self._day_numbers)
+        days = self._day_numbers, self.execution.days_a_year
+        return TrackedAccounts(targets, costs, capital, self.symbols, risk_free, points, in_full, *days)
 
     def run(self, portfolios: Sequence[Portfolio], progress: Callable[[int, int], None]) -> None:
         accounts, done = cast(list[Accounts], portfolios), 0
@@ -71,8 +74,29 @@ class Decisions(Simulator[Signs]):
                 for each in accounts:
                     each.end_date()
 
-    def ever_holds(self, targets: Signs) -> bool:
-        return callable(targets) or bool(targets.any())
+    def ever_holds(self, targets: Signs | Program) -> bool:
+        return not isinstance(targets, np.ndarray) or bool(targets.any())
+
+    def orders(self, portfolio: TrackedPortfolio) -> Iterator[pl.DataFrame]:
+        for first, orders in cast(TrackedAccounts, portfolio).orders.days:
+            yield self._keyed(first, tables.orders_frame(orders))
+
+    def queue_places(self, portfolio: TrackedPortfolio) -> Iterator[pl.DataFrame]:
+        """They can be as many as the book's rows, so they are made a day at a time, by trading again."""
+        tracked = cast(TrackedAccounts, portfolio)
+        again = self.price(tracked.targets, tracked.costs)
+        for positions, day in self.days() if tracked.orders.days else ():
+            places = again.trade(day, positions, keeps_places=True).places
+            assert places is not None
+            yield self._keyed(positions.start, tables.places_frame(places))
+
+    def _keyed(self, decision: int, frame: pl.DataFrame) -> pl.DataFrame:
+        """With the symbol and the date of a decision."""
+        return (
+            self.source.keys(self.rows[[decision]])
+            .select("symbol", "date")
+            .join(frame, how="cross", maintain_order="right")
+        )
 
     def prices(self) -> Iterator[pl.DataFrame]:
         source = self.source

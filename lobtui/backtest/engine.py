@@ -1,35 +1,23 @@
-"""The compiled passes: an account follows target positions through a day, by crossing the spread or by queueing."""
+"""The compiled passes: an account follows target positions through a day, by crossing the spread."""
 
 import numpy as np
 
 from lobtui.backtest.costs import DEPTH, QUOTE, STALE_MID, Costs
-from lobtui.backtest.market import ASK, BID, Market, Trades
+from lobtui.backtest.market import ASK, BID, Market
 from lobtui.backtest.matching import (
     CASH,
-    DIRECTION,
     EXPOSURE,
-    FILLED,
-    MARK,
-    ORDERED,
     POSITION,
-    ROW,
     STEP,
     accrue,
-    allowed,
     compiled,
-    displayed,
     inlined,
     is_ruined,
     liquidate,
     position_size,
-    rounded,
     send,
-    settle,
-    tax_rate,
     write_off,
 )
-
-_NEVER = 2**62
 
 
 @inlined
@@ -55,7 +43,7 @@ def _cross(
 
 
 @compiled
-def _close(
+def close(
     market: Market, row: int, mark: float, account: np.ndarray, taken: np.ndarray, fills: np.ndarray, costs: Costs
 ) -> int:
     """Close at the first row that can be traded on, and write off the rest. Returns the number of fills."""
@@ -71,7 +59,6 @@ def _close(
         fills[count, STEP] = fills[0, STEP]
         write_off(market, row, mark, account, fills[count], costs)
         count += 1
-    account[DIRECTION] = 0
     return count
 
 
@@ -105,7 +92,7 @@ def aggressive(
                 liquidate(row, mark, account, fills[count], costs)
                 count += 1
             elif ends:
-                count += _close(market, row, mark, account, taken, fills[count:], costs)
+                count += close(market, row, mark, account, taken, fills[count:], costs)
             elif market.tradable[row]:
                 count += _cross(market, row, mark, target, account, taken, fills[count], costs)
         invested = account[POSITION] * mark * costs.multiplier
@@ -149,85 +136,3 @@ def episodes(
             if value[0] <= floor:
                 worth[e, t:] = floor
                 break
-
-
-@compiled
-def passive(
-    market: Market,
-    trades: Trades,
-    rows: np.ndarray,
-    ts: np.ndarray,
-    last_arrival: int,
-    targets: np.ndarray,
-    closes: bool,
-    costs: Costs,
-    account: np.ndarray,
-    taken: np.ndarray,
-    equity: np.ndarray,
-    fills: np.ndarray,
-) -> int:
-    """As `aggressive`, with one resting order at a time, at the best quote that its decision saw."""
-    count, row, goal = 0, rows[0], account[POSITION]
-    sign, price, left, ahead = 0, 0.0, 0.0, -1.0  # the order; `ahead` is negative until it has reached the book
-    arrives_ns = cancelled_ns = _NEVER
-    met = np.nan  # the opposite quote that last filled some of it
-    account[DIRECTION] = np.sign(goal)
-    for i in range(len(targets)):
-        final = closes and i == len(targets) - 1
-        while row < (last_arrival if final else rows[i]):
-            row += 1
-            if sign and market.ts[row] > cancelled_ns:
-                sign = 0
-            if not sign or market.ts[row] <= arrives_ns:
-                continue
-            side = BID if sign > 0 else ASK
-            if ahead < 0:
-                ahead = displayed(market, row - 1, side, price)
-                if not market.tradable[row - 1] or sign * price >= sign * market.price[1 - side, 0, row - 1]:
-                    sign = 0  # it may only rest, so an order that would cross is refused
-                    continue
-            reaching, opposite = 0.0, market.price[1 - side, 0, row]
-            if trades.side[row] == sign and sign * trades.price[row] <= sign * price and market.tradable[row - 1]:
-                reaching = trades.size[row] - (ahead if trades.price[row] == price else 0.0)
-                ahead = max(-reaching, 0.0)
-            elif market.tradable[row] and sign * opposite <= sign * price and opposite != met:
-                reaching, met = market.size[1 - side, 0, row], opposite  # a quote that would have traded with it
-            if reaching > 0:
-                quantity = allowed(account, 1 - side, rounded(min(reaching, left), costs.lot), market.ts[row], costs)
-                if quantity > 0:
-                    rate = costs.maker_fee_rate + tax_rate(costs, 1 - side, market.ts[row])
-                    fee = quantity * (price * costs.multiplier * rate + costs.maker_fee_per_unit)
-                    fills[count, STEP], fills[count, ROW], fills[count, MARK] = i, row, market.mid[row]
-                    settle(account, fills[count], sign * quantity, price, fee, costs)
-                    account[FILLED] += quantity
-                    count, left = count + 1, left - quantity
-                    sign = sign if left > 1e-12 else 0
-            ahead = min(ahead, displayed(market, row, side, price))  # cancels are taken to be behind us
-
-        mark = market.mid[row]
-        accrue(market, row, ts[i], mark, account, costs)
-        if is_ruined(market, row, mark, account, costs):
-            fills[count, STEP] = i
-            liquidate(row, mark, account, fills[count], costs)
-            count, goal, sign = count + 1, 0.0, 0
-        elif final and account[POSITION]:
-            fills[count, STEP] = i
-            count += _close(market, row, mark, account, taken, fills[count:], costs)
-        elif not final:
-            changed = targets[i] != account[DIRECTION]
-            if changed:
-                account[DIRECTION], goal = targets[i], targets[i] * position_size(account, mark, costs)
-            if sign and cancelled_ns <= ts[i]:
-                sign = 0
-            if sign and cancelled_ns == _NEVER and (changed or market.price[BID if sign > 0 else ASK, 0, row] != price):
-                cancelled_ns = ts[i] + costs.latency_ns
-            needed = goal - account[POSITION]
-            if not sign and market.tradable[row] and abs(needed) > 1e-9 * abs(goal):
-                sign, left, ahead = 1 if needed > 0 else -1, abs(needed), -1.0
-                price = market.price[BID if sign > 0 else ASK, 0, row]
-                arrives_ns, cancelled_ns, met = ts[i] + costs.latency_ns, _NEVER, np.nan
-                account[ORDERED] += left
-        invested = account[POSITION] * mark * costs.multiplier
-        equity[i] = account[CASH] + invested
-        account[EXPOSURE] += invested / equity[i] if equity[i] > 0 else 0.0
-    return count

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -40,7 +41,7 @@ class Execution(ABC):
         self.terms = terms.shared(settings, source.facts.venues, bars=bool(bar_ns))
         if settings.holding and self.terms.shorts and self.terms.same_day_resale:
             raise InputError("backtest.holding is only for venues that forbid shorts or same-day resale.")
-        self.ladder, self.funding = costs.ladder(settings, self.terms), Funding(source, self.terms)
+        self.ladder, self.funding = costs.ladder(settings, self.terms, source.study.seed), Funding(source, self.terms)
         self.capital = settings.capital or self._usual_capital()
 
     def _usual_capital(self) -> float:
@@ -68,6 +69,13 @@ class Execution(ABC):
         return False
 
     @property
+    def days_a_year(self) -> float:
+        """How many daily returns a year has. A bar that is longer than a day gives only one."""
+        if self.bar_ns > DAY_NS:
+            return costs.YEAR_NS / self.bar_ns
+        return 365 if self.terms.instrument == "crypto" else 252
+
+    @property
     def spread(self) -> np.ndarray:
         return self.source.traded_spread
 
@@ -79,6 +87,11 @@ class Execution(ABC):
     @property
     def final_costs(self) -> Costs:
         return self.ladder[self.final_rung]
+
+    @property
+    def by_queue_model(self) -> dict[str, Costs]:
+        """The final costs under each queue model that the data allows, if orders rest."""
+        return {}
 
     @abstractmethod
     def market_day(self, part: Part, rows: np.ndarray, closes: bool) -> MarketDay:
@@ -108,14 +121,24 @@ class Execution(ABC):
 
 
 class BookExecution(Execution):
-    """Orders cross the spread and walk the depth, or rest in the queue at the best quote."""
+    """Orders cross the spread and walk the depth, or rest in its queues."""
+
+    @cached_property
+    def by_queue_model(self) -> dict[str, Costs]:
+        if not self.settings.rests_orders or "net" not in self.ladder:
+            return {}
+        exact = all(quotes.has_order_ids(self.source.pool.scan(part)) for part in self.source.pool.parts)
+        models = [costs.EXACT] if exact else []
+        models += [costs.CAUTIOUS, costs.OPTIMISTIC]
+        return {costs.QUEUE_MODELS[model]: self.final_costs._replace(queue=model) for model in models}
 
     def market_day(self, part: Part, rows: np.ndarray, closes: bool) -> MarketDay:
         source, book = self.source, self.source.pool.scan(part)
-        market, trades = quotes.from_book(book)
+        market = quotes.from_book(book)
         market = market._replace(funding=self.funding.sums(part.symbol, market.ts))
         decisions = source.seq[rows], source.ts[rows], source.before[rows]
-        return BookDay(market, *decisions, closes, part.symbol, trades=trades, snapshots=quotes.snapshot_rows(book))
+        flow = quotes.order_flow(book, market) if self.settings.rests_orders else None
+        return BookDay(market, *decisions, closes, part.symbol, order_flow=flow, snapshots=quotes.snapshot_rows(book))
 
     def closes_day(self, part: Part, last_decision_ns: int) -> bool:
         """Whether positions are closed for the night. Nobody foresees a halt or a price limit that ends the day."""

@@ -1,7 +1,7 @@
 """One symbol's day as arrays, and the decisions made in it."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,12 +23,28 @@ class Market(NamedTuple):
     funding: np.ndarray = np.zeros((2, 0))  # of perpetuals: the sums of the rates that longs and shorts have paid
 
 
-class Trades(NamedTuple):
-    """For each row of a book, the visible execution that it shows."""
+class Events(NamedTuple):
+    """For each row of a book, the event that it shows."""
 
-    side: np.ndarray  # the resting one, and 0 on other rows
+    kind: np.ndarray  # an `Event`
+    side: np.ndarray  # of the resting order: 1 to buy, -1 to sell, and 0 if unknown
     price: np.ndarray
     size: np.ndarray
+    joined_ns: np.ndarray  # when that order was seen to join the book, or -1
+
+
+class BookTraits(NamedTuple):
+    tick: float
+    levels: int
+    sampled: bool  # whether it is given as snapshots, and not event by event
+    has_order_ids: bool  # whether its rows name orders that were seen to join
+
+
+class OrderFlow(NamedTuple):
+    """What resting orders need to know of a book, besides its levels."""
+
+    events: Events
+    traits: BookTraits
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +79,12 @@ class MarketDay:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BookDay(MarketDay):
-    trades: Trades
+    order_flow: OrderFlow | None = None  # only where the study's orders may rest
     snapshots: np.ndarray | None = None  # the rows that show the book, if it is sampled and not given event by event
+
+    def last_arrival(self, latency_ns: int) -> int:
+        """The row that an order from the last decision meets."""
+        return int(replace(self, rows=self.rows[-1:], ts=self.ts[-1:], _arrivals={}).arrivals(latency_ns)[0])
 
     def _rows_met(self, latency_ns: int) -> np.ndarray:
         """A sampled book may have changed since its last snapshot, so an order meets the next."""

@@ -9,11 +9,12 @@ from lobtui.data.intervals import DAY_NS
 
 # An account is a vector, carried from day to day. FLAT is its value when it last held nothing, BOUGHT what it has
 # bought on DAY, CREDIT what it can lose beyond its own capital, and FUNDED the two sums of funding when it last paid.
-CASH, POSITION, FLAT, DIRECTION, EXPOSURE, ORDERED, FILLED, ACCRUED_NS, DAY, BOUGHT, CREDIT, FUNDED = range(12)
+CASH, POSITION, FLAT, EXPOSURE, ACCRUED_NS, DAY, BOUGHT, CREDIT, FUNDED = range(9)
 ACCOUNT_WIDTH = FUNDED + 2
 # A fill is a row. MARK is the mid then, and PNL the profit of the round trip that it ends, or NaN.
 STEP, ROW, QUANTITY, PRICE, FEE, HELD, PNL, MARK = range(8)
 FILL_WIDTH = MARK + 1
+SAME_PRICE = 1e-12  # prices that differ by no more than this share are one, which two sums have rounded differently
 # Nothing here allocates. Counting references to the market's arrays at each call would cost more than the work.
 compiled = njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
 # For the steps of each order, where copying the market and the costs into a call would cost as much again.
@@ -88,7 +89,7 @@ def displayed(market: Market, row: int, side: int, price: float) -> float:
     away = 1 - 2 * side
     for level in range(market.price.shape[1]):
         shown = market.price[side, level, row]
-        if shown == price:
+        if abs(shown - price) <= SAME_PRICE * abs(price):
             return market.size[side, level, row]
         if not away * shown < away * price:
             return 0.0
@@ -96,13 +97,10 @@ def displayed(market: Market, row: int, side: int, price: float) -> float:
 
 
 @compiled
-def _sweep(
-    market: Market, row: int, side: int, wanted: float, budget: float, rate: float, taken: np.ndarray, costs: Costs
-) -> tuple[float, float]:
-    """Walk one side's depth. Returns the quantity filled, and its mean price.
+def restore_depth(market: Market, row: int, side: int, taken: np.ndarray) -> None:
+    """Bring `taken` up to this row. It has a (price, size, row) record of what earlier orders took from one side.
 
-    `taken` has a (price, size, row) record of what earlier orders took. The recorded book never saw them, so that size
-    stays gone until the level shrinks below it.
+    The recorded book never saw them, so that size stays gone until the level shrinks below it.
     """
     for k in range(len(taken)):
         later = int(taken[k, 2])
@@ -111,10 +109,26 @@ def _sweep(
             shown = displayed(market, later, side, taken[k, 0])
             taken[k, 1] = min(taken[k, 1], shown) if shown < np.inf else 0.0
         taken[k, 2] = row
+
+
+@compiled
+def _sweep(
+    market: Market,
+    row: int,
+    side: int,
+    wanted: float,
+    budget: float,
+    limit: float,
+    rate: float,
+    taken: np.ndarray,
+    costs: Costs,
+) -> tuple[float, float]:
+    """Walk one side's depth. Returns the quantity filled, and its mean price."""
+    restore_depth(market, row, side, taken)
     filled = paid = 0.0
     for level in range(market.price.shape[1]):
         price, record = market.price[side, level, row], 0
-        if filled >= wanted or np.isnan(price):
+        if filled >= wanted or np.isnan(price) or (1 - 2 * side) * (price - limit) > SAME_PRICE * limit:
             break
         for k in range(len(taken)):
             if taken[k, 1] > 0 and taken[k, 0] == price:
@@ -152,8 +166,12 @@ def send(
     taken: np.ndarray,
     fill: np.ndarray,
     costs: Costs,
+    limit: float = np.nan,
 ) -> bool:
-    """Send an order that takes one side, and spends at most the budget. Returns whether any of it was filled."""
+    """Send an order that takes one side, and spends at most the budget. Returns whether any of it was filled.
+
+    It walks a book's depth no further than the `limit` price.
+    """
     quantity = allowed(account, side, quantity, market.ts[row], costs)
     if not quantity:
         return False
@@ -165,7 +183,7 @@ def send(
         quantity = rounded(min(quantity, budget / unit_cost), costs.lot)
         price = _moved(market, row, side, quantity, costs)
     elif costs.pricing >= DEPTH:
-        quantity, price = _sweep(market, row, side, quantity, budget, rate, taken[side], costs)
+        quantity, price = _sweep(market, row, side, quantity, budget, limit, rate, taken[side], costs)
     if not quantity > 0:
         return False
     fee = quantity * (price * costs.multiplier * rate + costs.fee_per_unit)

@@ -3,33 +3,64 @@
 import numpy as np
 import polars as pl
 
-from lobtui.backtest.market import Market, Trades
+from lobtui.backtest.market import BookTraits, Events, Market, OrderFlow
 from lobtui.data.columns import Event, levels_in
 from lobtui.dataset.sources.book.clocks import TRADABLE
 
+_TS = pl.col("ts").cast(pl.Int64)
+_JOINS = (pl.col("type") == Event.NEW.value) & (pl.col("order_id") > 0)
+_CHANGES = [Event.NEW.value, Event.CANCEL.value, Event.DELETE.value]
 
-def from_book(book: pl.LazyFrame) -> tuple[Market, Trades]:
+
+def from_book(book: pl.LazyFrame) -> Market:
     levels = range(1, levels_in(book.collect_schema().names()) + 1)
-    columns = book.select(
-        pl.col("ts").cast(pl.Int64),
-        pl.when(TRADABLE).then("mid").forward_fill(),
-        TRADABLE.alias("tradable"),
-        (pl.col("side") * (pl.col("type") == Event.EXECUTION.value)).fill_null(0).cast(pl.Int8),
-        "price",
-        "size",
-    ).collect()
-    ts, mid, tradable, *traded = (column.to_numpy(writable=True) for column in columns)
+    columns = book.select(_TS, pl.when(TRADABLE).then("mid").forward_fill(), TRADABLE.alias("tradable")).collect()
+    ts, mid, tradable = (column.to_numpy(writable=True) for column in columns)
 
     def depth(kind: str) -> np.ndarray:
         frame = book.select(f"{side}_{kind}_{level}" for side in ("ask", "bid") for level in levels).collect()
         return np.ascontiguousarray(frame.to_numpy(order="fortran", writable=True).T).reshape(2, len(levels), -1)
 
-    return Market(ts, mid, tradable, depth("px"), depth("sz")), Trades(*traded)
+    return Market(ts, mid, tradable, depth("px"), depth("sz"))
+
+
+def order_flow(book: pl.LazyFrame, market: Market) -> OrderFlow:
+    rows = book.select(_TS, "type", "side", "price", "size", "order_id").with_row_index()
+    joins = rows.filter(_JOINS).select("index", "order_id", joined_ns="ts")
+    columns = rows.join_asof(joins, on="index", by="order_id", check_sortedness=False).select(
+        pl.col("type").cast(pl.Int8),
+        pl.col("side").fill_null(0).cast(pl.Int8),
+        pl.col("price").cast(pl.Float64),
+        pl.col("size").fill_null(0).cast(pl.Float64),
+        pl.col("joined_ns").fill_null(-1),
+    )
+    events = Events(*(column.to_numpy(writable=True) for column in columns.collect()))
+    traits = BookTraits(
+        tick=tick(market),
+        levels=market.price.shape[1],
+        sampled=not np.isin(events.kind, _CHANGES).any(),
+        has_order_ids=has_order_ids(book),
+    )
+    return OrderFlow(events, traits)
+
+
+def has_order_ids(book: pl.LazyFrame) -> bool:
+    """Whether any row names an order that was seen to join. Made-up ids, one to a row, do not."""
+    ids = pl.col("order_id")
+    return bool(book.select(ids.filter(~_JOINS).is_in(ids.filter(_JOINS).implode()).any()).collect().item())
+
+
+def tick(market: Market) -> float:
+    """The least gap between two prices that were shown. A venue's own tick may depend on the price or the symbol."""
+    prices = pl.Series(market.price[:, :2].ravel()).drop_nans().unique().sort().to_numpy()
+    gaps = np.diff(prices)
+    gaps = gaps[gaps > 1e-10 * np.abs(prices[1:])]
+    return float(f"{gaps.min():.6g}") if len(gaps) else 1.0
 
 
 def snapshot_rows(book: pl.LazyFrame) -> np.ndarray | None:
     """The rows that show a sampled book. Nothing if it has its orders' events, and so shows every change."""
     types = book.select("type").collect().to_series()
-    if types.is_in([Event.NEW.value, Event.CANCEL.value, Event.DELETE.value]).any():
+    if types.is_in(_CHANGES).any():
         return None
     return (types == Event.SNAPSHOT.value).arg_true().to_numpy().astype(np.int64)

@@ -55,6 +55,14 @@ class Simulator(ABC, Generic[Targets]):
     @abstractmethod
     def ever_holds(self, targets: Targets) -> bool: ...
 
+    def orders(self, portfolio: TrackedPortfolio) -> Iterator[pl.DataFrame]:
+        """The orders of a portfolio that is tracked in full, if the order simulator traded it."""
+        return iter(())
+
+    def queue_places(self, portfolio: TrackedPortfolio) -> Iterator[pl.DataFrame]:
+        """Each change of the size that was ahead of its resting orders."""
+        return iter(())
+
     def prices(self) -> Iterator[pl.DataFrame]:
         """Each symbol's price, thinned, if positions can be drawn over it."""
         return iter(())

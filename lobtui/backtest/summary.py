@@ -1,4 +1,4 @@
-"""A backtest's summary metrics, gathered a day at a time. Nothing is annualised."""
+"""A backtest's summary metrics, gathered a day at a time."""
 
 import numpy as np
 from numba import njit
@@ -28,8 +28,8 @@ def _gather(totals: np.ndarray, equity: np.ndarray) -> None:
 
 
 class Summary:
-    def __init__(self, capital: float, risk_free: float = 0.0) -> None:
-        self._capital, self._risk_free = capital, risk_free
+    def __init__(self, capital: float, risk_free: float = 0.0, days_a_year: float = 252) -> None:
+        self._capital, self._risk_free, self._days_a_year = capital, risk_free, days_a_year
         self._totals = np.array([capital, capital, 0, 0, 0, 0], np.float64)
         self._steps = self._first_ns = self._last_ns = self._trades = self._trips = self._wins = 0
         self._turnover = self._max_turnover = self._buy_cost = self._sell_cost = 0.0
@@ -67,13 +67,16 @@ class Summary:
         risk_free = self._risk_free * (self._last_ns - self._first_ns) / YEAR_NS
         opens = np.array([self._capital, *self.closes[:-1]])
         daily = np.divide(self.closes - opens, opens, out=np.zeros(len(opens)), where=opens > 0)
+        daily_sharpe = ReturnStats.of(daily).sharpe(risk_free)
         return Performance(
             total_return=stats.total_return,
+            pnl=stats.total_return * self._capital,
             average_return=stats.mean,
             volatility=stats.standard_deviation(),
             sharpe=stats.sharpe(risk_free, ddof=0),
             sortino=stats.sortino(risk_free),
-            daily_sharpe=ReturnStats.of(daily).sharpe(risk_free),
+            daily_sharpe=daily_sharpe,
+            annual_sharpe=daily_sharpe and daily_sharpe * self._days_a_year**0.5,
             max_drawdown=stats.max_drawdown,
             trades=self._trades,
             round_trips=self._trips,

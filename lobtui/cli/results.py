@@ -117,7 +117,9 @@ def predict(
 
 
 def export(
-    what: Annotated[Literal["dataset", "features", "predictions", "trades", "model"], Argument(help="What to write.")],
+    what: Annotated[
+        Literal["dataset", "features", "predictions", "trades", "orders", "model"], Argument(help="What to write.")
+    ],
     path: Annotated[
         Path, Option("--output", "-o", metavar="PATH", help="A .parquet, .csv or .json file; for a model, a folder.")
     ],
@@ -129,7 +131,7 @@ def export(
     plugins: Plugins = None,
     workspace: WorkspaceDir = None,
 ) -> None:
-    """Write stored data, features, predictions or trades to a file, or models to a folder."""
+    """Write stored data, features, predictions, trades or orders to a file, or models to a folder."""
     from lobtui import plugins as registry
     from lobtui.cli import output
     from lobtui.data import catalog, extracts

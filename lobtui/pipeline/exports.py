@@ -21,6 +21,8 @@ _CHUNK_ROWS = 200_000
 def results(run: Run, name: str, path: Path) -> int:
     if not run.finished_result().backtests and name == "fills":
         raise InputError(f"Run {run.id} has no backtest.")
+    if name == "orders" and not run.table(name).exists():
+        raise InputError(f"Run {run.id} only crossed the spread, so it has no orders besides its trades.")
     scan = pl.scan_parquet(run.table(name), glob=False)
     return export.to_file(export.as_reader(scan.head(0).collect(), scan.collect_batches()), path)
 

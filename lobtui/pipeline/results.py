@@ -102,6 +102,7 @@ class Evaluation:
             **_given(
                 errors=target.errors(scored.truth, scored[name].outputs),
                 sensitivity=traded and traded.sensitivity and traded.sensitivity.curves(),
+                by_queue=traded and {model: own.total_return for model, own in traded.by_queue.items()},
                 tuned=traded and [tuned.tuning for tuned in traded.tuned if tuned.tuning],
             ),
         )

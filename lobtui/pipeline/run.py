@@ -45,5 +45,5 @@ def _research(context: RunContext, dataset: Dataset) -> RunResult:
     verdict = grade(evaluation, context.run.request())
     tables.write_predictions(context.run, dataset, walk)
     if backtests:
-        tables.write_trading(context.run, backtests)
+        tables.write_trading(context.run, backtests, walk.graded)
     return results.run_result(context, evaluation, counts, verdict)

@@ -1,4 +1,4 @@
-"""A run's Parquet results: predictions, fills, equity curves and prices."""
+"""A run's Parquet results: predictions, fills, orders, equity curves and prices."""
 
 from collections.abc import Iterator
 
@@ -26,13 +26,17 @@ def write_predictions(run: Run, dataset: Dataset, walk: Walk) -> None:
     _write(run, "predictions", frames())
 
 
-def write_trading(run: Run, backtests: Backtests) -> None:
+def write_trading(run: Run, backtests: Backtests, graded: str) -> None:
     period = backtests.period
 
     def fills() -> Iterator[pl.DataFrame]:
         for strategy in backtests.ladders:
             table = period.execution.fills_table(*backtests.final(strategy).fills(), period.rows)
-            yield table.select(pl.lit(strategy).alias("strategy"), pl.all())
+            yield _of(strategy, table)
+
+    def orders() -> Iterator[pl.DataFrame]:
+        for strategy in backtests.ladders:
+            yield from (_of(strategy, day) for day in period.orders(backtests.final(strategy)))
 
     def curves() -> Iterator[pl.DataFrame]:
         for strategy, ladder in backtests.ladders.items():
@@ -43,8 +47,14 @@ def write_trading(run: Run, backtests: Backtests) -> None:
                 yield frame.with_columns(pl.col("ts").cast(pl.Datetime("ns")))
 
     _write(run, "fills", fills())
+    _write(run, "orders", orders())
+    _write(run, "queue_places", (_of(graded, day) for day in period.queue_places(backtests.final(graded))))
     _write(run, "equity", curves())
     _write(run, "prices", period.prices())
+
+
+def _of(strategy: str, table: pl.DataFrame) -> pl.DataFrame:
+    return table.select(pl.lit(strategy).alias("strategy"), pl.all())
 
 
 def _write(run: Run, name: str, frames: Iterator[pl.DataFrame]) -> None:

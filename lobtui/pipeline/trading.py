@@ -36,10 +36,12 @@ class ModelBacktest:
     sensitivity: Sensitivity | None
     unfiltered: dict[str, Portfolio]  # by rung: acting on every prediction
     seeds: list[Portfolio]
+    by_queue: dict[str, TrackedPortfolio]  # where orders rest: the last rung under each queue model
 
     @property
     def portfolios(self) -> list[Portfolio]:
-        return [*self.unfiltered.values(), *self.seeds, *(self.sensitivity.portfolios if self.sensitivity else ())]
+        curves = self.sensitivity.portfolios if self.sensitivity else ()
+        return [*self.unfiltered.values(), *self.seeds, *self.by_queue.values(), *curves]
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,6 +137,10 @@ class Trader:
             sensitivity=Sensitivity(period, targets) if "net" in ladder and period.ever_holds(targets) else None,
             unfiltered={} if unfiltered is None else {rung: period.price(unfiltered, ladder[rung]) for rung in ladder},
             seeds=[period.price(own, self._execution.final_costs) for own in strategy.by_seed(scored, name)],
+            by_queue={
+                model: period.track(targets, own, model == "cautious")
+                for model, own in self._execution.by_queue_model.items()
+            },
         )
 
 

@@ -6,15 +6,43 @@ LOOKS_AHEAD = ("oracle", "ceiling", "horizon_ceiling", "stale_mid")  # strategie
 ReturnCurve = list[tuple[float, float]]  # a setting, and the total return under it
 
 
+class PnlParts(JsonModel):
+    """They sum to the profit."""
+
+    spread: float  # each fill's price against the mid just before it
+    adverse_selection: float  # the mid's move in the second after each fill
+    inventory: float  # its moves after that
+    fees: float  # with taxes, borrowing and funding, and less rebates. Negative is a cost
+
+
+class QueuePlace(JsonModel):
+    """Resting orders that had more ahead of them on arrival than the group before, and at most `most_ahead`."""
+
+    most_ahead: float | None  # None beyond the levels that are shown
+    orders: int
+    fill_rate: float
+
+
+class OrderStats(JsonModel):
+    sent: int
+    refused: int
+    markouts_bps: list[tuple[float, float]]  # milliseconds after a resting fill, and the mid then against its price
+    by_place: list[QueuePlace]
+
+
 class Performance(JsonModel):
     """One strategy at one rung of the ladder. docs/backtest.md defines each metric."""
 
     total_return: float
+    pnl: float | None = None  # in currency
+    pnl_parts: PnlParts | None = None  # on a book, at the last rung
+    rebates: float | None = None  # which `pnl_parts.fees` includes
     average_return: float
     volatility: float
     sharpe: float | None
     sortino: float | None
     daily_sharpe: float | None
+    annual_sharpe: float | None = None
     max_drawdown: float
     trades: int
     round_trips: int | None = None  # runs of 0.2.0 have none
@@ -27,6 +55,7 @@ class Performance(JsonModel):
     exposure: float
     fill_rate: float | None = None  # of resting orders
     markout_bps: float | None = None
+    orders: OrderStats | None = None
     cut_short: int | None = None  # a panel's picks whose prices stopped
 
 

@@ -127,5 +127,6 @@ class ModelDetails(JsonModel):
     thresholds: list[ThresholdCounts]  # on validation rows
     by: dict[str, list[GroupScores]]
     sensitivity: SensitivityCurves | None = None
+    by_queue: dict[str, float] | None = None  # where orders rest: the net return under each queue model
     tuned: list[Tuning] | None = None  # for each fold
     importance: dict[str, float]  # the validation score that is lost with each feature group

@@ -1,4 +1,4 @@
-"""Results as SQL views: `runs`, `predictions` and `fills`."""
+"""Results as SQL views: `runs`, `predictions`, `fills` and `orders`."""
 
 import json
 from contextlib import suppress
@@ -17,7 +17,7 @@ from lobtui.workspace import Workspace
 if TYPE_CHECKING:
     from lobtui.results.run import Headline
 
-RESULT_VIEWS = ("runs", "predictions", "fills")
+RESULT_VIEWS = ("runs", "predictions", "fills", "orders")
 _KEY = {"symbol": "VARCHAR", "date": "DATE", "seq": "BIGINT", "ts": "TIMESTAMP_NS"}
 COLUMNS = {
     "runs": dict.fromkeys(("run", "session", "study", "status", "data"), "VARCHAR")
@@ -31,6 +31,12 @@ COLUMNS = {
     "fills": {"run": "VARCHAR", "strategy": "VARCHAR"}
     | _KEY
     | dict.fromkeys(("quantity", "price", "fee", "position", "pnl"), "DOUBLE"),
+    "orders": {"run": "VARCHAR", "strategy": "VARCHAR", "symbol": "VARCHAR", "date": "DATE"}
+    | {"order_id": "BIGINT", "side": "TINYINT"}
+    | dict.fromkeys(("price", "quantity", "filled"), "DOUBLE")
+    | {"status": "VARCHAR"}
+    | dict.fromkeys(("sent_ts", "live_ts", "first_fill_ts", "end_ts"), "TIMESTAMP_NS")
+    | {"kind": "VARCHAR", "ahead": "DOUBLE"},
 }
 
 

@@ -100,7 +100,8 @@ def _model_uses(study: Study) -> Iterator[Use]:
     winsorises = study.label.kind == "returns" or any(isinstance(model, Reader) for model in models)
     yield "features.clip", winsorises, "models that read features"
     yield "split.per_symbol", not all(model.baseline for model in models), "models other than baselines"
-    yield "seed", trained or any(isinstance(model, Forest) for model in models), "networks, agents and forests"
+    draws = trained or study.backtest.latency_jitter > 0 or any(isinstance(model, Forest) for model in models)
+    yield "seed", draws, "networks, agents, forests and latencies with jitter"
     yield "seeds train.max_epochs train.max_steps train.validate_every", trained, "networks and agents"
     yield "train.mode", recurrent, "recurrent networks"
     warms_up = any(network.recurrent and not network.reach for network in networks)
@@ -123,7 +124,7 @@ def _model_uses(study: Study) -> Iterator[Use]:
 def _backtest_uses(study: Study, data: DataKind) -> Iterator[Use]:
     settings = study.backtest
     strategy = "agent" if all(isinstance(model, Ppo) for model in study.models.values()) else settings.strategy
-    book_of_shares, passive = data.source == "book" and data.instrument == "shares", settings.execution == "passive"
+    book_of_shares, passive = data.source == "book" and data.instrument == "shares", settings.rests_orders
     follows_classes = strategy in ("all_in", "long_short") and study.label.predicts == "classes"
     uses = [
         ("strategy", strategy != "agent" or settings.strategy == "all_in", "models other than agents"),
@@ -140,9 +141,9 @@ def _backtest_uses(study: Study, data: DataKind) -> Iterator[Use]:
         ("slippage_bps volume_share impact", not data.quoted, "bars with no bid and ask"),
         ("fraction", not settings.quantity, "sizes that backtest.quantity does not fix"),
         ("quantity max_position stale_mid", not settings.is_portfolio, "strategies other than `top_k` and `weights`"),
-        ("maker_fee_bps", passive, "passive execution"),
+        ("maker_fee_bps queue cancel_latency_ms report_latency_ms latency_jitter", passive, "orders that rest"),
         ("fee_per_share", book_of_shares, "order books of shares"),
-        ("maker_fee_per_share", book_of_shares and passive, "passive execution on order books of shares"),
+        ("maker_fee_per_share", book_of_shares and passive, "orders that rest on order books of shares"),
         ("multiplier fee_per_contract", data.instrument == "futures", "data that was imported as futures"),
         ("borrow_bps", settings.allows_shorts and data.instrument != "futures", "short sales of shares and coins"),
         (" ".join(type(settings).model_fields.keys() - {"enabled"}), data.source in ("book", "bars"), "real prices"),

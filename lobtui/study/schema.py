@@ -226,8 +226,18 @@ class Backtest(Section):
     execution: Literal["aggressive", "passive"] = "aggressive"
     """Whether `net` crosses the spread, or joins the queue at the best quote."""
     latency_ms: float = Field(1, ge=0, le=_YEAR_MS)
-    """From a decision to its order, or its cancel, reaching the book. On bars, an order meets the next open, or a later
+    """From a decision to its order reaching the book. On bars, an order meets the next open, or a later
     one if this is over a tenth of a bar."""
+    cancel_latency_ms: float | None = Field(None, ge=0, le=_YEAR_MS)
+    """From a decision to its cancel reaching the book. Unset, `latency_ms`."""
+    report_latency_ms: float | None = Field(None, ge=0, le=_YEAR_MS)
+    """From a fill, or an order's end, to the strategy's hearing of it. Unset, `latency_ms`."""
+    latency_jitter: float = Field(0, ge=0, le=3)
+    """Where orders rest, draw each latency from a lognormal distribution with its stated median, and this standard
+    deviation of its logarithm."""
+    queue: Literal["auto", "exact", "cautious", "optimistic"] = "auto"
+    """When a resting order reaches the front of its queue. `auto` is `exact` where there are order ids, and else
+    `cautious`."""
     slippage_bps: float | None = Field(None, ge=0, le=1000)
     """On bars that have no bid and ask, what each trade loses to the spread. Unset, half a tick, or half the spread
     that earlier bars show, or 1, whichever is most."""
@@ -269,6 +279,11 @@ class Backtest(Section):
     def is_portfolio(self) -> bool:
         """Whether the symbols share one account, which holds a weight of each."""
         return self.strategy in ("top_k", "weights")
+
+    @property
+    def rests_orders(self) -> bool:
+        """Whether the order simulator is needed."""
+        return self.execution == "passive"
 
     @property
     def allows_shorts(self) -> bool:

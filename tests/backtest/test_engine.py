@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from lobtui.backtest import costs, foresight, matching, rules, sensitivity
 from lobtui.backtest.accounts import TrackedAccounts, trade
-from lobtui.backtest.market import BookDay, Market, Trades
+from lobtui.backtest.market import BookDay, BookTraits, Events, Market, OrderFlow
+from lobtui.data.columns import Event
 from lobtui.study.schema import Backtest
 from tests.helpers import ladder
 
@@ -25,6 +26,8 @@ def make_day(mids, sizes=1e9, halted=(), trades=(), decisions=None):
     tradable = ~np.isin(np.arange(len(mid)), halted)
     market = Market(ts, mid, tradable, price, np.ones_like(price) * sizes)
     rows = np.arange(len(mid)) if decisions is None else np.array(decisions)
+    side, kind = traded[0].astype(np.int8), np.where(traded[0], Event.EXECUTION, Event.SNAPSHOT).astype(np.int8)
+    events = Events(kind, side, *traded[1:], np.full(len(mid), -1))
     return BookDay(
         market,
         rows,
@@ -32,7 +35,7 @@ def make_day(mids, sizes=1e9, halted=(), trades=(), decisions=None):
         np.append(mid[0], mid[:-1])[rows],
         True,
         "X",
-        trades=Trades(traded[0].astype(np.int8), *traded[1:]),
+        order_flow=OrderFlow(events, BookTraits(0.25, 2, sampled=False, has_order_ids=False)),
     )
 
 
@@ -41,7 +44,7 @@ def rung(name="net", venue="simulated", **settings):
 
 
 def metrics(day, targets, priced, risk_free=0.0):
-    portfolio = TrackedAccounts(np.array(targets, np.int8), priced, 10_000, ["X"], risk_free)
+    portfolio = TrackedAccounts(np.array(targets, np.int8), priced, 10_000, ["X"], risk_free, in_full=True)
     portfolio.trade(day, slice(0, len(targets)))
     portfolio.end_date()
     return portfolio.performance().to_json()
@@ -163,7 +166,7 @@ def test_a_resting_order_fills_only_once_the_queue_ahead_has_traded():
 
 
 def test_a_resting_order_is_picked_off_by_quotes_that_move_through_it():
-    assert passive([], mids=(100, 100, 97, 97, 97, 97), sizes=3)[:2] == [(2, 3, 99.5)]
+    assert passive([], mids=(100, 100, 97, 97, 97, 97), sizes=2)[:2] == [(2, 4, 99.5)]  # two levels of 2
     assert passive([], mids=(100, 100, 103, 103, 103, 103)) == []
 
 

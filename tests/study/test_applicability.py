@@ -37,6 +37,8 @@ VALUES = {
     "train.max_epochs": [1], "train.max_steps": [3], "train.validate_every": [70], "train.patience": [1],
     "backtest.enabled": [False, True], "backtest.strategy": ["long_short", "threshold"], "backtest.k": [1],
     "backtest.turnover": ["flat"], "backtest.threshold": [0.011], "backtest.hold_ms": [7e8],
+    "backtest.cancel_latency_ms": [5000], "backtest.report_latency_ms": [5000], "backtest.latency_jitter": [3],
+    "backtest.queue": ["optimistic"],
     "backtest.min_probability": [0.99], "backtest.shorts": [False], "backtest.execution": ["passive", "aggressive"],
     "backtest.latency_ms": [1e8], "backtest.slippage_bps": [7], "backtest.capital": [777_777],
     "backtest.fraction": [0.3], "backtest.quantity": [3], "backtest.max_position": [2], "backtest.fee_bps": [3],

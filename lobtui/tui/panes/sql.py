@@ -31,7 +31,7 @@ _ON_RESULT = ("plot", "export", "feature", "check", "copy", "page")
 
 
 class SqlPane(Pane):
-    """DuckDB SQL over the views book, trades, runs, predictions and fills. Only SELECT is allowed.
+    """DuckDB SQL over the views book, trades, runs, predictions, fills and orders. Only SELECT is allowed.
 
     Esc moves between the editor and the result, or cancels a running query. On a result, p plots the column under
     the cursor, as a line, a scatter and then a histogram. If the result has symbol, date and seq, i shows how well

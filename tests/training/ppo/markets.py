@@ -46,7 +46,7 @@ class Problem:
     def earned(self, targets, rows=None):
         """The log of the backtest's final equity ratio."""
         ((_, day),) = self.venue.days(self.test if rows is None else rows)
-        equity, _ = trade(day, targets.astype(np.int8), self.venue.costs, matching.new_account(CAPITAL))
+        equity = trade(day, targets.astype(np.int8), self.venue.costs, matching.new_account(CAPITAL)).equity
         return np.log(equity[-1] / CAPITAL)
 
     def agent(self, members=1, train=None, callbacks=None, **settings):

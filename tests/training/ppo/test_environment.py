@@ -69,7 +69,7 @@ def test_rewards_sum_to_the_log_of_the_backtests_equity_ratio(venue, at_once):
         ((_, day),) = venue.days(np.arange(first[e], last[e] + 1))
         day = type(day)(day.market, day.rows, day.ts, day.stale_mid, day.closes and last[e] + 1 in shard.edges)
         targets = walked(actions[e, : last[e] - first[e]], venue.shorts)
-        equity, _ = trade(day, targets, venue.costs, matching.new_account(venue.capital))
+        equity = trade(day, targets, venue.costs, matching.new_account(venue.capital)).equity
         assert total == pytest.approx(np.log(equity[-1] / venue.capital), abs=1e-12)
 
 

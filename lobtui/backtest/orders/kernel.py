@@ -1,0 +1,248 @@
+"""The simulator's loop, and the strategy's side of it: what it is shown, what it sends, and what it hears back."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba.core import types
+from numba.extending import intrinsic
+
+from lobtui.backtest import matching
+from lobtui.backtest.costs import Costs
+from lobtui.backtest.market import ASK, BID, Events, Market
+from lobtui.backtest.matching import CASH, EXPOSURE, POSITION, STEP, compiled, inlined
+from lobtui.backtest.orders import venue
+from lobtui.backtest.orders.interface import MAX_OPEN, NEVER, Orders
+from lobtui.backtest.orders.latency import draw_ns
+from lobtui.backtest.orders.state import (
+    CANCELLED,
+    FILLED,
+    IN_FLIGHT,
+    ORDER_NUMBER,
+    REFUSED,
+    RESTED,
+    RESTING,
+    Setup,
+    State,
+    is_full,
+    reschedule,
+)
+from lobtui.data.columns import Event
+
+SNAPSHOT = Event.SNAPSHOT.value
+ORDERS_TO_THE_LIMIT = 5  # where the study gives only one of an order's size and the position limit
+SHORTEST_TIMER_NS = 10**6
+
+
+class Signals(NamedTuple):
+    """A batch's decisions."""
+
+    rows: np.ndarray
+    ts: np.ndarray
+    score: np.ndarray
+    expected_bps: np.ndarray
+    choice: np.ndarray
+    parameters: np.ndarray  # a row of bytes for each choice
+    last: int  # the decision at which trading stops, or -1
+    equity: np.ndarray  # is filled in
+
+
+@intrinsic
+def _call(typing_context: Any, address: Any, now: Any, orders: Any, parameters: Any, state: Any) -> Any:
+    """Call the function at an address. A record is passed as a pointer, so the last two may be of any type."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        target, *passed = arguments
+        function = ir.FunctionType(ir.VoidType(), [argument.type for argument in passed])
+        builder.call(builder.inttoptr(target, function.as_pointer()), passed)
+        return context.get_dummy_value()
+
+    return types.void(address, now, orders, parameters, state), generate
+
+
+@inlined
+def _transit_ns(median_ns: int, setup: Setup, state: State, costs: Costs) -> int:
+    """On a sampled book it is never 0, so that a message cannot meet the snapshot that prompted it."""
+    return max(draw_ns(median_ns, state.counters, costs), int(setup.sampled))
+
+
+@compiled
+def _dispatch(now_ns: int, setup: Setup, state: State, costs: Costs) -> None:
+    """Start the cancels and the new orders of the strategy's last call on their way."""
+    counters, outbox = state.counters, state.outbox
+    for k in range(counters.open):
+        order = state.orders[state.open_numbers[k]]
+        if state.open[k].cancelling and order.cancel_ns == NEVER:
+            order.cancel_ns = now_ns + _transit_ns(costs.cancel_latency_ns, setup, state, costs)
+            order.due_ns = order.cancel_ns if order.status == RESTING else order.due_ns
+    count, outbox.count, outbox.cancels = min(outbox.count, MAX_OPEN), 0, 0
+    for new in state.new[:count]:
+        order = state.orders[counters.orders]
+        order.side, order.kind, order.price = new.side, new.kind, new.price
+        order.quantity = order.left = new.left
+        order.status, order.sent_ns = IN_FLIGHT, now_ns
+        order.ahead = order.first_ahead = np.nan
+        order.live_ns = order.first_fill_ns = order.end_ns = order.cancel_ns = NEVER
+        room = Orders(state.open[: counters.open], state.new, outbox).room(new.side)
+        if counters.open == MAX_OPEN or new.left > room * (1 + 1e-9):
+            venue.close_order(state, counters.orders, REFUSED, now_ns)
+        else:
+            order.due_ns = order.live_ns = now_ns + _transit_ns(costs.latency_ns, setup, state, costs)
+            new.quantity, new.sent_ns, new.cancelling = new.left, now_ns, False
+            state.open[counters.open], state.open_numbers[counters.open] = new, counters.orders
+            counters.open += 1
+        counters.orders += 1
+    venue.find_next_message(state)
+
+
+@inlined
+def _set_sizes(mid: float, setup: Setup, state: State, costs: Costs) -> None:
+    """The day's order size and position limit, from the study's sizes and the equity at its first decision."""
+    now = state.now
+    if costs.quantity:
+        now.max_position = costs.max_position if costs.max_position < np.inf else ORDERS_TO_THE_LIMIT * costs.quantity
+        now.quantity = min(costs.quantity, now.max_position)
+    else:
+        now.max_position = matching.position_size(state.account, mid, costs)
+        now.quantity = max(matching.rounded(now.max_position / ORDERS_TO_THE_LIMIT, costs.lot), costs.lot)
+    state.outbox.limit = now.max_position if setup.limited else np.inf
+
+
+@inlined
+def _wake(market: Market, row: int, now_ns: int, signals: Signals, setup: Setup, state: State, costs: Costs) -> None:
+    """Call the strategy, if the book can be traded on."""
+    counters, now, outbox = state.counters, state.now, state.outbox
+    if counters.wake_ns <= now_ns:
+        counters.wake_ns = NEVER
+    if counters.timer_ns <= now_ns:
+        counters.timer_ns = NEVER
+    counters.bid = counters.ask = np.nan
+    if market.tradable[row] and not counters.stopped:
+        now.ts_ns, now.mid = now_ns, market.mid[row]
+        now.bid = outbox.bid = counters.bid = market.price[BID, 0, row]
+        now.ask = outbox.ask = counters.ask = market.price[ASK, 0, row]
+        now.bid_size, now.ask_size = market.size[BID, 0, row], market.size[ASK, 0, row]
+        for level in range(setup.levels):
+            now.bids[level], now.bid_sizes[level] = market.price[BID, level, row], market.size[BID, level, row]
+            now.asks[level], now.ask_sizes[level] = market.price[ASK, level, row], market.size[ASK, level, row]
+        now.position = outbox.position = state.reported[POSITION]
+        now.equity = state.reported[CASH] + now.position * now.mid * costs.multiplier
+        now.full_position = matching.position_size(state.reported, now.mid, costs)
+        for k in range(counters.open):
+            state.open[k].ahead = state.orders[state.open_numbers[k]].ahead
+        outbox.wake_ns = NEVER
+        orders = Orders(state.open[: counters.open], state.new, outbox)
+        _call(setup.address, now, orders, signals.parameters[counters.choice].ctypes.data, state.memory.ctypes.data)
+        if outbox.wake_ns != NEVER:
+            counters.timer_ns = max(outbox.wake_ns, now_ns + SHORTEST_TIMER_NS)
+        if (outbox.count or outbox.cancels) and not outbox.fault:
+            _dispatch(now_ns, setup, state, costs)
+    reschedule(counters)
+
+
+@inlined
+def _receive(setup: Setup, state: State) -> None:
+    """The next report reaches the strategy."""
+    counters = state.counters
+    report, k = state.reports[counters.first_report], 0
+    while state.open_numbers[k] != report.order:
+        k += 1
+    state.open[k].left -= abs(report.quantity)
+    position = state.reported[POSITION] + report.quantity
+    state.reported[POSITION] = position if abs(position) > 1e-9 * abs(report.quantity) else 0.0
+    state.reported[CASH] += report.cash
+    if report.ends:
+        counters.open -= 1
+        for later in range(k, counters.open):
+            state.open[later], state.open_numbers[later] = state.open[later + 1], state.open_numbers[later + 1]
+    if report.wakes and setup.reacts:
+        counters.wake_ns = min(counters.wake_ns, report.due_ns)
+    counters.first_report += 1
+    if counters.first_report == counters.reports:
+        counters.first_report = counters.reports = 0
+    counters.report_ns = state.reports[counters.first_report].due_ns if counters.reports else NEVER
+    reschedule(counters)
+
+
+@compiled
+def _stop(now_ns: int, setup: Setup, state: State, costs: Costs) -> None:
+    """Cancel every order, and call the strategy no more."""
+    state.counters.stopped = True
+    for k in range(state.counters.open):
+        state.open[k].cancelling = True
+    _dispatch(now_ns, setup, state, costs)
+
+
+@compiled
+def _liquidate(row: int, now_ns: int, mark: float, state: State, costs: Costs) -> None:
+    counters = state.counters
+    for k in range(counters.open):
+        if state.orders[state.open_numbers[k]].status < FILLED:
+            venue.close_order(state, state.open_numbers[k], CANCELLED, now_ns)
+    venue.find_next_message(state)
+    fill = state.fills[counters.fills]
+    matching.liquidate(counters.first_row + row, mark, state.account, fill, costs)
+    fill[STEP], fill[ORDER_NUMBER], fill[RESTED] = counters.first_step + counters.decision, -1, False
+    counters.fills += 1
+
+
+@inlined
+def _decide(market: Market, row: int, signals: Signals, setup: Setup, state: State, costs: Costs) -> None:
+    """Mark the account, and take in the next decision's score."""
+    counters, account, now, i = state.counters, state.account, state.now, state.counters.decision
+    now_ns, mark = signals.ts[i], market.mid[row]
+    if not counters.started:
+        counters.started = True
+        _set_sizes(mark, setup, state, costs)
+    matching.accrue(market, row, now_ns, mark, account, costs)
+    if matching.is_ruined(market, row, mark, account, costs):
+        _liquidate(row, now_ns, mark, state, costs)
+    invested = account[POSITION] * mark * costs.multiplier
+    signals.equity[i] = equity = account[CASH] + invested
+    account[EXPOSURE] += invested / equity if equity > 0 else 0.0
+    now.score, now.expected_bps, now.scored_ns = signals.score[i], signals.expected_bps[i], now_ns
+    counters.choice, counters.decision = signals.choice[i], i + 1
+    if i == signals.last or equity <= 0:
+        _stop(now_ns, setup, state, costs)
+
+
+@compiled
+def advance(
+    market: Market, events: Events, signals: Signals, until_ns: int, setup: Setup, state: State, costs: Costs
+) -> bool:
+    """Go on through a batch, and then up to `until_ns`. Returns False if it paused because an array is nearly full.
+
+    Whatever happens at some time comes after all the rows of that time: messages, then reports, then the strategy.
+    """
+    counters, rows, decisions = state.counters, len(market.ts), len(signals.rows)
+    while not state.outbox.fault:
+        if is_full(state):
+            return False
+        row, i = counters.row, counters.decision
+        before_ns = market.ts[row + 1] if row + 1 < rows else until_ns
+        deciding = i < decisions and signals.rows[i] <= row
+        before_ns = min(before_ns, signals.ts[i] + 1) if deciding else before_ns
+        now_ns = counters.due_ns
+        if counters.stopped and counters.message_ns == NEVER and i == decisions:
+            break
+        if now_ns < before_ns and counters.message_ns == now_ns:
+            venue.deliver(market, row, setup, state, costs)
+        elif now_ns < before_ns and counters.report_ns == now_ns:
+            _receive(setup, state)
+        elif now_ns < before_ns or deciding:
+            if deciding and now_ns >= signals.ts[i]:
+                now_ns = signals.ts[i]
+                _decide(market, row, signals, setup, state, costs)
+            _wake(market, row, now_ns, signals, setup, state, costs)
+        elif row + 1 < rows:
+            counters.row = row = row + 1
+            venue.match(market, events, row, setup, state, costs)
+            if setup.sampled and events.kind[row] == SNAPSHOT:
+                venue.see_snapshot(market.ts[row], state)
+            moved = market.price[BID, 0, row] != counters.bid or market.price[ASK, 0, row] != counters.ask
+            if moved and setup.reacts and counters.started:
+                counters.wake_ns = min(counters.wake_ns, market.ts[row])
+                reschedule(counters)
+        else:
+            break
+    return True

@@ -1,0 +1,31 @@
+"""How long a message takes."""
+
+import numpy as np
+
+from lobtui.backtest.costs import IMMEDIATE, Costs
+from lobtui.backtest.matching import inlined
+from lobtui.backtest.orders.interface import Record
+
+_MOST_TIMES = 100.0  # the median, for one draw
+
+
+@inlined
+def _uniform(counters: Record) -> float:
+    """SplitMix64, whose whole state is one number that the simulator keeps."""
+    counters.random += np.uint64(0x9E3779B97F4A7C15)
+    bits = counters.random
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return (float((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) + 0.5) / 2.0**53
+
+
+@inlined
+def draw_ns(median_ns: int, counters: Record, costs: Costs) -> int:
+    """A latency, which is lognormal if there is jitter. A negative median stands for that of a new order."""
+    if costs.latency_ns == IMMEDIATE:
+        return 0
+    median_ns = costs.latency_ns if median_ns < 0 else median_ns
+    if not costs.jitter:
+        return median_ns
+    normal = np.sqrt(-2 * np.log(_uniform(counters))) * np.cos(2 * np.pi * _uniform(counters))
+    return int(median_ns * min(np.exp(costs.jitter * normal), _MOST_TIMES))
