@@ -13,7 +13,7 @@ from lobtui.backtest.bar_market import FOLLOWS
 from lobtui.backtest.execution import BarExecution
 from lobtui.backtest.market import bars_missed
 from lobtui.backtest.simulator import TrackedPortfolio
-from lobtui.data.readers.dated import JUMP
+from lobtui.data.readers.mending import JUMP
 from lobtui.dataset.sources.bars.spreads import LEAST_T
 from lobtui.results.assumptions import Assumption
 

@@ -12,10 +12,12 @@ MAX_PARTS = 50_000  # from one table; each is a file in the store
 FI2010_HORIZONS = (10, 20, 30, 50, 100)
 FI2010_DAYS = [date(2010, 6, day) for day in (1, 2, 3, 4, 7, 8, 9, 10, 11, 14)]
 LEVEL_FIELDS = ("ask_px", "ask_sz", "bid_px", "bid_sz")
-# What some snapshot feeds add to a book: the last trade's price, and the value traded since the row before.
-SNAPSHOT_VALUES = ("last_price", "turnover")
+# What some snapshot feeds add to a book: the last trade's price, and the size and value traded since the row before.
+SNAPSHOT_VALUES = ("last_price", "volume", "turnover")
 SIMULATED = "simulated"  # a column that keeps exported rows labelled when they are imported again
-BAR_VALUES = ("open", "high", "low", "close", "volume", "adj_close", "quote_volume", "bid", "ask", "market_cap")
+BAR_EXTRAS = ("trade_count", "taker_volume")  # stored only in the pieces that have them
+_OHLCV = ("open", "high", "low", "close", "volume")
+BAR_VALUES = (*_OHLCV, "adj_close", "quote_volume", "bid", "ask", "market_cap", *BAR_EXTRAS)
 # What tells one row from another, in the kinds that are stored in pieces.
 KEYS = {
     "bars": ["symbol", "interval", "seq"],
@@ -54,9 +56,9 @@ def levels_in(columns: Iterable[str]) -> int:
     return sum(name.startswith("ask_px_") for name in columns)
 
 
-_SIDES = {"ask": "ask", "asks": "ask", "offer": "ask", "sell": "ask", "bid": "bid", "bids": "bid", "buy": "bid"}
+_SIDES = dict.fromkeys(("ask", "asks", "offer", "ofr", "sell"), "ask") | dict.fromkeys(("bid", "bids", "buy"), "bid")
 _KINDS = dict.fromkeys(("px", "p", "price", "prc"), "px") | dict.fromkeys(
-    ("sz", "s", "size", "v", "vol", "volume", "q", "qty", "quantity", "amount"), "sz"
+    ("sz", "s", "size", "siz", "v", "vol", "volume", "q", "qty", "quantity", "amount"), "sz"
 )
 _LEVEL_WORD = re.compile(  # "asks" only before a number, or it would swallow the s of "ask size"
     r"(?:ask|bid)s(?=\d)|"

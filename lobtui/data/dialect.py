@@ -4,7 +4,7 @@ import re
 import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import zip_longest
 
 import duckdb
@@ -13,17 +13,19 @@ import polars as pl
 NUMBER = re.compile(r"[-+−]?[$€£]?(\d+[.,]?\d*|[.,]\d+|\d{1,3}([., \xa0\u202f']\d{3})+([.,]\d+)?)([eE][-+]?\d+)?")
 DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|"
-    r"[A-Za-z]{3,9} \d\d?,? \d{2,4})([T _,].*)?"
+    r"[A-Za-z]{3,9} \d\d?,? \d{2,4}|(19|20)\d{6}(?= +\d))([TD _,].*)?"
 )
-MISSING = ["", ".", "nan", "NaN", "NAN", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"]
+MISSING = ["", ".", "nan", "NaN", "NAN", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "#N/A N/A", "-", "--"]
+MISSING += [sign + word for sign in ("", "-") for word in ("inf", "Inf", "Infinity")]  # as a division by zero leaves
 _SYMBOL_WORDS, _LIST_WORDS = {"symbol", "ticker", "tickersymbol"}, {"sector", "gicssector", "start", "startdate"}
 _TIME_WORDS = {"date", "time", "timestamp", "datetime", "opentime", "observationdate"}
 _TITLE_LINES = 200
 
 
+@lru_cache(maxsize=4096)
 def plain_name(name: str) -> str:
     """A column name without regard to case, spaces or punctuation."""
-    return re.sub(r"[^a-z0-9]", "", name.lower())
+    return re.sub(r"[\W_]", "", name.lower())
 
 
 def first_row(lines: list[str]) -> int | None:
@@ -110,7 +112,9 @@ class Numbers:
         return cls("." not in text and delimiter != ",", False)
 
     def plain(self, cells: pl.Series) -> pl.Series:
-        """Rewrite numbers with a decimal point, and no currency or marks between thousands."""
+        """Rewrite numbers with a decimal point, and no currency or marks between thousands. 1.5M is 1.5e6."""
+        for letter, power in {"K": "e3", "M": "e6", "B": "e9"}.items():
+            cells = cells.str.replace(f"{letter}$", power) if cells.str.ends_with(letter).any() else cells
         cells = cells.str.replace("−", "-", literal=True).str.replace("^(-?)[$€£]", "$1")
         marks = " \xa0\u202f'"
         if self.settled:

@@ -22,8 +22,6 @@ _BY_SOURCE = {
     RECORDED: replace(_IN_UTC, venue="binance"),
     **dict.fromkeys(("tardis", "fi2010", "fred", "french", "funding"), _IN_UTC),
 }
-# Any other exchange that a file names has no profile, and nor has one whose instrument the user has overruled.
-_VENDORS_VENUES = {"XNAS": "shares", "XCME": "futures", "binance": "crypto", "binance-futures": "crypto"}
 _BY_INSTRUMENT = {"crypto": "binance", "futures": "XCME", "currencies": "fx"}
 _BY_ZONE = {"UTC": "XNYS", "Europe/Berlin": "XETR", "Asia/Kolkata": "XBOM", "America/Chicago": "XNYS"}
 _ORDER: tuple[Origin, ...] = ("user", "file", "venue", "guess")  # the surest first
@@ -70,7 +68,9 @@ def _said(source: str, instrument: Instrument, simulated: bool, in_file: Stateme
         return replace(found, venue=venue, prices="adjusted", stamp="open", timezone=found.timezone or "UTC")
     of_cme = (source, instrument) == ("databento", "futures") and not in_file.venue  # 0.2.0 kept no publisher
     name = "XCME" if of_cme else found.venue or exchange
-    return replace(found, venue=name if _VENDORS_VENUES.get(name) == instrument else None)
+    # A file may name an exchange that has no profile, or one whose instrument the user has overruled.
+    has_profile = name in profiles.paths() or name in profiles.zones()
+    return replace(found, venue=name if has_profile and profiles.named(name).instrument == instrument else None)
 
 
 def venue(part: Part) -> Fact:
@@ -103,7 +103,8 @@ def timezone(part: Part) -> Fact:
         return Fact(part.timezone, "file")
     if part.stated.timezone:
         return Fact(part.stated.timezone, "user")
-    return Fact(part.timezone, "venue" if part.fits_session or (part.stated.venue and not part.doubt) else "guess")
+    of_venue = (part.stated.venue or (part.instrument == "shares" and said(part).venue)) and not part.doubt
+    return Fact(part.timezone, "venue" if part.fits_session or of_venue else "guess")
 
 
 def stamp(part: Part) -> Fact | None:

@@ -1,4 +1,4 @@
-"""Longer bars from shorter ones, and bars from a book. No bar is made up for a gap, or kept while unfinished."""
+"""Longer bars from shorter ones, and bars from a book or trades. No bar is made up for a gap, or kept while unfinished."""
 
 from collections.abc import Iterator
 from datetime import timedelta
@@ -91,7 +91,7 @@ def series(frame: pl.DataFrame, interval: str) -> pl.DataFrame:
 
 
 def book(pool: Pool, interval: str) -> pl.DataFrame:
-    """Bars of the mid, with the volume traded and the closing bid and ask."""
+    """Bars of the mid, with the volume traded and the closing bid and ask; or of the trades, where that is all."""
     parts = pool.of("book").parts
     count = sum(part.last_ts_ns - part.first_ts_ns for part in parts) // length_ns(interval)
     if count > MAX_BARS:
@@ -106,33 +106,76 @@ def book_by_day(pool: Pool, interval: str) -> Iterator[pl.DataFrame]:
         raise InputError(f"A book resamples to bars from {SHORTEST_FROM_BOOK} up.")
     by_symbol: dict[str, list[Part]] = {}
     for part in sorted(pool.of("book").parts, key=lambda part: (part.symbol, part.date)):
-        if not part.levels or part.instrument == "normalised":
+        if part.instrument == "normalised":
             raise InputError(f"{part.symbol} {part.date} has no real quotes, so it has no bars.")
         by_symbol.setdefault(part.symbol, []).append(part)
     for parts in by_symbol.values():
         if length_ns(interval) < intervals.DAY_NS:
-            yield from (_day_bars(pool, part, interval) for part in parts)
+            yield from _days(pool, parts, interval)
         else:
-            yield bars(pl.concat(_day_bars(pool, part, "1m") for part in parts), interval, parts[0].timezone)
+            yield bars(pl.concat(_days(pool, parts, "1m")), interval, parts[0].timezone)
+
+
+def _days(pool: Pool, parts: list[Part], interval: str) -> Iterator[pl.DataFrame]:
+    for part, following in zip(parts, [*parts[1:], None], strict=True):
+        if part.levels:
+            yield _day_bars(pool, part, interval)
+        else:
+            yield _trade_bars(pool, part, interval, following)
+
+
+def _reaches_end(length: int) -> pl.Expr:
+    """Whether a slot's last row came only just before its end, so that its bar counts as whole."""
+    return (_SEQ + 1) * length - pl.col("last_ns") <= min(GAP_NS, max(length // 10, 5 * 10**9))
+
+
+def _place(part: Part, interval: str) -> dict[str, pl.Expr]:
+    start, end = _span(interval, part.timezone)
+    day = pl.lit(part.date).str.to_date()
+    return {"symbol": pl.lit(part.symbol), "interval": pl.lit(interval), "date": day, "ts": start, "known_ts": end}
+
+
+def _trade_bars(pool: Pool, part: Part, interval: str, following: Part | None) -> pl.DataFrame:
+    """Bars of the prices traded. A slot with no trade has none."""
+    length, ns, price, size = length_ns(interval), pl.col("ts").cast(pl.Int64), pl.col("price"), pl.col("size")
+    rows = pool.read(part, ["ts", "size", "price", "side"])
+    slots = rows.group_by(seq=ns // length, maintain_order=True).agg(
+        open=price.first(),
+        high=price.max(),
+        low=price.min(),
+        close=price.last(),
+        volume=size.sum(),
+        quote_volume=(size * price).sum(),
+        trade_count=pl.len(),
+        taker_volume=pl.when(pl.col("side").count() > 0).then(size.filter(pl.col("side") == -1).sum()),
+        last_ns=ns.last(),
+    )
+    if following:
+        whole = following.first_ts_ns // length > _SEQ
+    else:
+        whole = (_SEQ.max() > _SEQ) | _reaches_end(length)
+    return timeseries.conformed(slots.filter(whole).with_columns(**_place(part, interval)), "bars")
 
 
 def _day_bars(pool: Pool, part: Part, interval: str) -> pl.DataFrame:
     length, ns, halted = length_ns(interval), pl.col("ts").cast(pl.Int64), pl.col("halted")
     quoted = ((pl.col("spread") > 0) & ~halted).fill_null(False)
     mid, traded = pl.col("mid").filter("quoted"), pl.col("type").is_in(EXECUTIONS)
-    rows = pool.read(part, ["ts", "type", "size", "price", "halted", "mid", "spread", "bid_px_1", "ask_px_1"])
-    rows = rows.with_columns(
-        quoted=quoted,
-        stretch=((ns.diff() > GAP_NS) | (halted != halted.shift())).fill_null(False).cum_sum(),
-        size=pl.when(traded).then("size").otherwise(0.0),
+    columns = ["ts", "type", "size", "price", "halted", "mid", "spread", "bid_px_1", "ask_px_1", *part.extras]
+    size = pl.when(traded).then("size").otherwise(0.0)
+    volumes = {"volume": size, "quote_volume": size * pl.col("price")}
+    if not part.quality.executions:  # snapshots may say what was traded between them
+        given = {"volume": "volume", "quote_volume": "turnover"}
+        volumes = {ours: pl.col(name) for ours, name in given.items() if name in part.extras}
+    rows = pool.read(part, columns).with_columns(
+        quoted=quoted, stretch=((ns.diff() > GAP_NS) | (halted != halted.shift())).fill_null(False).cum_sum(), **volumes
     )
     slots = rows.group_by(seq=ns // length, maintain_order=True).agg(
         open=mid.first(),
         high=mid.max(),
         low=mid.min(),
         close=mid.last(),
-        volume=pl.col("size").sum(),
-        quote_volume=(pl.col("size") * pl.col("price")).sum(),
+        **{name: pl.col(name).sum() for name in volumes},
         bid=pl.col("bid_px_1").last(),
         ask=pl.col("ask_px_1").last(),
         quoted=pl.col("quoted").last(),
@@ -141,27 +184,20 @@ def _day_bars(pool: Pool, part: Part, interval: str) -> pl.DataFrame:
         last_ns=ns.last(),
     )
     goes_on = pl.col("stretch") == pl.col("opens").shift(-1)
-    # A stretch's last bar counts as whole if the book fell silent only just before its end.
-    reaches_end = (_SEQ + 1) * length - pl.col("last_ns") <= min(GAP_NS, max(length // 10, 5 * 10**9))
     slots = slots.with_columns(
         own=_SEQ,
         seq=pl.int_ranges(_SEQ, pl.when(goes_on).then(_SEQ.shift(-1)).otherwise(_SEQ + 1)),
-        whole=(pl.col("opens") == pl.col("stretch")) & (goes_on.fill_null(False) | reaches_end),
+        whole=(pl.col("opens") == pl.col("stretch")) & (goes_on.fill_null(False) | _reaches_end(length)),
     )
     quiet = pl.col("own") != _SEQ
-    start, end = _span(interval, part.timezone)
     slots = (
         slots.filter("quoted")
         .explode("seq")
         .filter(quiet | pl.col("whole"))
         .with_columns(
             *(pl.when(quiet).then("close").otherwise(name).alias(name) for name in ("open", "high", "low")),
-            *(pl.when(quiet).then(0.0).otherwise(name).alias(name) for name in ("volume", "quote_volume")),
-            symbol=pl.lit(part.symbol),
-            interval=pl.lit(interval),
-            date=pl.lit(part.date).str.to_date(),
-            ts=start,
-            known_ts=end,
+            *(pl.when(quiet).then(0.0).otherwise(name).alias(name) for name in volumes),
+            **_place(part, interval),
         )
     )
-    return timeseries.conformed(slots if part.quality.executions else slots.drop("volume", "quote_volume"), "bars")
+    return timeseries.conformed(slots, "bars")

@@ -30,6 +30,7 @@ from lobtui.venues import profiles
 from lobtui.workspace import Workspace
 
 _TS = pl.col("ts")
+_PLAIN_TABLES = ("ohlcv", "snapshots", "trades", "table")
 
 
 def state(workspace: Workspace, parts: Sequence[Part], statement: Statement) -> list[Part]:
@@ -94,7 +95,8 @@ class Restater:
         """The calendar to hold a part against. It is slow to load, so it is left where it could add nothing."""
         name, source = facts.venue(part)
         usual = source == "guess" and not facts.is_intraday(part) and part.timezone in (NEW_YORK, "UTC")
-        if usual or source == "file" or part.kind not in ("book", "bars") or part.instrument == "normalised":
+        vendors = source == "file" and (part.simulated or part.source not in _PLAIN_TABLES)
+        if usual or vendors or part.kind not in ("book", "bars") or part.instrument == "normalised":
             return None
         venue = self.venue(name)
         return None if venue.calendar in ("", "24/7") else Hours(venue, part) or None
@@ -105,7 +107,7 @@ class Restater:
         if facts.is_intraday(part):
             rows = _retimed(rows, old, part)
         elif part.interval and not facts.said(part).stamp:
-            rows = _with_day_times(rows, old, part, hours if statement.venue else None)
+            rows = _with_day_times(rows, old, part, None if facts.venue(part).source == "guess" else hours)
         part = staging.measured(part, rows)
         if hours:
             part = hours.checked(part, rows["ts"].to_physical().to_numpy())

@@ -15,7 +15,7 @@ import duckdb
 
 from lobtui import files, resources
 from lobtui.data import holdout
-from lobtui.data.columns import BAR_VALUES, KEYS, SNAPSHOT_VALUES, level_columns
+from lobtui.data.columns import BAR_EXTRAS, BAR_VALUES, KEYS, SNAPSHOT_VALUES, level_columns
 from lobtui.data.store import Kind, Pool, overlapping
 from lobtui.errors import InputError
 from lobtui.text import sql_name, sql_string
@@ -103,13 +103,15 @@ def _stored_book(pool: Pool, held: Mapping[str, tuple[list[Path], bool]]) -> lis
 def _stored_pieces(pool: Pool, kind: str) -> list[str]:
     """Make the SELECTs of stored pieces. Only those that overlap pay for finding the newest of each row."""
     tied = overlapping(pool.parts) if kind in ("bars", "series") else {part.id for part in pool.parts}
-    apart = sorted((part for part in pool.parts if part.id not in tied), key=lambda part: (part.symbol, part.date))
-    selects = [f"SELECT * FROM {read_parquet([pool.path(part) for part in apart])}"] if apart else []
-    if tied:
-        source = read_parquet([pool.path(part) for part in pool.parts if part.id in tied])
+    apart = sorted((p for p in pool.parts if p.id not in tied), key=lambda part: (part.extras, part.symbol, part.date))
+    groups = groupby(apart, lambda part: part.extras)
+    selects = [f"SELECT * FROM {read_parquet([pool.path(part) for part in parts])}" for _, parts in groups]
+    if overlaps := [part for part in pool.parts if part.id in tied]:
+        mixed = len({part.extras for part in overlaps}) > 1
+        source = read_parquet(list(map(pool.path, overlaps)), ", union_by_name = true" if mixed else "")
         newest = f"row_number() OVER (PARTITION BY {', '.join(map(sql_name, KEYS[kind]))} ORDER BY file_index DESC) = 1"
         selects.append(f"SELECT * FROM {source} QUALIFY {newest}")
-    return selects
+    return [*selects, _empty(dict.fromkeys(BAR_EXTRAS, "DOUBLE"))] if selects and kind == "bars" else selects
 
 
 def connect(

@@ -12,7 +12,7 @@ import polars as pl
 import xxhash
 from polars.io.plugins import register_io_source
 
-from lobtui.data.columns import MAX_LEVELS, SNAPSHOT_VALUES, levels_in
+from lobtui.data.columns import BAR_EXTRAS, MAX_LEVELS, SNAPSHOT_VALUES, levels_in
 from lobtui.data.local_times import numbered
 from lobtui.data.quality import QualityCounter
 from lobtui.data.readers import ParsedDay, Piece
@@ -63,6 +63,7 @@ def described(source: str, piece: Piece) -> Part:
         kind=piece.kind,
         interval=piece.interval,
         jumps=piece.jumps,
+        extras=tuple(name for name in BAR_EXTRAS if name in piece.rows.columns),
         in_file=replace(piece.in_file, prices="adjusted") if adjusted else piece.in_file,
     )
     return measured(part, piece.rows)

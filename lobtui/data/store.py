@@ -76,7 +76,7 @@ class Part:
     closures: Closures = field(default_factory=Closures)
     fits_session: bool = False  # its hours confirm its zone and stamp
     doubt: str = ""  # why its zone or stamp must be wrong
-    extras: tuple[str, ...] = ()  # the `SNAPSHOT_VALUES` that a book has
+    extras: tuple[str, ...] = ()  # the `SNAPSHOT_VALUES` that a book has, or the `BAR_EXTRAS` of bars
     by_order: bool = False  # its rows have order ids. 0.2.0 did not note this, so ask `has_order_ids`
 
     def __post_init__(self) -> None:

@@ -38,7 +38,7 @@ class NoRows(InputError):
 @dataclass(frozen=True)
 class Table:
     file: InputFile
-    names: list[str]  # "0", "1", ... where there is no header
+    names: list[str]  # "1", "2", ... where there is no header
     has_header: bool
     sample: list[list[str]]  # the first rows
     height: int | None = field(default=None, kw_only=True)  # where it is known without reading them
@@ -73,7 +73,7 @@ class Table:
         """Map our names to the file's: as the user has `given` them, or else by the first spelling that it has."""
         found = {ours: name for ours, names in spellings.items() if (name := self.find(*names))}
         for ours, theirs in (given or {}).items():
-            by_place = self.names[int(theirs) - 1 :][:1] if theirs.isdecimal() and not self.has_header else []
+            by_place = self.names[: int(theirs)][int(theirs) - 1 :] if theirs.isdecimal() and not self.has_header else []
             name = by_place[0] if by_place else theirs if theirs in self.names else self.find(theirs)
             if name is None:
                 raise InputError(f"--column, in {self.file}: {unknown('column', theirs, self.names)}")
@@ -324,7 +324,7 @@ def _open_text(file: InputFile) -> Table:
     _check_width(file, max(len(header), len(rows[0])))
     width = max((k + 1 for row in rows for k, cell in enumerate(row[: len(rows[0])]) if cell.strip()), default=0)
     has_header = len(header) >= width and (sum(map(bool, header)) > 1 or any(header[1:]))
-    given = header if has_header else map(str, range(width))
+    given = header if has_header else map(str, range(1, width + 1))
     names = [name or f"_{k}" for k, (name, _) in enumerate(zip_longest(given, rows[0]))]
     numbers, first_byte = dialect.Numbers.of(chain(*rows), delimiter), mark + len("".join(lines[:start]).encode())
     return TextTable(file, names, has_header, rows, delimiter, numbers, start + 1, first_byte, symbols=symbols)

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from lobtui.data.columns import BAR_VALUES, KEYS
+from lobtui.data.columns import BAR_EXTRAS, BAR_VALUES, KEYS
 from lobtui.data.local_times import TIME
 from lobtui.data.store import Kind, Part, Pool, overlapping
 
@@ -27,8 +27,22 @@ def conformed(rows: pl.DataFrame, kind: Kind) -> pl.DataFrame:
     )
 
 
+def without_empty_extras(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.drop(name for name in BAR_EXTRAS if name in rows.columns and not rows[name].count())
+
+
 def _scan(pool: Pool, parts: Sequence[Part]) -> pl.LazyFrame:
-    return pl.scan_parquet([pool.path(part) for part in parts], glob=False, hive_partitioning=False)
+    paths, schema = [pool.path(part) for part in parts], SCHEMAS[parts[0].kind]
+    return pl.scan_parquet(paths, glob=False, hive_partitioning=False, schema=schema, missing_columns="insert")
+
+
+def with_carried_factor(bars: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    """Fill an empty `adj_close` by the factor of the row before, or else the next. A factor of 1 would be a jump."""
+    if not 0 < bars["adj_close"].count() < bars.height:
+        return bars
+    close = pl.col("close")
+    factor = pl.when(close != 0).then(pl.col("adj_close") / close).forward_fill().backward_fill().over(keys)
+    return bars.with_columns(pl.coalesce("adj_close", close * factor))
 
 
 def united(pool: Pool, kind: Kind) -> pl.DataFrame:
@@ -51,11 +65,10 @@ def united(pool: Pool, kind: Kind) -> pl.DataFrame:
 def bars(pool: Pool) -> pl.DataFrame:
     """Read bars, sorted by symbol, interval and time. `adj_close` is on the scale of each symbol's newest piece."""
     rows, shares = united(pool, "bars"), [part for part in pool.of("bars").parts if part.instrument == "shares"]
-    tied = overlapping(shares)
-    if not tied:
-        return rows
-    spliced = _spliced(pool, [part for part in shares if part.id in tied])
-    return rows.update(spliced, KEYS["bars"], maintain_order="left")
+    if tied := overlapping(shares):
+        spliced = _spliced(pool, [part for part in shares if part.id in tied])
+        rows = rows.update(spliced, KEYS["bars"], maintain_order="left")
+    return with_carried_factor(rows, KEYS["bars"][:2])
 
 
 def _spliced(pool: Pool, pieces: list[Part]) -> pl.DataFrame:
@@ -66,18 +79,23 @@ def _spliced(pool: Pool, pieces: list[Part]) -> pl.DataFrame:
         ages.setdefault(newer[part.symbol, part.interval], []).append(part)
         newer[part.symbol, part.interval] += 1
     keys, scale = KEYS["bars"], pl.col("scale")
-    layers = [
-        _scan(pool, parts).select(*keys, price=pl.coalesce("adj_close", "close"), scale=1.0).collect()
-        for parts in ages.values()
-    ]
+    values = {"price": pl.coalesce("adj_close", "close"), "adjusted": pl.col("adj_close").is_not_null(), "scale": 1.0}
+    stored = (_scan(pool, parts).select(*keys, "close", "adj_close").collect() for parts in ages.values())
+    layers = [with_carried_factor(rows, keys[:2]).select(*keys, **values) for rows in stored]
     kept = layers[0]
     for layer in layers[1:]:
         both = layer.join(kept.select(*keys, newer="price"), keys, how="left", maintain_order="left")
         ratio = pl.when(pl.col("price") > 0, pl.col("newer") > 0).then(pl.col("newer") / pl.col("price"))
         both = both.with_columns(scale=ratio.forward_fill().backward_fill().over(keys[:2]).fill_null(1))
-        own = both.filter(pl.col("newer").is_null()).select(*keys, pl.col("price") * scale, scale)
+        own = both.filter(pl.col("newer").is_null()).select(*keys, pl.col("price") * scale, "adjusted", scale)
         kept = pl.concat([kept, own])
-    return kept.filter(scale != 1).select(*keys, adj_close="price")
+    return kept.filter(((scale != 1) | pl.col("adjusted")).any().over(keys[:2])).select(*keys, adj_close="price")
+
+
+def outside_range(price: str, share: float) -> pl.Expr:
+    """Whether a bar's price lies beyond its low or high, by more than a share of itself."""
+    slack = pl.col(price).abs() * share
+    return ((pl.col(price) - slack > pl.col("high")) | (pl.col(price) + slack < pl.col("low"))).fill_null(False)
 
 
 def series(pool: Pool) -> pl.DataFrame:
@@ -93,6 +111,6 @@ def merged(columns: Sequence[str]) -> list[pl.Expr]:
         "low": pl.col("low").min(),
         "ts": pl.col("ts").first(),
     }
-    for name in ("volume", "quote_volume"):
+    for name in ("volume", "quote_volume", *BAR_EXTRAS):
         rules[name] = pl.when(pl.col(name).count() > 0).then(pl.col(name).sum())
     return [rules[name] for name in columns]

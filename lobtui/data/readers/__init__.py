@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
 from pathlib import Path
+from textwrap import shorten
 
 import polars as pl
 
@@ -28,6 +29,7 @@ READERS = {
     "list": "lobtui.data.readers.lists:read",
     "lobster": "lobtui.data.readers.lobster:read",
     "snapshots": "lobtui.data.readers.snapshots:read",
+    "trades": "lobtui.data.readers.trades:read",
     "table": "lobtui.data.readers.series:read",
 }
 
@@ -106,9 +108,16 @@ class Inbox:
         opened = self._opened(file)
         if isinstance(opened, NoRows):
             return str(opened)
+        rows = [opened.names] * opened.has_header + opened.sample[:2]
+        shown = "".join(f"\n  {shorten(', '.join(row), 110, placeholder=' ...')}" for row in rows)
+        if opened.has_header:
+            cause, example = "its columns do not name a time with prices or other values", "ts=NAME --column close=NAME"
+        else:
+            cause, example = "it has no header", "ts=1 --column close=5, counting from 1"
         return (
-            f"{file} is in no known vendor's format, and its columns do not name a time with book levels, a "
-            "close or other values. --column ts=NAME, with --column ask_px_1=NAME ... or close=NAME, names them."
+            f"{file} is in no known layout, and {cause}. It starts:{shown}\nName its columns, as in --column {example}. "
+            'Trades need price and size, and quotes bid_px_1 and ask_px_1. --select "SELECT ... FROM file" can '
+            "compute them."
         )
 
     @cached_property

@@ -11,7 +11,7 @@ import polars as pl
 
 from lobtui.data.columns import Event, find_levels, level_columns
 from lobtui.data.input_files import InputFile, on_disk
-from lobtui.data.readers import Inbox, ParsedDay
+from lobtui.data.readers import Inbox, ParsedDay, layouts
 from lobtui.data.readers.naming import date_of, symbol_of
 from lobtui.data.table import LINE, ParquetTable, Table, read_ahead
 from lobtui.errors import InputError
@@ -33,8 +33,9 @@ _MESSAGE_NAMES = {
 def read(inbox: Inbox) -> Iterator[ParsedDay]:
     if inbox.options.columns or inbox.options.kind:
         return
-    files = [table.file for table in inbox.take_tables(_role)]
-    for messages, book in _pair(inbox, files):
+    tables = inbox.take_tables(lambda table: _role(table) and not layouts.of(table, inbox.options).kind)
+    for messages, book in _pair(inbox, [table.file for table in tables]):
+        messages.notes.layout = book.notes.layout = "LOBSTER"
         day = date_of(messages, inbox.options)
         batches = _batches(inbox.table(messages), inbox.table(book), day)
         yield ParsedDay(symbol_of(messages, inbox.options), day, TIMEZONE, "shares", messages, batches)
@@ -56,7 +57,11 @@ def _role(table: Table) -> str | None:
         return "message" if named["message"] else "book"
     if table.has_header and not table.named[0].isdigit():
         return None
-    return "message" if width in (6, 7) else "book" if width % 4 == 0 else None
+    first = ",".join(table.first(name) for name in table.named)
+    if width in (6, 7) and re.match(r"\d{1,5}([.,]\d*)?,[1-7]([.,]0*)?,", first):
+        return "message"
+    whole = all(re.fullmatch(r"-?\d+([.,]0*)?", table.first(name)) for name in table.named)
+    return "book" if width % 4 == 0 and whole else None
 
 
 def _key(name: str) -> str:
@@ -95,7 +100,7 @@ def _partner(inbox: Inbox, file: InputFile, role: str) -> InputFile:
                 return on_disk(path)
     expected = _ROLE.sub(role.replace(" ", ""), file.name)
     hint = f", such as {expected}" if expected != file.name else ""
-    shape = "" if hint else " It has no header, and the shape of LOBSTER's other file. If it is not that, use --column."
+    shape = "" if hint else " If it is not LOBSTER's, name its columns with --column ts=1 ..., counting from 1."
     raise InputError(f"{file} has no partner: LOBSTER also needs the day's {role} file{hint}.{shape}")
 
 

@@ -4,70 +4,54 @@ import re
 from datetime import date
 from pathlib import PurePosixPath
 
-import polars as pl
-
 from lobtui.data import intervals
 from lobtui.data.input_files import InputFile
 from lobtui.data.options import ImportOptions
-from lobtui.data.table import Table
+from lobtui.data.readers import markets
+from lobtui.data.readers.layouts import DATA
 from lobtui.errors import InputError
 
 _DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_. ]?(0[1-9]|1[0-2])[-_. ]?(0[1-9]|[12]\d|3[01])(?!\d)")
 _DATE_YEAR_LAST = re.compile(r"(?<!\d)(\d\d?)[-_. ](\d\d?)[-_. ]((?:19|20)\d\d)(?!\d)")
 _INTERVAL = re.compile(r"(?<=[-_ ])([1-9]\d?(?:mo|min|[smhdwM]))(?![^-_ .])")
-_ABOUT_BARS = re.compile(
-    r"(?<![^-_ ])(prices?|ohlcv?|bars|candles|klines|daily|hourly|minute|history|historical(data)?|stock|binance|"
-    r"yahoo|(19|20)\d\d(-\d\d)?)(?![^-_ ])",
-    re.IGNORECASE,
-)
-_NOT_SYMBOLS = re.compile(
-    r"messages?|msgs?|order|orderbooks?|books?|lobster|sample(file)?|data|snapshots?|quotes?|depth|copy|of|lob|"
-    r"tmp|temp|export|(l|lvl|levels?)?[\d.-]*|[(].*[)]",
-    re.IGNORECASE,
-)
+_TICKER = re.compile(r"(?!DATA|BOOK|MSG)[A-Z]{1,5}([._ -][A-Z])?|\d{4,6}")
+_PAIRED = ("crypto", "currencies")
+_WORDS, _LONE_WORDS = ("|".join(DATA["file_names"][key]) for key in ("words", "lone_words"))
+_NOT_SYMBOLS = re.compile(rf"(?<![^-_ ])(({_WORDS})+|{_LONE_WORDS})(?![^-_ ])|[(].*[)]", re.IGNORECASE)
 
 
-def symbol_of(file: InputFile, options: ImportOptions) -> str:
-    """The word before the date in the file's name, or else in its folder's; or the name's only unusual word."""
+def symbol_of(file: InputFile, options: ImportOptions, pattern: str = "", by_day: bool = True) -> str:
+    """Find the symbol by a vendor's `pattern`, or else as the only unusual word of the file's name.
+
+    Where files come `by_day`, the word before the date in the file's name or its folder's goes first.
+    """
     if options.symbol:
         return options.symbol
+    file.notes.symbol_from_name = True
     stem = PurePosixPath(file.name).stem
-    for name in (stem, PurePosixPath(file.folder).name):
+    if pattern and (match := re.search(pattern, stem)):
+        return match[1].upper()
+    for name in (stem, PurePosixPath(file.folder).name) if by_day else ():
         match = _DATE.search(name) or _DATE_YEAR_LAST.search(name)
         if match and (words := _words(name[: match.start()])):
-            return words[-1].upper()
-    words = _words(_DATE.sub("_", stem))
-    if len(words) == 1:
-        return words[0].upper()
-    raise InputError(f"The name of {file} does not give its symbol. Import it with --symbol.")
+            return words[-1]
+    words = [stem] if _TICKER.fullmatch(stem) else _words(_DATE.sub("_", stem))
+    if len(words) != 1:
+        raise InputError(f"The name of {file} does not give its symbol. Import it with --symbol.")
+    return words[0]
 
 
-def is_coin(symbol: str) -> bool:
-    return bool(re.search(r"\w(USD[TC]|BUSD)$|PERP|[-/_](USD[TC]?|EUR|BTC)$|^(BTC|ETH|XBT)USD$", symbol.upper()))
+def _words(name: str) -> list[str]:
+    """The words that may be a symbol. A pair such as EUR_USD or ETH_USDT is one."""
+    words = [word.strip("-.").upper() for word in re.split(r"[_ ]", _NOT_SYMBOLS.sub("_", name))]
+    words = [word for word in words if not re.fullmatch(r"[\d.-]*", word)]
+    is_pair = len(words) == 2 and len(words[1]) < 5 and markets.of_symbol("/".join(words)).instrument in _PAIRED
+    return ["".join(words)] if is_pair else words
 
 
 def interval_of(file: InputFile) -> str | None:
     match = _INTERVAL.search(PurePosixPath(file.name).stem)
     return intervals.normal(match[1]) if match else None
-
-
-def with_symbol(table: Table, rows: pl.DataFrame, options: ImportOptions) -> pl.DataFrame:
-    """Bars under the symbol that the user, the table or the file's name gives."""
-    if "symbol" in rows.columns:
-        if options.symbol and rows["symbol"].n_unique() > 1:
-            raise InputError(f"{table.file} holds several symbols, so --symbol cannot name it.")
-        return rows.with_columns(symbol=pl.lit(options.symbol)) if options.symbol else rows
-    stem = PurePosixPath(table.file.name).stem
-    bare = _ABOUT_BARS.sub("_", _DATE.sub("_", _INTERVAL.sub("_", stem)))
-    words = [stem] if re.fullmatch(r"[A-Z]{1,5}|[A-Z]{1,5}[._ -][A-Z]|\d{4,6}", stem) else _words(bare)
-    if not options.symbol and len(words) != 1:
-        raise InputError(f"The name of {table.file} does not give its symbol. Import it with --symbol.")
-    return rows.with_columns(symbol=pl.lit(options.symbol or words[0].upper()))
-
-
-def _words(name: str) -> list[str]:
-    words = (re.sub(r"^(message|orderbook)s?-|-(message|orderbook)s?$", "", word) for word in re.split(r"[_ ]", name))
-    return [word.strip("-.") for word in words if not _NOT_SYMBOLS.fullmatch(word.strip("-."))]
 
 
 def date_of(file: InputFile, options: ImportOptions) -> date:

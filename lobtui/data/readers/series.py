@@ -15,13 +15,13 @@ import polars as pl
 from lobtui.data import intervals, local_times
 from lobtui.data.dialect import plain_name
 from lobtui.data.options import ImportOptions
-from lobtui.data.readers import Inbox, Piece, dated, naming
-from lobtui.data.readers.bars import SPELLINGS as BAR_SPELLINGS
+from lobtui.data.readers import Inbox, Piece, dated, markets
+from lobtui.data.readers.layouts import NAMES
 from lobtui.data.reference import FUNDING, factor_name
 from lobtui.data.table import LINE, Table, TextTable, open_table
 from lobtui.errors import InputError
 
-_SPELLINGS = {ours: BAR_SPELLINGS[ours] for ours in ("ts", "date", "symbol", "interval", "known_ts")} | {"value": ()}
+_SPELLINGS = {ours: NAMES["bars"][ours] for ours in ("ts", "date", "symbol", "interval", "known_ts")} | {"value": ()}
 _TICKER = re.compile(r"\^?[A-Z]{1,5}([./=-][A-Z]{1,3})?|\d{4,6}\.[A-Z]{1,2}|SIM\d+", re.IGNORECASE)
 _FRENCH_MISSING = [-99.99, -999.0]
 _MAX_FRENCH_BYTES = 64 << 20
@@ -33,6 +33,7 @@ def read_funding(inbox: Inbox) -> Iterator[Piece]:
         match = re.match(r"(\w+)-fundingRate", table.file.name, re.IGNORECASE)
         if not (symbol := inbox.options.symbol or (match and match[1].upper())):
             raise InputError(f"The name of {table.file} does not give its symbol. Import it with --symbol.")
+        table.file.notes.layout = "Binance funding rates"
         numbers = {"value": table.need("last_funding_rate"), "hours": table.need("funding_interval_hours")}
         loaded = dated.load(table, {"ts": table.need("calc_time")}, numbers, ImportOptions())
         table.require(
@@ -49,6 +50,7 @@ def read_funding(inbox: Inbox) -> Iterator[Piece]:
 def read_french(inbox: Inbox) -> Iterator[Piece]:
     options = replace(inbox.options, timezone=local_times.NEW_YORK)
     for table in inbox.take_tables(_is_french):
+        table.file.notes.layout = "Kenneth French's factors"
         if not any(map(table.holds_dates, table.names)) and re.fullmatch(r"\d{4,6}", table.first(table.names[0])):
             raise InputError(f"{table.file} holds monthly or yearly factors. Use the daily file.")
         table = _without_footer(table) if isinstance(table, TextTable) else table
@@ -85,6 +87,7 @@ def read_fred(inbox: Inbox) -> Iterator[Piece]:
     if inbox.options.kind == "bars" or inbox.options.columns:
         return
     for table in inbox.take_tables(_is_fred):
+        table.file.notes.layout = "FRED"
         loaded = _long(table, replace(inbox.options, timezone="UTC"), str.upper)
         for rows in loaded.rows.partition_by("symbol"):  # a file can mix daily and monthly series
             places = rows["value"].is_not_null().arg_true()
@@ -98,7 +101,7 @@ def _is_fred(table: Table) -> bool:
     ids = [name for name in table.named if name != day and table.is_numeric(name)]
     if not day or not ids or ":" in table.first(day) or not all(re.fullmatch(r"\w+", name.strip()) for name in ids):
         return False
-    if table.mapped(BAR_SPELLINGS).keys() - {"date"} or table.find("value"):
+    if table.mapped(NAMES["bars"]).keys() - {"date"} or table.find("value"):
         return False
     stem = plain_name(PurePosixPath(table.file.name).stem)
     if table.find("observation date") or "fred" in stem or any("." in row for row in table.sample):
@@ -156,6 +159,8 @@ def read(inbox: Inbox) -> Iterator[Piece]:
 def _pieces(table: Table, options: ImportOptions) -> Iterator[Piece]:
     loaded = _long(table, options, str)
     if options.kind == "bars" or (options.kind is None and _is_prices(loaded.rows)):
+        if options.kind is None:
+            table.file.notes.guesses.add("each column holds the closes of a symbol (--as series)")
         rows = loaded.rows.rename({"value": "close"}).with_columns(pl.col("symbol").str.to_uppercase())
         return dated.pieces(loaded.with_rows(rows), "bars")
     return dated.pieces(loaded, "series")
@@ -167,7 +172,7 @@ def _is_prices(rows: pl.DataFrame) -> bool:
     That takes several columns named as tickers, with positive values that move by little, by date or else of coins.
     """
     names, value, written = rows["symbol"].unique(), pl.col("value"), pl.col("written")
-    coins = all(map(naming.is_coin, names))
+    coins = all(markets.of_symbol(name).instrument == "crypto" for name in names)
     if len(names) < 2 or not (coins or sum(bool(_TICKER.fullmatch(name)) for name in names) > 0.8 * len(names)):
         return False
     steady = (value > 0).mean() > 0.999, value.drop_nulls().log().diff().abs().median() < 0.05

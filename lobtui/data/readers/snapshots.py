@@ -1,94 +1,112 @@
-"""Any CSV or Parquet table with a time and book levels. `--column` names what the header does not."""
+"""Any table with a time and book levels, or just a bid and an ask. `--column` names what the header does not."""
 
 import re
 from collections.abc import Iterator
-from functools import partial
 
 import polars as pl
 
 from lobtui.data.columns import BAR_VALUES, SNAPSHOT_VALUES, find_levels, level_columns, levels_in
-from lobtui.data.readers import Inbox, ParsedDay, naming, rows
-from lobtui.data.readers.spool import MarketInfo, Spool
-from lobtui.data.readers.times import Clock, is_zoned
-from lobtui.data.statement import Statement
+from lobtui.data.options import ImportOptions
+from lobtui.data.readers import Inbox, ParsedDay, layouts, rows, ticks, trades
+from lobtui.data.readers.layouts import Layout
+from lobtui.data.readers.spool import Spool
 from lobtui.data.table import LINE, Table
 from lobtui.errors import InputError, unknown
 
-_SPELLINGS = {
-    "ts": ("ts", "timestamp", "datetime", "time", "system time", "local time", "ts_ns", "seconds"),
-    "date": ("date", "day"),
-    "symbol": ("symbol", "ticker", "sym", "instrument"),
-    "type": ("type", "event type"),
-    "size": ("size",),
-    "price": ("price",),
-    "side": ("side", "direction"),
-    "halted": ("halted",),
-    "last_price": ("last price", "last"),
-    "turnover": ("turnover",),
-}
+_NAMES = layouts.NAMES["quotes"]
 _EVENT = ("type", "size", "price", "side")
+_SIZES = ["ask_sz_1", "bid_sz_1"]
 _LEVEL = re.compile(r"(ask|bid)_(px|sz)_[1-9]\d*")
 
 
 def read(inbox: Inbox) -> Iterator[ParsedDay]:
-    spool = Spool(inbox.scratch)
-    named = inbox.options.columns.keys() - {"ts", "date", "symbol", "value"}
-    # A lone level is a stock named BID.
-    for table in inbox.take_tables(
-        lambda table: not inbox.options.kind and (named or len(find_levels(table.names)) > 1)
-    ):
-        for batch, market in _batches(inbox, table):
-            spool.add(table, batch, market)
+    spool = Spool(inbox.scratch, inbox.options.by_venue)
+    for table in inbox.take_tables(lambda table: _is_book(table, inbox.options)):
+        layout = layouts.of(table, inbox.options)
+        columns = _columns(table, layout, inbox.options.columns)
+        source = ticks.Ticks(table, layout, columns, inbox.options_for(table.file))
+        batches = source.batches([*level_columns(levels_in(columns)), *SNAPSHOT_VALUES, *_EVENT[1:]])
+        if layout.unordered:
+            batches = ticks.in_order(batches, inbox.scratch)
+        for batch in _from_row_before(table, layout, batches):
+            source.add_to(spool, _checked(table, batch), "bid_sz_1")
     return (stream.day() for stream in spool.streams())
 
 
-def _columns(table: Table, given: dict[str, str]) -> dict[str, str]:
+def _is_book(table: Table, options: ImportOptions) -> bool:
+    if kind := layouts.of(table, options).kind:
+        return kind == "quotes"
+    named = options.columns.keys() - {"ts", "date", "symbol", "value"}
+    has_levels = len(find_levels(table.names)) > 1  # a lone level is a stock named BID
+    return not options.kind and bool(named or has_levels) and not trades.columns(table, options)
+
+
+def _columns(table: Table, layout: Layout, given: dict[str, str]) -> dict[str, str]:
     for ours in given:
-        if ours not in _SPELLINGS and not _LEVEL.fullmatch(ours):
-            known = [*_SPELLINGS, *level_columns(1), "ask_px_2 ...", *BAR_VALUES, "value"]
-            raise InputError(f"--column: {unknown('column', ours, known)}")
-    found = table.mapped({ours: (name,) for ours, name in find_levels(table.names).items()} | _SPELLINGS, given)
-    if "ts" not in found and "date" in found:
-        found["ts"] = found.pop("date")
-    missing = [name for name in ["ts", *level_columns(max(levels_in(found), 1))] if name not in found]
+        if ours not in _NAMES and not _LEVEL.fullmatch(ours):
+            known = [*_NAMES, *level_columns(1), "ask_px_2 ...", *BAR_VALUES, "value"]
+            raise InputError(f"--column: {unknown('column', ours, dict.fromkeys(known))}")
+    found = layout.mapped(table, "quotes", given)
+    if "ts" in found and "seconds" not in given:
+        found.pop("seconds", None)
+    levels = level_columns(max(levels_in(found), 1))
+    if len(levels) == 4 and found.keys().isdisjoint(_SIZES):
+        levels = [name for name in levels if name not in _SIZES]
+    missing = ["ts"] * found.keys().isdisjoint({"ts", "date", "seconds"}) + [n for n in levels if n not in found]
     if missing:
         raise InputError(
             f"{table.file} has no column for {', '.join(missing[:4])}. Name it with --column {missing[0]}=NAME. "
             f"Its columns are: {', '.join(table.names[:12])}{', ...' if len(table.names) > 12 else ''}"
         )
-    return found if all(name in found for name in _EVENT) else {k: v for k, v in found.items() if k not in _EVENT}
+    has_events = all(name in found or name in layout.formulas for name in _EVENT)
+    return {ours: name for ours, name in found.items() if has_events or ours not in _EVENT}
 
 
-def _batches(inbox: Inbox, table: Table) -> Iterator[tuple[pl.DataFrame, MarketInfo]]:
-    options, columns = inbox.options_for(table.file), _columns(table, inbox.options.columns)
-    texts: dict[str, str] = {name: columns[name] for name in ("ts", "date", "symbol", "halted") if name in columns}
-    levels, events = level_columns(levels_in(columns)), [name for name in _EVENT if name in columns]
-    extras = [name for name in SNAPSHOT_VALUES if name in columns]
-    in_utc = table.find("ts") and table.find("local_time")  # lobtui's own export
-    day = partial(naming.date_of, table.file, options)
-    clock, market = Clock(table, "UTC" if in_utc else options.timezone or "UTC", options.day_first, day), None
-    for batch in table.renamed(
-        texts, {name: columns[name] for name in levels + events + extras}, optional=[*levels, *extras, *_EVENT[1:]]
-    ):
+def _from_row_before(table: Table, layout: Layout, batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Fill in unchanged quotes, and turn running totals into what was traded since the symbol's row before."""
+    last, totals = pl.DataFrame(), None
+    for batch in batches:
+        totals = _running_totals(table, layout, batch) if totals is None else totals
+        if not (totals or layout.changes_only):
+            yield batch
+            continue
+        keys = [name for name in ("symbol", "venue") if name in batch.columns]
+        both, earlier = last.vstack(batch), last.height
+        if layout.changes_only:
+            both = both.with_columns(pl.col("^(ask|bid)_(px|sz)_1$").forward_fill().over(keys))
+        last = both.unique(keys, keep="last")
+        for name in totals:  # a total falls when a new session starts
+            step = pl.col(name).forward_fill().diff().over(keys)
+            both = both.with_columns(pl.when(step < 0).then(name).otherwise(step).alias(name))
+        yield both.slice(earlier)
+
+
+def _running_totals(table: Table, layout: Layout, batch: pl.DataFrame) -> list[str]:
+    """The columns that count from the session's start: those that hardly ever fall."""
+    totals = []
+    for name in ("volume", "turnover"):
+        step = pl.col(name).diff().over("symbol")
+        only_rises = (step > 0).sum() > 20 * (step < 0).sum() + 5
+        if name in batch.columns and (layout.cumulative or batch.select(only_rises).item()):
+            totals.append(name)
+            table.file.notes.units.add(f"{name} from a running total to each row's own")
+    return totals
+
+
+def _checked(table: Table, batch: pl.DataFrame) -> pl.DataFrame:
+    """The columns that are stored, with empty levels as NULL."""
+    if "bid_sz_1" in batch.columns:
         rows.check_sizes(table, batch)
-        dated = "date" in texts and re.match(r"\d\d?:\d\d", batch["ts"][0])
-        named = "symbol" in texts and not options.symbol
-        result = batch.select(
-            LINE,
-            "symbol" if named else pl.lit(naming.symbol_of(table.file, options)).alias("symbol"),
-            clock.parse(batch["date"] + " " + batch["ts"] if dated else batch["ts"], batch[LINE]),
-            *events,
-            *levels,
-            *extras,
-            *([pl.col("halted").str.to_lowercase().is_in(["true", "1"])] if "halted" in texts else []),
-        )
-        if events:
-            table.require(result, pl.col("type").is_between(0, 7), "the type {type} is not one of LOBSTER's codes.")
-            result = result.with_columns(pl.col("type").cast(pl.Int8), pl.col("side").sign().cast(pl.Int8))
-        coins = naming.is_coin(result["symbol"][0]) or (result["bid_sz_1"] % 1 != 0).any()
-        market = market or MarketInfo(
-            options.timezone or "UTC",
-            options.instrument or ("crypto" if coins else "shares"),
-            Statement(timezone="UTC" if in_utc or is_zoned(batch["ts"][0]) else None),
-        )
-        yield rows.without_empty_levels(result), market
+        batch = rows.without_empty_levels(batch)
+    else:
+        table.file.notes.choices.add("the quotes have no sizes, so they serve only as bars")
+        prices = [pl.when(pl.col(name) != 0).then(name) for name in ("ask_px_1", "bid_px_1")]
+        batch = batch.with_columns(*prices, **dict.fromkeys(_SIZES, pl.lit(None, pl.Float64)))
+    if "type" in batch.columns:
+        table.require(batch, pl.col("type").is_between(0, 7), "the type {type} is not one of LOBSTER's codes.")
+        batch = batch.with_columns(pl.col("type").cast(pl.Int8), pl.col("side").sign().cast(pl.Int8))
+    if "halted" in batch.columns:
+        batch = batch.with_columns(pl.col("halted").str.to_lowercase().is_in(["true", "1"]))
+    levels = level_columns(levels_in(batch.columns))
+    stored = [LINE, "symbol", "venue", "ts", *_EVENT, *levels, *SNAPSHOT_VALUES, "halted", "reordered"]
+    return batch.select(name for name in stored if name in batch.columns)

@@ -11,18 +11,40 @@ from lobtui.data.table import LINE, Table
 from lobtui.errors import InputError
 
 _TEXT = pl.col("text")
-_YEAR_FIRST = r"^(\d{4})(?:[-/.](\d\d?)[-/.](\d\d?)|(\d\d)(\d\d))(?:[T _-]+|$)"
+_YEAR_FIRST = r"^(\d{4})(?:[-/.](\d\d?)[-/.](\d\d?)|(\d\d)(\d\d))(?:[TD _-]+|$)"
+_NO_COLONS = r"^((?:19|20)\d\d[-/.]?\d\d[-/.]?\d\d)[T _]*(\d\d)(\d\d)(\d\d)[ .]?(\d*)$"
 _YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)\b,?\s*"
 _MONTH_NAMES = {  # a spelling, its parts in the order year, month, day
     r"^(\d\d?)[- ]([A-Za-z]{3})[a-z]*[- ](\d{4}|\d\d)\b,?\s*": "$3-$2-$1 ",
     r"^([A-Za-z]{3})[a-z]* (\d\d?),? (\d{4}|\d\d)\b,?\s*": "$3-$1-$2 ",
 }
-OFFSET = r"(:\d\d(?:[.,]\d+)?)\s*(?:[-+]\d\d(?::?\d\d)?|Z|UTC)$"
+_ZONE_NAME = r" ([A-Za-z]+/[A-Za-z_]+)$"
+OFFSET = r"(:\d\d(?:[.,]\d+)?)\s*(?:(?:GMT|UTC)?[-+]\d\d(?::?\d\d)?|Z|UTC|GMT|[A-Za-z]+/[A-Za-z_]+)$"
+_SERIAL_2000, _SERIAL_ZERO = 36_526, date(1899, 12, 30)  # a spreadsheet counts days from the latter
 
 
 def is_epoch(text: str) -> bool:
-    """Whether a time is a number since the epoch, and not a date such as 19260701."""
-    return bool(re.fullmatch(r"\d+([.,]\d*)?", text)) and not re.fullmatch(r"(1[7-9]|20)\d\d[01]\d[0-3]\d", text)
+    """Whether a time is a number since the epoch, and not a date such as 19260701, or 20240102093000."""
+    is_date = re.fullmatch(r"(1[7-9]|20)\d\d[01]\d[0-3]\d(\d{6}|\d{9})?", text)
+    return bool(re.fullmatch(r"\d+([.,]\d*)?", text)) and not is_date
+
+
+def written(batch: pl.DataFrame) -> pl.Series:
+    """The text of each row's time, from `ts` or `date`, or from both where `ts` is a time of day."""
+    if "ts" not in batch.columns:
+        return batch["date"]
+    if "date" in batch.columns and re.match(r"\d\d?:\d\d|\d{6}$", batch["ts"][0]):
+        return batch["date"].str.strip_suffix(" 00:00:00") + " " + batch["ts"]
+    return batch["ts"]
+
+
+def are_serials(text: pl.Series) -> bool:
+    """Whether times could be a spreadsheet's days and fractions of a day, as well as seconds after midnight."""
+    numbers = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).drop_nulls().sort()
+    if numbers.is_empty():
+        return False
+    first, last, today = numbers[0], numbers[-1], (date.today() - _SERIAL_ZERO).days
+    return bool(0 < last < 1 or (first >= _SERIAL_2000 and last < min(first + 366, today + 1)))
 
 
 def is_zoned(text: str) -> bool:
@@ -48,9 +70,9 @@ class Clock:
 
     def parse(self, text: pl.Series, lines: pl.Series) -> pl.Series:
         rows = pl.DataFrame({"text": text, LINE: lines})
-        if self._parser is None:
-            self._parser = self._learn(text)
         try:
+            if self._parser is None:
+                self._parser = self._learn(text)
             rows = rows.with_columns(ts=self._parser.cast(pl.Datetime("ns")))
         except pl.exceptions.PolarsError as error:
             raise InputError(f"{self._table.file}: {str(error).splitlines()[0]}") from None
@@ -68,9 +90,15 @@ class Clock:
             )
         iso = (
             _TEXT.str.replace(r"(\d),(\d+)$", "$1.$2")
-            .str.replace(r"\s*(Z|UTC)$", "+00:00")
-            .str.replace(r" ([-+]\d\d)", "$1")
+            .str.replace(r"\s*(Z|UTC|GMT)$", "+00:00")
+            .str.replace(r" (?:GMT|UTC)?([-+]\d\d)", "$1")
         )
+        timezone = self._timezone
+        if named_zone := re.search(_ZONE_NAME, first):
+            iso, timezone = iso.str.strip_suffix(named_zone[0]), named_zone[1]
+        if re.match(_NO_COLONS, first):
+            iso = iso.str.replace(_NO_COLONS, "$1 $2:$3:$4.$5").str.strip_suffix(".")
+            first = re.sub(_NO_COLONS, r"\1", first)
         if re.match(_YEAR_FIRST, first):
             iso = iso.str.replace(_YEAR_FIRST, "$1-$2$4-$3$5 ")
         elif re.match(_YEAR_LAST, first):
@@ -89,7 +117,7 @@ class Clock:
         form = form.replace("%m", "%b") if re.match(r"\d+-[A-Za-z]", spelled) else form
         if re.search(OFFSET, spelled):
             return iso.str.to_datetime(form + "%#z", time_unit="ns", strict=False).dt.replace_time_zone(None)
-        return to_utc(iso.str.to_datetime(form, time_unit="ns", strict=False), self._timezone)
+        return to_utc(iso.str.to_datetime(form, time_unit="ns", strict=False), timezone)
 
     def _from_number(self, first: float) -> pl.Expr:
         """Read times since the epoch. Each number's size says its unit, which Binance changed in 2025."""

@@ -19,6 +19,7 @@ from lobtui.text import counted
 
 _SESSION = time(9, 30), time(16)
 _COVERED = 0.95
+_STRAY = 0.01  # how far outside its bar's range a price may lie, as a settlement or a closing auction can
 _PRICES = ("open", "high", "low", "close", "bid", "ask")
 
 
@@ -85,7 +86,7 @@ def load(pool: Pool, own: Pool, data: Data, panel: bool) -> History:
     interval, remarks = selection.interval(own, data), []
     venues = sorted(own.parts, key=lambda part: (part.timezone, part.interval))
     frames = [
-        _read(Pool(own.store, list(parts)), interval, data)
+        _read(Pool(own.store, list(parts)), interval, data, remarks)
         for _, parts in groupby(venues, lambda part: (part.timezone, part.interval))
     ]
     frame = frames[0] if len(frames) == 1 else pl.concat(frames).sort("symbol", "ts")
@@ -129,7 +130,7 @@ def _survivorship(pool: Pool, priced: pl.DataFrame | None, dates: pl.Series) -> 
     return f"There are prices for only {have:,} of the {listed:,} stocks that were in the index"
 
 
-def _read(own: Pool, interval: str, data: Data) -> pl.DataFrame:
+def _read(own: Pool, interval: str, data: Data, remarks: list[str]) -> pl.DataFrame:
     """Parts of one venue and interval."""
     first = own.parts[0]
     if first.kind == "book":
@@ -141,7 +142,7 @@ def _read(own: Pool, interval: str, data: Data) -> pl.DataFrame:
         frame = (frame if first.interval == interval else resample.series(frame, interval)).rename({"name": "symbol"})
         frame = frame.rename({"value": "close"})
     else:
-        frame = timeseries.bars(own)
+        frame = _without_stray_prices(timeseries.bars(own), remarks)
     frame = frame.with_columns(pl.lit(None, pl.Float64).alias(name) for name in BAR_VALUES if name not in frame.columns)
     regular = data.decide_at and (first.timezone, first.instrument) == (NEW_YORK, "shares")
     if (hours := data.hours or (regular and _SESSION)) and intervals.length_ns(
@@ -153,6 +154,19 @@ def _read(own: Pool, interval: str, data: Data) -> pl.DataFrame:
     elif first.kind == "bars" and first.interval != interval:
         frame = resample.bars(frame, interval, first.timezone)
     return adjusted_forwards(frame).with_columns(local_time=local_time(first.timezone).dt.time())
+
+
+def _without_stray_prices(bars: pl.DataFrame, remarks: list[str]) -> pl.DataFrame:
+    """Leave out closes that lie outside their bar's low and high, and the opens of bars where either does.
+
+    Where over a fifth of a symbol's closes do, they are on another scale than the range, and stay.
+    """
+    wrong_open, wrong_close = (timeseries.outside_range(price, _STRAY) for price in ("open", "close"))
+    if not (count := bars.select((wrong_open | wrong_close).sum()).item()):
+        return bars
+    remarks.append(f"Nothing is traded at the open or close of {counted(count, 'bar')} where it is outside the range.")
+    bars = bars.with_columns(pl.when(~wrong_open & ~wrong_close).then("open"))
+    return bars.filter(~wrong_close | (wrong_close.mean().over("symbol") > 0.2))
 
 
 def adjusted_forwards(bars: pl.DataFrame) -> pl.DataFrame:

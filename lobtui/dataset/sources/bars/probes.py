@@ -20,8 +20,8 @@ GROUP_SYMBOLS, GROUP_BARS = 8, 800
 MANY_ROWS = 200_000  # beyond which the rows are probed as a whole only twice
 _SCALED = (
     cs.by_name("close", "adj_close", "bid", "ask", "final", require_all=False),
-    cs.by_name("high", "volume", "market_cap"),
-    cs.by_name("open", "low", "quote_volume"),
+    cs.by_name("high", "volume", "market_cap", "trade_count"),
+    cs.by_name("open", "low", "quote_volume", "taker_volume"),
 )
 _LAYOUT = Layout("known_ts", ("close", "volume", "high", "low"), _SCALED, ranked=True)
 

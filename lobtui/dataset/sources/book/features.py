@@ -121,8 +121,10 @@ class BookFeatures:
         if shallowest.levels < (levels or 1):
             raise InputError(
                 f"{shallowest.symbol} {shallowest.date} has {shallowest.levels} book levels, and the study needs "
-                f"{levels or 1}." + (" It holds only trades: import the book with it." if not shallowest.levels else "")
+                f"{levels or 1}." + ("" if shallowest.levels else f" It holds only trades. {_AS_BARS}")
             )
+        if sizeless := next((part for part in pool.parts if _lacks_sizes(pool, part)), None):
+            raise InputError(f"{sizeless.symbol} {sizeless.date} has quotes with no sizes. {_AS_BARS}")
         # Other vendors show a trade on the book before its fill, which only the timestamp's last row has applied.
         tied_rows = study.samples.tied_rows and all(part.source == "lobster" for part in pool.parts)
         made = cls(study, levels or min(study.features.levels, shallowest.levels), tied_rows)
@@ -137,3 +139,10 @@ class BookFeatures:
                 "The data holds no trades, which the executions and volume clocks and trade_flow need. "
                 "Set samples.clock to events, mid_changes or time."
             )
+
+
+def _lacks_sizes(pool: Pool, part: Part) -> bool:
+    if (part.source, part.levels) != ("snapshots", 1):
+        return False
+    prices, sizes = pool.scan(part).head(1000).select(pl.col("bid_px_1", "bid_sz_1").count()).collect().row(0)
+    return bool(prices and not sizes)

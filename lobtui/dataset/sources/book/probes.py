@@ -27,9 +27,9 @@ GROUP_ROWS, SQL_ROWS = 60_000, 400_000  # the size of an excerpt for bundled gro
 MAX_PERIODS = 5
 _TAIL_ROWS = 200
 _SCALED = (
-    cs.matches("_px_|^(mid|spread|price)$"),
-    cs.matches("^(bid_sz_|size$)"),
-    cs.matches("^ask_sz_"),
+    cs.matches("_px_|^(mid|spread|price|last_price)$"),
+    cs.matches("^(bid_sz_|size$|volume$)"),
+    cs.matches("^(ask_sz_|turnover$)"),
 )
 _WATCHED = ("mid", "spread", "size", "bid_sz_1", "ask_sz_1")
 

@@ -1,0 +1,58 @@
+"""Which market a table's rows are from, going by their symbol, their offsets from UTC or their hours."""
+
+import re
+from datetime import timedelta
+from typing import NamedTuple
+
+import polars as pl
+
+from lobtui.data import local_times
+from lobtui.data.intervals import length_ns
+from lobtui.data.readers.layouts import DATA, Layout
+from lobtui.data.statement import Instrument
+from lobtui.venues import profiles
+
+_ROWS = [(re.compile(row["symbol"]), row) for row in DATA["markets"]["rows"]]
+
+
+class Market(NamedTuple):
+    """What is not known is None."""
+
+    instrument: Instrument | None = None
+    venue: str | None = None
+    timezone: str | None = None
+
+
+def of_symbol(symbol: str) -> Market:
+    row = next((row for pattern, row in _ROWS if pattern.search(symbol.upper())), None)
+    if row is None:
+        return Market()
+    zone = profiles.named(row["venue"]).timezone if "venue" in row else row.get("timezone")
+    return Market(row.get("instrument", "shares"), row.get("venue"), zone)
+
+
+def of(symbol: str, layout: Layout) -> Market:
+    """What a vendor's layout says, and what the symbol adds if it agrees."""
+    named = of_symbol(symbol)
+    if layout.instrument not in (None, named.instrument):
+        named = Market(layout.instrument)
+    local = layout.timezone if layout.timezone != "UTC" and named.instrument in ("shares", "futures") else None
+    return Market(named.instrument, layout.venue or named.venue, local or named.timezone)
+
+
+def zone_of_shares(rows: pl.DataFrame, interval: str, zoned: bool) -> str:
+    """Guess where shares trade, from the times as they are `written`, and as `ts` in UTC if they are `zoned`."""
+    times = rows.select("ts", "written").unique("ts")
+    if not local_times.is_dated(interval):
+        opens, last = times["written"].dt.time().sort()[[0, -1]]
+        if not (4 <= opens.hour <= 10 and last.hour <= 20):  # not a day's session, so not the venue's clock
+            return local_times.NEW_YORK if zoned else "UTC"
+        if not zoned:
+            ends = (times["written"] + timedelta(seconds=length_ns(interval) / 1e9)).dt.time().sort()[-1]
+            return str(DATA["markets"]["hours"].get(f"{opens:%H:%M}-{ends:%H:%M}", local_times.NEW_YORK))
+    if (times["ts"] != times["written"]).any():
+        for zone in dict.fromkeys([*DATA["markets"]["zones"], *profiles.zones().values()]):
+            agrees = local_times.local_time(zone).dt.replace_time_zone(None) == pl.col("written")
+            if times.select(agrees.mean() > 0.99).item():
+                return str(zone)
+    return local_times.NEW_YORK
