@@ -26,6 +26,7 @@ class QualityCounter:
         )
         flagged = batch.get_column("flagged", default=pl.Series([False]))
         self._counts["flagged"] += int(flagged.sum())
+        self._counts["reordered"] += int(batch["reordered"].sum()) if "reordered" in batch.columns else 0
         rows = batch.select(*events, halted=batch["halted"] & ~flagged)
         if self._previous is None:
             self._counts["halts"] += rows["halted"][0]

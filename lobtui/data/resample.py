@@ -1,4 +1,4 @@
-"""Longer bars from shorter ones, and bars from a book or trades. No bar is made up for a gap, or kept while unfinished."""
+"""Bars from shorter ones, a book or trades. No bar is made up for a gap, or kept while unfinished."""
 
 from collections.abc import Iterator
 from datetime import timedelta
@@ -150,10 +150,8 @@ def _trade_bars(pool: Pool, part: Part, interval: str, following: Part | None) -
         taker_volume=pl.when(pl.col("side").count() > 0).then(size.filter(pl.col("side") == -1).sum()),
         last_ns=ns.last(),
     )
-    if following:
-        whole = following.first_ts_ns // length > _SEQ
-    else:
-        whole = (_SEQ.max() > _SEQ) | _reaches_end(length)
+    goes_on = (following.first_ts_ns // length if following else _SEQ.max()) > _SEQ
+    whole = goes_on if following else goes_on | _reaches_end(length)
     return timeseries.conformed(slots.filter(whole).with_columns(**_place(part, interval)), "bars")
 
 

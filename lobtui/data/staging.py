@@ -143,7 +143,7 @@ class _DayWriter:
 
     def _complete(self, batch: pl.DataFrame) -> pl.DataFrame:
         self._quality.add(batch)
-        batch = batch.drop("flagged", strict=False)
+        batch = batch.drop("flagged", "reordered", strict=False)
         self._by_order = self._by_order or bool(batch["order_id"].count())
         for column in batch:
             self._hashes.setdefault(column.name, xxhash.xxh3_128()).update(_hashed(column))

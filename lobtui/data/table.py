@@ -73,8 +73,7 @@ class Table:
         """Map our names to the file's: as the user has `given` them, or else by the first spelling that it has."""
         found = {ours: name for ours, names in spellings.items() if (name := self.find(*names))}
         for ours, theirs in (given or {}).items():
-            by_place = self.names[: int(theirs)][int(theirs) - 1 :] if theirs.isdecimal() and not self.has_header else []
-            name = by_place[0] if by_place else theirs if theirs in self.names else self.find(theirs)
+            name = theirs if theirs in self.names else self.find(theirs)
             if name is None:
                 raise InputError(f"--column, in {self.file}: {unknown('column', theirs, self.names)}")
             found = {key: value for key, value in found.items() if value != name} | {ours: name}

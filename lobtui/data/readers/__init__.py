@@ -115,9 +115,9 @@ class Inbox:
         else:
             cause, example = "it has no header", "ts=1 --column close=5, counting from 1"
         return (
-            f"{file} is in no known layout, and {cause}. It starts:{shown}\nName its columns, as in --column {example}. "
-            'Trades need price and size, and quotes bid_px_1 and ask_px_1. --select "SELECT ... FROM file" can '
-            "compute them."
+            f"{file} is in no known layout, and {cause}. It starts:{shown}\n"
+            f"Name its columns, as in --column {example}. Trades need price and size, and quotes bid_px_1 and "
+            'ask_px_1. --select "SELECT ... FROM file" can compute them.'
         )
 
     @cached_property

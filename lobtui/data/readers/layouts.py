@@ -30,7 +30,7 @@ class Rule(BaseModel):
 
 
 class Layout(BaseModel):
-    """One way of writing a table. A row that is `like` an earlier one has its keys, but for `header` and `shape`."""
+    """One way of writing a table. A row that is `like` an earlier one starts from its keys."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -40,7 +40,7 @@ class Layout(BaseModel):
     # How it is recognised: by a header or a shape, and by `file` and `fits` too where they are given.
     header: list[str] = []  # names that it must have. They may hold * and ?
     shape: str = ""  # of a table with no header: OURS:CELL for each column. A cell is a number, and _ is not read
-    loose: bool = False  # the shape may also have a header that names no close, and one more number at its end
+    loose: bool = False  # the shape may also have a `header` that names no close, and one more number at its end
     file: str = ""  # a pattern in the file's name
     fits: str = ""  # SQL that holds for nearly all of the first rows
     # How it is read.
@@ -109,7 +109,7 @@ class Layout(BaseModel):
     def matches(self, table: Table) -> bool:
         if not re.search(self.file, PurePosixPath(table.file.name).stem):
             return False
-        looks_right = self._has_shape(table) if self.shape else all(_named(table, name) for name in self.header)
+        looks_right = self._has_shape(table) if self.shape else self._has_header(table)
         return looks_right and (not self.fits or self._fits(table))
 
     @property
@@ -117,12 +117,16 @@ class Layout(BaseModel):
         places = (place.partition(":") for place in self.shape.split())
         return [(ours, DATA["cells"][cell or "number"]) for ours, _, cell in places]
 
+    def _has_header(self, table: Table) -> bool:
+        return all(_named(table, name) for name in self.header)
+
     def _has_shape(self, table: Table) -> bool:
         places, names = self._places, table.named
         if self.loose and len(names) == len(places) + 1 and table.is_numeric(names[-1]):
             names = names[:-1]
         nameless = not table.has_header or all(map(str.isdecimal, names))
-        if len(names) != len(places) or not (nameless or (self.loose and not table.find("close"))):
+        headed = self.loose and self._has_header(table) and not table.find("close")
+        if len(names) != len(places) or not (nameless or headed):
             return False
         return all(re.fullmatch(cell, table.first(name)) for (_, cell), name in zip(places, names, strict=True))
 
@@ -160,7 +164,7 @@ def _loaded(rows: list[dict[str, Any]]) -> list[Layout]:
     layouts: list[Layout] = []
     for row in rows:
         like = [layout for layout in layouts if layout.name == row.get("like")]
-        inherited = like[0].model_dump(exclude={"header", "shape"}) if "like" in row else {}
+        inherited = like[0].model_dump() if "like" in row else {}
         layouts.append(Layout(**inherited | {key: value for key, value in row.items() if key != "like"}))
     return layouts
 

@@ -72,14 +72,14 @@ class Renaming:
 def complete(rows: pl.DataFrame) -> pl.DataFrame:
     """Fill in a batch's columns from `ts`, the levels, and whichever event columns the source has.
 
-    Rows that are `flagged` as unsound are halted. The column stays to be counted, and is not stored.
+    Rows that are `flagged` as unsound are halted. That column and `reordered` stay to be counted, and are not stored.
     """
     levels = level_columns(levels_in(rows.columns))
     ask, bid = (rows[name].to_numpy() if levels else np.full(rows.height, np.nan) for name in ("ask_px_1", "bid_px_1"))
     mid, spread = mid_and_spread(ask, bid)
     given = {name: pl.col(name) if name in rows.columns else empty for name, empty in _EVENT_COLUMNS.items()}
     quotes = [pl.Series(name, values, nan_to_null=True) for name, values in (("mid", mid), ("spread", spread))]
-    extras = [name for name in (*SNAPSHOT_VALUES, "flagged") if name in rows.columns]
+    extras = [name for name in (*SNAPSHOT_VALUES, "flagged", "reordered") if name in rows.columns]
     if "flagged" in extras:
         given["halted"] |= pl.col("flagged")
     return rows.select("ts", *(column.alias(name) for name, column in given.items()), *quotes, *levels, *extras)

@@ -23,6 +23,7 @@ _INDEX = {"seq": pl.Int64, "ts": pl.Int64, "first": pl.Boolean, "mid": pl.Float6
 _INDEX |= {"spread": pl.Float32, "imbalance": pl.Float32}
 _EVENTS = ["symbol", "date", "seq", "ts", "local_time", "type", "size", "price", "side", "halted", "mid", "spread"]
 PREFIX = "feature:"
+_AS_BARS = 'Study it as bars, with data.kind = "bars" and a data.interval, or import a book with sizes.'
 
 
 @dataclass(frozen=True)

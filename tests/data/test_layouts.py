@@ -1,0 +1,438 @@
+"""Plain tables as their vendors write them. The values are made up."""
+
+import json
+from datetime import date, datetime
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+from lobtui.data import catalog, facts, resample, table, timeseries
+from lobtui.data.readers import layouts
+from lobtui.errors import InputError
+from tests.helpers import dataset, sampled
+
+OHLC = {"open": 10, "high": 12, "low": 9, "close": 11}
+TRADE = {"ts": "2023-03-07 10:00:00", "price": 99.5, "size": 2}
+QUOTE = {"bid_px_1": 1.25, "ask_px_1": 1.26}
+
+# A file's name, its header, a row in which {k} counts from 0 and {n} from 1, and what its first stored row holds.
+FILES = [
+    (
+        "ABCUSDT-1m-2023-03-07.csv",
+        "",
+        "1678{minute_ms},10,12,9,11,5,1678{minute_end_ms},55,7,3,33,0",
+        {"symbol": "ABCUSDT", "ts": "2023-03-07 10:00:00", "trade_count": 7, "taker_volume": 3, "venue": "binance"},
+    ),
+    (
+        "ABCUSDT-trades-2023-03-07.csv",
+        "",
+        "5{k},99.5,2,199,1678183200{k}00,True,True",
+        {"symbol": "ABCUSDT", **TRADE, "side": 1, "venue": "binance"},
+    ),
+    (
+        "ABCUSDT-trades-2023-03-07.csv",
+        "id,price,qty,quote_qty,time,is_buyer_maker",
+        "5{k},99.5,2,199,1678183200{k}00,false",
+        {**TRADE, "side": -1, "venue": "binance-futures"},
+    ),
+    ("ABCUSDT-aggTrades-2023-03.csv", "", "{k},99.5,2,7,8,1678183200{k}00000,False,True", {**TRADE, "side": -1}),
+    ("ABCUSDT-aggTrades-2023-03.csv", "", "{k},99.5,2,7,8,1678183200{k}00,true", {**TRADE, "venue": "binance-futures"}),
+    (
+        "ABCUSDT-bookTicker-2023-03-07.csv",
+        "update_id,best_bid_price,best_bid_qty,best_ask_price,best_ask_qty,transaction_time,event_time",
+        "9{k},1.25,3,1.26,4,1678183200{k}00,1678183200{k}04",
+        {"symbol": "ABCUSDT", "ts": "2023-03-07 10:00:00", **QUOTE, "ask_sz_1": 4},
+    ),
+    ("ABCUSDT-bookTicker-2023-03.csv", "", "9{k},1.25,3,1.26,4,1678183200{k}00,1678183200{k}04", QUOTE),
+    (
+        "20230307.csv",
+        "timestamp,symbol,side,size,price,tickDirection,trdMatchID,grossValue,homeNotional,foreignNotional",
+        "2023-03-07D10:00:0{k}.000000000,XBTUSD,Sell,199,99.5,MinusTick,a{k},2e8,2,199",
+        {"symbol": "XBTUSD", **TRADE, "side": 1},
+    ),
+    (
+        "ABCUSD2023-03-07.csv",
+        "timestamp,symbol,side,size,price,tickDirection,trdMatchID,grossValue,homeNotional,foreignNotional",
+        "167818320{k}.0000,ABCUSD,Buy,199,99.5,PlusTick,a{k},2e8,199,2",
+        {"symbol": "ABCUSD", **TRADE, "side": -1},
+    ),
+    (
+        "ABC-USDT-trades-2023-03-07.csv",
+        "instrument_name,trade_id,side,price,size,created_time",
+        "ABC-USDT,4{k},buy,99.5,2,1678183200{k}00",
+        {"symbol": "ABC-USDT", **TRADE},
+    ),
+    ("ABCEUR.csv", "", "167818320{k},99.5,2", {"symbol": "ABCEUR", **TRADE, "instrument": "crypto"}),
+    ("acme.csv", "time,price,volume", "2023-03-07 10:00:00.{k}0,99.5,2", {"symbol": "ACME", **TRADE}),
+    ("XBTUSD_1.csv", "", "1678{minute_s},10,12,9,11,5,7", {"symbol": "XBTUSD", **OHLC, "trade_count": 7}),
+    ("ABC_USDT-1m.csv", "", "1678{minute_ms},10,12,9,11,5", {"symbol": "ABCUSDT", **OHLC, "volume": 5}),
+    ("ABC-USD.csv", "", "1678{minute_s},9,12,10,11,5", {"symbol": "ABC-USD", **OHLC}),
+    ("IBM.txt", "", "03/17/2023,09:3{k},10,12,9,11,5", {"ts": "2023-03-17 13:30:00", **OHLC}),
+    ("SPY_full_1min_adjsplit.txt", "", "2023-03-07 04:0{k}:00,10,12,9,11,5", {"symbol": "SPY", "ts": "2023-03-07 09:00:00"}),
+    ("ES 03-23.Last.txt", "", "20230307 100{n}00;10;12;9;11;5", {"symbol": "ES 03-23", "ts": "2023-03-07 10:00:00"}),
+    ("ES 03-23.Last.txt", "", "20230307 10000{k} 0000000;99.5;2", TRADE),
+    (
+        "DAT_ASCII_EURUSD_M1_2023.csv",
+        "",
+        "20230307 100{k}00;10;12;9;11;0",
+        {"symbol": "EURUSD", "ts": "2023-03-07 15:00:00", **OHLC, "volume": None},
+    ),
+    ("DAT_MT_EURUSD_M1_2023.csv", "", "2023.07.07,10:0{k},10,12,9,11,0", {"ts": "2023-07-07 15:00:00", **OHLC}),
+    ("DAT_ASCII_EURUSD_T_202303.csv", "", "20230307 100000{n}00,1.25,1.26,0", {"ts": "2023-03-07 15:00:00.100000", **QUOTE}),
+    ("EURUSD-2023-03.csv", "", "EUR/USD,20230307 10:00:0{k}.000,1.25,1.26", {"symbol": "EUR/USD", **QUOTE, "bid_sz_1": None}),
+    (
+        "GBPUSD_Ticks_17.03.2023-17.03.2023.csv",
+        "Gmt time,Ask,Bid,AskVolume,BidVolume",
+        "17.03.2023 10:00:0{k}.000,1.26,1.25,0.75,1.5",
+        {"symbol": "GBPUSD", **QUOTE, "instrument": "currencies"},
+    ),
+    (
+        "GBPUSD_Candlestick_1_M_BID_17.03.2023-17.03.2023.csv",
+        "Gmt time,Open,High,Low,Close,Volume",
+        "17.03.2023 10:0{k}:00.000,10,12,9,11,5",
+        {"symbol": "GBPUSD", "ts": "2023-03-17 10:00:00"},
+    ),
+    ("GBPUSD.csv", "Local time,Close", "17.03.2023 10:0{k}:00.000 GMT+0100,11", {"ts": "2023-03-17 09:00:00"}),
+    (
+        "EURUSD_H1.csv",
+        "<DATE>\t<TIME>\t<OPEN>\t<HIGH>\t<LOW>\t<CLOSE>\t<TICKVOL>\t<VOL>\t<SPREAD>",
+        "2023.03.07\t1{k}:00:00\t10\t12\t9\t11\t70\t0\t7",
+        {"symbol": "EURUSD", "ts": "2023-03-07 10:00:00", "volume": 70},
+    ),
+    (
+        "ABC-USD.csv",
+        "timeOpen;timeClose;name;open;high;low;close;volume;marketCap;timestamp",
+        "2023-01-0{n}T00:00:00.000Z;2023-01-0{n}T23:59:59.999Z;2781;10;12;9;11;55;900;2023-01-0{n}T23:59:59.999Z",
+        {"symbol": "ABC-USD", "ts": "2023-01-01 00:00:00", "known_ts": "2023-01-02 00:00:00", "quote_volume": 55},
+    ),
+    (
+        "Binance_ABCBTC_minute.csv",
+        "https://example.com\nUnix,Date,Symbol,Close,Volume ABC,Volume BTC,tradecount",
+        "1678{minute_ms},2023-03-07 10:0{k}:00,ABCBTC,11,5,55,7",
+        {"volume": 5, "quote_volume": 55, "trade_count": 7, "instrument": "crypto"},
+    ),
+    (
+        "book.csv",
+        "origin_time,received_time,bid_0_price,bid_0_size,ask_0_price,ask_0_size,symbol,exchange",
+        "2023-03-07 10:00:0{k},2023-03-07 10:00:0{k}.007,1.25,3,1.26,4,ABC-USDT,BINANCE",
+        {"symbol": "ABC-USDT", "ts": "2023-03-07 10:00:00.007000", **QUOTE, "venue": "binance"},
+    ),
+    (
+        "minute_aggs.csv",
+        "ticker,volume,open,close,high,low,window_start,transactions",
+        "ACME,5,10,11,12,9,1678{minute_ms}000000,7",
+        {"symbol": "ACME", "ts": "2023-03-07 10:00:00", **OHLC, "trade_count": 7},
+    ),
+    (
+        "bars.csv",
+        "symbol,timestamp,open,high,low,close,volume,trade_count,vwap",
+        "ACME,2023-03-0{n} 05:00:00+00:00,10,12,9,11,5,7,10.5",
+        {"known_ts": "2023-03-01 21:00:00", "trade_count": 7, "quote_volume": 52.5},
+    ),
+    (
+        "ACME.csv",
+        ",date,open,high,low,close,volume,average,barCount",
+        "{k},20230307 09:3{k}:00 US/Eastern,10,12,9,11,-1.0,-1.0,-1",
+        {"ts": "2023-03-07 14:30:00", "volume": None, "trade_count": None},
+    ),
+    (
+        "ESH23.txt",
+        "Date, Time, Open, High, Low, Last, Volume, NumberOfTrades, BidVolume, AskVolume",
+        "2023/3/7, 13:3{k}:00, 10, 12, 9, 11, 5, 4, 2, 3",
+        {**OHLC, "trade_count": 4, "taker_volume": 3},
+    ),
+    ("NASDAQ_ACME, 1.csv", "time,open,high,low,close,Volume MA,Volume", "1678{minute_s},10,12,9,11,4,5", {"symbol": "ACME", "volume": 5}),
+    ("ACME.csv", "Dates,PX_OPEN,PX_HIGH,PX_LOW,PX_LAST,PX_VOLUME", "2023-03-0{n},10,12,9,11,#N/A N/A", OHLC),
+    (
+        "ACME.csv",
+        "date,close,high,low,open,volume,adjClose,adjHigh,adjLow,adjOpen,adjVolume,divCash,splitFactor",
+        "2023-03-0{n}T00:00:00.000Z,11,12,9,10,5,5.5,6,4.5,5,10,0,1",
+        {"ts": "2023-03-01 14:30:00", **OHLC, "adj_close": 5.5},
+    ),
+    (
+        "taq.csv",
+        "DATE,TIME_M,EX,BID,BIDSIZ,ASK,ASKSIZ,SYM_ROOT,SYM_SUFFIX",
+        "20230307,9:45:0{k}.000000000,N,1.25,3,1.26,4,BRK,B",
+        {"symbol": "BRK.B", "ts": "2023-03-07 14:45:00", **QUOTE, "bid_sz_1": 300},
+    ),
+    (
+        "taq.csv",
+        "DATE,TIME_M,EX,SYM_ROOT,SYM_SUFFIX,SIZE,PRICE,TR_CORR",
+        "2023-03-07,5:00:0{k}.000000000,N,ACME,,2,99.5,00",
+        {"symbol": "ACME", **TRADE},
+    ),
+    (
+        "output.csv",
+        "#RIC,Domain,Date-Time,GMT Offset,Type,Price,Volume",
+        "ACME.PA,Market Price,2023-03-07T10:00:0{k}.000000000Z,+1,Trade,99.5,2",
+        {"symbol": "ACME.PA", **TRADE, "venue": "XPAR"},
+    ),
+    (
+        "daily.csv",
+        "ts_code,trade_date,open,high,low,close,pre_close,vol,amount",
+        "000001.SZ,2023030{n},10,12,9,11,10,5,5.5",
+        {"known_ts": "2023-03-01 07:00:00", "volume": 500, "quote_volume": 5500, "venue": "XSHE"},
+    ),
+    (
+        "history.csv",
+        "date,time,code,open,high,low,close,volume,amount,adjustflag",
+        "2023-03-07,20230307093{n}00000,sh.600000,10,12,9,11,5,55,3",
+        {"symbol": "sh.600000", "ts": "2023-03-07 01:30:00", "quote_volume": 55, "venue": "XSHG"},
+    ),
+    (
+        "600000.csv",
+        "日期,开盘,收盘,最高,最低,成交量,成交额",
+        "2023-03-0{n},10,11,12,9,5,5500",
+        {"symbol": "600000", "known_ts": "2023-03-01 11:00:00", **OHLC, "volume": 5},
+    ),
+    (
+        "BhavCopy_NSE_CM_0_0_0_20230301_F_0000.csv",
+        "TradDt,BizDt,TckrSymb,SctySrs,OpnPric,HghPric,LwPric,ClsPric,LastPric,TtlTradgVol",
+        "2023-03-0{n},2023-03-0{n},BOLT,N1,1,1,1,1,1,1\n2023-03-0{n},2023-03-0{n},BOLT,EQ,10,12,9,11,10,5",
+        {"symbol": "BOLT", "known_ts": "2023-03-01 13:30:00", **OHLC, "volume": 5},
+    ),
+    (
+        "cm01MAR2023bhav.csv",
+        "SYMBOL,SERIES,OPEN,HIGH,LOW,CLOSE,LAST,PREVCLOSE,TOTTRDQTY,TOTTRDVAL,TIMESTAMP,TOTALTRADES,",
+        "BOLT,EQ,10,12,9,11,10,10,5,55,0{n}-MAR-2023,7,\nBOLT,N1,1,1,1,1,1,1,1,1,0{n}-MAR-2023,1,",
+        {**OHLC, "volume": 5, "trade_count": 7},
+    ),
+    ("ACME Historical Data.csv", "Date,Price,Open,High,Low,Vol.,Change %", "03/2{k}/2023,11,10,12,9,72.56M,0.1%", {"symbol": "ACME", "volume": 72_560_000}),
+    ("EUR_USD Historical Data.csv", "Date,Price,Open,Vol.", "03/2{k}/2023,11,10,-", {"symbol": "EURUSD", "close": 11}),
+    ("daily_adjusted_ACME.csv", "Date,Close,Total Trade Quantity", "2023-03-0{n},11,5", {"symbol": "ACME", "volume": 5}),
+    (
+        "acme.us.txt",
+        "<TICKER>,<PER>,<DATE>,<TIME>,<OPEN>,<HIGH>,<LOW>,<CLOSE>,<VOL>,<OPENINT>",
+        "ACME.US,D,2023030{n},000000,10,12,9,11,5,0",
+        {"symbol": "ACME.US", "ts": "2023-03-01 14:30:00", **OHLC},
+    ),
+]
+
+
+def written(name, header, row):
+    def filled(k):
+        second = 183_200 + 60 * k
+        return row.format(k=k, n=k + 1, minute_s=second, minute_ms=second * 1000, minute_end_ms=second * 1000 + 59_999)
+
+    return write(name, *filter(None, [header, *map(filled, range(3))]))
+
+
+def write(name, *lines):
+    Path(name).write_text("\n".join(lines) + "\n")
+    return name
+
+
+def days(count, first="2023-01-02"):
+    return np.busday_offset(first, np.arange(count)).tolist()
+
+
+def column(lab, name, view="bars"):
+    return lab.sql(f"SELECT {name} FROM {view} ORDER BY symbol, date, seq").to_series().to_list()
+
+
+@pytest.mark.parametrize(("name", "header", "row", "expected"), FILES, ids=[name for name, *_ in FILES])
+def test_a_vendors_file_needs_no_option(lab, name, header, row, expected):
+    (part,) = lab.import_data(written(name, header, row))
+    first = lab.sql(f"FROM {part.kind} ORDER BY seq").row(0, named=True)
+    first |= {"venue": facts.said(part).venue, "instrument": part.instrument}
+    found = {key: str(first[key]) if key.endswith("ts") else first[key] for key in expected}
+    assert (part.rows, found) == (3, expected)
+
+
+def test_the_manual_lists_every_layout():
+    manual = (Path(__file__).parents[2] / "docs" / "layouts.md").read_text()
+    assert not [layout.name for layout in layouts.LAYOUTS if layout.name not in manual]
+
+
+@pytest.mark.parametrize(
+    ("name", "lines", "message"),
+    [
+        ("HistoricalQuotes.csv", ["Date,Close", "2023-03-01,1"], "--symbol"),
+        ("HistoricalData_1678183200.csv", ["Date,Close", "2023-03-01,1"], "--symbol"),
+        ("ACME.csv", ["2023-03-01,7,8,9", "2023-03-02,7,8,9"], r"no header.*\n  2023-03-01, 7, 8, 9\n.*\n.*ts=1"),
+        ("ACME.csv", ["1678183200,3,1,4,1,5", "1678183260,9,2,6,5,3"], "no header"),
+        ("EURUSD.csv", ["1678183200,1.25,1.26", "1678183201,1.25,1.26"], "no header"),
+        ("ACME.csv", ["when,what", "soon,1"], r"when, what\n.*\n.*--column ts=NAME.*--select"),
+        ("a.csv", ["instrument_name,trade_id,side,price,size,created_time", "A-USD-SWAP,1,buy,9,2,1678183200000"], "contracts"),
+        ("ABCUSD_PERP-trades-2023-03-07.csv", ["1,99.5,2,2.01,1678183200000,true"], "contracts"),
+        ("ACME.csv", ["date,close", *(f"2023-03-0{n},{p}" for n in (1, 2, 3, 6) for p in (9, 10))], "second row"),
+        ("ACME.csv", ["date,close", *(f"2023-03-0{n},9" for n in (1, 2, 3, 6)), "2023-03-06,90"], "second row"),
+    ],
+)
+def test_what_a_file_cannot_say_is_asked_for(lab, name, lines, message):
+    with pytest.raises(InputError, match=message):
+        lab.import_data(write(name, *lines))
+
+
+def test_columns_count_from_1(lab):
+    file = write("ACME.csv", "7,2023-03-01,8,9", "7,2023-03-02,8,10")
+    with pytest.raises(InputError, match="'0'"):
+        lab.import_data(file, columns={"ts": "2", "close": "0"})
+    lab.import_data(file, columns={"ts": "2", "close": "4"})
+    assert column(lab, "close") == [9, 10]
+
+
+@pytest.mark.parametrize("times", [("44992.41667", "44992.41668"), ("0.41667", "0.41668")])
+def test_a_spreadsheets_serial_times_do_not_become_seconds(lab, times):
+    file = write("ACME.csv", "time,bid,bid size,ask,ask size", *(f"{time},1,2,3,4" for time in times))
+    for options in ({}, {"date": "2023-03-07"}):
+        with pytest.raises(InputError, match=r"spreadsheet.*--column seconds="):
+            lab.import_data(file, **options)
+    lab.import_data(file, date="2023-03-07", columns={"seconds": "time"})
+    assert lab.sql("SELECT epoch(min(ts)::TIMESTAMP) % 86400 FROM book").item() == pytest.approx(float(times[0]))
+
+
+@pytest.mark.parametrize(
+    ("symbol", "stamps", "zone", "venue", "known"),
+    [
+        ("7777.T", ["2023-03-07", "2023-03-08"], "Asia/Tokyo", ("XTKS", "file"), "2023-03-07 06:00"),
+        ("7777.T", ["1678114800", "1678201200"], "Asia/Tokyo", ("XTKS", "file"), "2023-03-07 06:00"),
+        ("TOYO", ["2023-03-07 00:00+09:00", "2023-03-08 00:00+09:00"], "Asia/Tokyo", ("XTKS", "guess"), "2023-03-07 10:00"),
+        ("VOD", ["2023-03-24 00:00+00:00", "2023-03-27 00:00+01:00"], "Europe/London", ("XLON", "guess"), "2023-03-24 19:00"),
+        ("ACME.NS", ["2023-03-07", "2023-03-08"], "Asia/Kolkata", ("XBOM", "guess"), "2023-03-07 13:30"),
+        ("BRK.B", ["2023-03-07", "2023-03-08"], "America/New_York", ("XNYS", "guess"), "2023-03-07 21:00"),
+        ("NIFTY", ["2023-03-06 09:15", "2023-03-06 09:30", "2023-03-06 15:15"], "Asia/Kolkata", ("XBOM", "guess"), "2023-03-06 04:00"),
+    ],
+)
+def test_a_market_is_known_by_its_suffix_offset_or_hours(lab, symbol, stamps, zone, venue, known):
+    (part,) = lab.import_data(write("a.csv", "date,symbol,close", *(f"{stamp},{symbol},9" for stamp in stamps)))
+    assert (part.timezone, facts.venue(part), str(column(lab, "known_ts")[0])[:16]) == (zone, venue, known)
+
+
+def test_a_table_of_several_markets_and_exchanges_keeps_each_ones_clock(lab):
+    rows = [f"2023-03-07,{symbol},{venue},9" for symbol, venue in (("0005.HK", ""), ("ACME", "NYSE"), ("ETH-USD", "x"))]
+    parts = lab.import_data(write("a.csv", "date,symbol,exchange,close", *rows))
+    assert [part.in_file.venue for part in parts] == ["XHKG", "NYSE", "x"]
+    assert [known.hour for known in column(lab, "known_ts")] == [8, 21, 0]
+
+
+def test_odd_bars_are_mended_and_counted(lab):
+    rows = [f"{day},10,12,9,11,5.5,5" for day in days(12)]
+    rows[1] = rows[1].replace(",10,", ",0,")
+    rows[2] = rows[2].replace(",11,5.5", ",16,8")
+    rows[3] = rows[3].replace(",5.5", ",-inf")
+    rows[4] = rows[4].replace(",11,5.5", ",inf,inf")
+    rows[5] = rows[5].replace("10,12,9,11,5.5", "0,0,0,0,0")
+    rows.append(rows[-1].removesuffix("5") + "6")
+    (part,) = lab.import_data(write("ACME.csv", "date,open,high,low,close,adj close,volume", *rows))
+    counts = {name: count for name, count in vars(part.quality).items() if count}
+    assert counts == {"zero_prices": 2, "outside_range": 1, "missing": 3, "revised": 1}
+    assert column(lab, "open")[:3] == [10, None, 10] and column(lab, "adj_close")[3] == 5.5
+    assert (part.rows, column(lab, "volume")[-1]) == (10, 6)
+
+
+def bars_read(lab, files):
+    settings = ("data.kind=bars", "features.groups=last_return", "features.window=2")
+    with sampled(lab, files, *settings) as source:
+        return source.bars
+
+
+def test_a_study_does_not_see_a_close_outside_the_range(lab):
+    rows = [f"{day},{13 if k == 30 else 10},12,9,{16 if k == 20 else 11}" for k, day in enumerate(days(200))]
+    bars = bars_read(lab, write("ACME.csv", "date,open,high,low,close", *rows))
+    assert (bars.height, bars["close"].max(), bars["open"].max()) == (199, 11, 10)
+
+
+@pytest.mark.parametrize("second", [slice(90, 200), slice(100, 200)], ids=["overlapping", "following"])
+def test_an_absent_adjusted_close_carries_the_factor(lab, second):
+    factors = [0.6] * 50 + [0.8] * 50
+    old = [f"{day},100,{100 * factor}" for day, factor in zip(days(100), factors, strict=True)]
+    old[10] = old[10].rpartition(",")[0] + ","
+    new = [f"{day},100" for day in days(200)[second]]
+    files = [write("ACME_2023.csv", "date,close,adj close", *old), write("ACME_2024.csv", "date,close", *new)]
+    assert bars_read(lab, files)["close"].to_list() == pytest.approx([100] * 50 + [100 * 0.8 / 0.6] * 150)
+
+
+def test_crsp_is_keyed_by_permno_and_adjusted_by_its_returns(lab):
+    rows = ["20230301,OLD,100,C,2", "20230302,OLD,-102,0.02,2", "20230303,NEW,50,0.0,1", "20230306,NEW,55,B,1"]
+    lab.import_data(write("crsp.csv", "PERMNO,date,TICKER,PRC,RET,CFACPR", *(f"90001,{row}" for row in rows)))
+    assert column(lab, "symbol") == ["90001"] * 4 and column(lab, "close") == [50, 51, 50, 55]
+    assert column(lab, "adj_close") == pytest.approx([50 / 1.02, 50, 50, 55])
+
+
+def test_pieces_with_and_without_a_trade_count_are_one_table(lab):
+    rows = [f"{day},ETHUSDT,9" for day in days(9)]
+    lab.import_data(write("a.csv", "date,symbol,close", *rows[:3]))
+    assert column(lab, "trade_count") == [None] * 3
+    lab.import_data(write("b.csv", "date,symbol,close,trades", *(f"{row},7" for row in rows[2:4])))
+    lab.import_data(write("c.csv", "date,symbol,close,trades", *(f"{row},8" for row in rows[7:])))
+    counts = [None, None, 7, 7, 8, 8]
+    assert column(lab, "trade_count") == timeseries.bars(lab.pool())["trade_count"].to_list() == counts
+    stored = json.loads((lab.workspace.store / "manifest.json").read_text())["parts"][0]
+    assert "extras" not in stored and "trade_count" not in lab.pool().scan(lab.pool().parts[0]).collect_schema()
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(table, "BLOCK_BYTES", 150)
+
+
+def test_interleaved_quotes_are_sorted_and_counted(lab, small_blocks):
+    order = [0, 6, 1, 7, 3, 8, 2, 9, 4, 10, 5, 11]
+    rows = [f"{k},1.25,{k + 1},1.26,4,{1678183200000 + k // 2},1678183200999" for k in order]
+    (part,) = lab.import_data(write("ABCUSDT-bookTicker-2023-03-07.csv", *rows))
+    assert (column(lab, "bid_sz_1", "book"), part.quality.reordered) == (list(range(1, 13)), 5)
+
+
+def test_ctp_totals_become_each_rows_own(lab, small_blocks):
+    header = "TradingDay,InstrumentID,LastPrice,Volume,Turnover,UpdateTime,UpdateMillisec,BidPrice1,BidVolume1,"
+    rows = [
+        f"20230308,{name},3999,{total},{total * 10},21:00:0{k // 2},{k % 2 * 500},3999,6,4000,6,20230307"
+        for k, total in enumerate([100, 101, 104, 104, 110, 2])
+        for name in ("rb2305", "rb2310")
+    ]
+    lab.import_data(write("ticks.csv", header + "AskPrice1,AskVolume1,ActionDay", *rows))
+    assert column(lab, "volume", "book") == [None, 1, 3, 0, 6, 2] * 2
+    assert column(lab, "ts", "book")[1] == datetime(2023, 3, 7, 13, 0, 0, 500_000)
+    assert resample.book(lab.pool(), "1s").select("volume", "quote_volume").rows()[:3] == [(1, 10), (3, 30), (8, 80)]
+
+
+@pytest.mark.parametrize(
+    ("header", "rows"),
+    [
+        (
+            "<DATE>\t<TIME>\t<BID>\t<ASK>\t<LAST>\t<VOLUME>\t<FLAGS>",
+            [f"2023.03.07\t10:00:0{k}.000\t{quote}\t\t\t6" for k, quote in enumerate(["1\t3", "2\t", "\t4", "\t"] * 2)],
+        ),
+        (
+            "#RIC,Date-Time,Type,Price,Volume,Bid Price,Bid Size,Ask Price,Ask Size",
+            [
+                f"ESH3,2023-03-07T10:00:0{k}Z,{row}"
+                for k, row in enumerate(["Quote,,,1,5,3,5", "Quote,,,2,5,,", "Quote,,,,,4,5", "Trade,4,1,,,,"] * 2)
+            ],
+        ),
+    ],
+    ids=["MetaTrader", "LSEG"],
+)
+def test_an_empty_quote_is_an_unchanged_one_where_only_changes_are_sent(lab, small_blocks, header, rows):
+    lab.import_data(write("EURUSD.csv", header, *rows))
+    assert column(lab, "mid", "book") == [2, 2.5, 3, 3] * 2
+
+
+def test_trades_make_the_bars_that_a_plain_loop_does(lab):
+    rng = np.random.default_rng(0)
+    ms, sizes = np.sort(rng.integers(0, 630_000, 300)), rng.integers(1, 9, 300)
+    prices, buys = 100 + rng.integers(0, 50, 300) / 4, rng.random(300) < 0.5
+    sides = np.where(buys, "Buy", "Sell")
+    frame = pl.DataFrame({"time": ms + 1678183200000, "price": prices, "qty": sizes, "side": sides})
+    frame.reverse().write_csv("ETHUSDT.csv")
+    lab.import_data("ETHUSDT.csv")
+    expected = []
+    for minute in range(10):
+        own = ms // 60_000 == minute
+        p = prices[own]
+        expected.append((p[0], p.max(), p.min(), p[-1], sizes[own].sum(), own.sum(), sizes[own & buys].sum()))
+    assert resample.book(lab.pool(), "1m").select(*OHLC, "volume", "trade_count", "taker_volume").rows() == expected
+    with pytest.raises(InputError, match=r"only trades.*data\.kind"):
+        dataset(lab, "ETHUSDT.csv")
+
+
+def test_quotes_with_no_sizes_serve_as_bars(lab):
+    rows = [f"{1678183200 + k},{1 + k % 7 / 100:.2f},{1.02 + k % 7 / 100:.2f}" for k in range(300)]
+    file = write("EURUSD.csv", "timestamp,bid,ask", *rows)
+    with pytest.raises(InputError, match=r"no sizes.*data\.kind"):
+        dataset(lab, file)
+    assert bars_read(lab, file).select("date", "close", "bid", "volume").row(1) == (date(2023, 3, 7), 1.02, 1.01, None)
+    assert catalog.own_store(lab.workspace).parts()[0].instrument == "currencies"
