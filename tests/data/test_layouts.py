@@ -70,7 +70,12 @@ FILES = [
     ("ABC_USDT-1m.csv", "", "1678{minute_ms},10,12,9,11,5", {"symbol": "ABCUSDT", **OHLC, "volume": 5}),
     ("ABC-USD.csv", "", "1678{minute_s},9,12,10,11,5", {"symbol": "ABC-USD", **OHLC}),
     ("IBM.txt", "", "03/17/2023,09:3{k},10,12,9,11,5", {"ts": "2023-03-17 13:30:00", **OHLC}),
-    ("SPY_full_1min_adjsplit.txt", "", "2023-03-07 04:0{k}:00,10,12,9,11,5", {"symbol": "SPY", "ts": "2023-03-07 09:00:00"}),
+    (
+        "SPY_full_1min_adjsplit.txt",
+        "",
+        "2023-03-07 04:0{k}:00,10,12,9,11,5",
+        {"symbol": "SPY", "ts": "2023-03-07 09:00:00"},
+    ),
     ("ES 03-23.Last.txt", "", "20230307 100{n}00;10;12;9;11;5", {"symbol": "ES 03-23", "ts": "2023-03-07 10:00:00"}),
     ("ES 03-23.Last.txt", "", "20230307 10000{k} 0000000;99.5;2", TRADE),
     (
@@ -80,8 +85,18 @@ FILES = [
         {"symbol": "EURUSD", "ts": "2023-03-07 15:00:00", **OHLC, "volume": None},
     ),
     ("DAT_MT_EURUSD_M1_2023.csv", "", "2023.07.07,10:0{k},10,12,9,11,0", {"ts": "2023-07-07 15:00:00", **OHLC}),
-    ("DAT_ASCII_EURUSD_T_202303.csv", "", "20230307 100000{n}00,1.25,1.26,0", {"ts": "2023-03-07 15:00:00.100000", **QUOTE}),
-    ("EURUSD-2023-03.csv", "", "EUR/USD,20230307 10:00:0{k}.000,1.25,1.26", {"symbol": "EUR/USD", **QUOTE, "bid_sz_1": None}),
+    (
+        "DAT_ASCII_EURUSD_T_202303.csv",
+        "",
+        "20230307 100000{n}00,1.25,1.26,0",
+        {"ts": "2023-03-07 15:00:00.100000", **QUOTE},
+    ),
+    (
+        "EURUSD-2023-03.csv",
+        "",
+        "EUR/USD,20230307 10:00:0{k}.000,1.25,1.26",
+        {"symbol": "EUR/USD", **QUOTE, "bid_sz_1": None},
+    ),
     (
         "GBPUSD_Ticks_17.03.2023-17.03.2023.csv",
         "Gmt time,Ask,Bid,AskVolume,BidVolume",
@@ -143,7 +158,12 @@ FILES = [
         "2023/3/7, 13:3{k}:00, 10, 12, 9, 11, 5, 4, 2, 3",
         {**OHLC, "trade_count": 4, "taker_volume": 3},
     ),
-    ("NASDAQ_ACME, 1.csv", "time,open,high,low,close,Volume MA,Volume", "1678{minute_s},10,12,9,11,4,5", {"symbol": "ACME", "volume": 5}),
+    (
+        "NASDAQ_ACME, 1.csv",
+        "time,open,high,low,close,Volume MA,Volume",
+        "1678{minute_s},10,12,9,11,4,5",
+        {"symbol": "ACME", "volume": 5},
+    ),
     ("ACME.csv", "Dates,PX_OPEN,PX_HIGH,PX_LOW,PX_LAST,PX_VOLUME", "2023-03-0{n},10,12,9,11,#N/A N/A", OHLC),
     (
         "ACME.csv",
@@ -199,9 +219,19 @@ FILES = [
         "BOLT,EQ,10,12,9,11,10,10,5,55,0{n}-MAR-2023,7,\nBOLT,N1,1,1,1,1,1,1,1,1,0{n}-MAR-2023,1,",
         {**OHLC, "volume": 5, "trade_count": 7},
     ),
-    ("ACME Historical Data.csv", "Date,Price,Open,High,Low,Vol.,Change %", "03/2{k}/2023,11,10,12,9,72.56M,0.1%", {"symbol": "ACME", "volume": 72_560_000}),
+    (
+        "ACME Historical Data.csv",
+        "Date,Price,Open,High,Low,Vol.,Change %",
+        "03/2{k}/2023,11,10,12,9,72.56M,0.1%",
+        {"symbol": "ACME", "volume": 72_560_000},
+    ),
     ("EUR_USD Historical Data.csv", "Date,Price,Open,Vol.", "03/2{k}/2023,11,10,-", {"symbol": "EURUSD", "close": 11}),
-    ("daily_adjusted_ACME.csv", "Date,Close,Total Trade Quantity", "2023-03-0{n},11,5", {"symbol": "ACME", "volume": 5}),
+    (
+        "daily_adjusted_ACME.csv",
+        "Date,Close,Total Trade Quantity",
+        "2023-03-0{n},11,5",
+        {"symbol": "ACME", "volume": 5},
+    ),
     (
         "acme.us.txt",
         "<TICKER>,<PER>,<DATE>,<TIME>,<OPEN>,<HIGH>,<LOW>,<CLOSE>,<VOL>,<OPENINT>",
@@ -255,7 +285,11 @@ def test_the_manual_lists_every_layout():
         ("ACME.csv", ["1678183200,3,1,4,1,5", "1678183260,9,2,6,5,3"], "no header"),
         ("EURUSD.csv", ["1678183200,1.25,1.26", "1678183201,1.25,1.26"], "no header"),
         ("ACME.csv", ["when,what", "soon,1"], r"when, what\n.*\n.*--column ts=NAME.*--select"),
-        ("a.csv", ["instrument_name,trade_id,side,price,size,created_time", "A-USD-SWAP,1,buy,9,2,1678183200000"], "contracts"),
+        (
+            "a.csv",
+            ["instrument_name,trade_id,side,price,size,created_time", "A-USD-SWAP,1,buy,9,2,1678183200000"],
+            "contracts",
+        ),
         ("ABCUSD_PERP-trades-2023-03-07.csv", ["1,99.5,2,2.01,1678183200000,true"], "contracts"),
         ("ACME.csv", ["date,close", *(f"2023-03-0{n},{p}" for n in (1, 2, 3, 6) for p in (9, 10))], "second row"),
         ("ACME.csv", ["date,close", *(f"2023-03-0{n},9" for n in (1, 2, 3, 6)), "2023-03-06,90"], "second row"),
@@ -289,11 +323,29 @@ def test_a_spreadsheets_serial_times_do_not_become_seconds(lab, times):
     [
         ("7777.T", ["2023-03-07", "2023-03-08"], "Asia/Tokyo", ("XTKS", "file"), "2023-03-07 06:00"),
         ("7777.T", ["1678114800", "1678201200"], "Asia/Tokyo", ("XTKS", "file"), "2023-03-07 06:00"),
-        ("TOYO", ["2023-03-07 00:00+09:00", "2023-03-08 00:00+09:00"], "Asia/Tokyo", ("XTKS", "guess"), "2023-03-07 10:00"),
-        ("VOD", ["2023-03-24 00:00+00:00", "2023-03-27 00:00+01:00"], "Europe/London", ("XLON", "guess"), "2023-03-24 19:00"),
+        (
+            "TOYO",
+            ["2023-03-07 00:00+09:00", "2023-03-08 00:00+09:00"],
+            "Asia/Tokyo",
+            ("XTKS", "guess"),
+            "2023-03-07 10:00",
+        ),
+        (
+            "VOD",
+            ["2023-03-24 00:00+00:00", "2023-03-27 00:00+01:00"],
+            "Europe/London",
+            ("XLON", "guess"),
+            "2023-03-24 19:00",
+        ),
         ("ACME.NS", ["2023-03-07", "2023-03-08"], "Asia/Kolkata", ("XBOM", "guess"), "2023-03-07 13:30"),
         ("BRK.B", ["2023-03-07", "2023-03-08"], "America/New_York", ("XNYS", "guess"), "2023-03-07 21:00"),
-        ("NIFTY", ["2023-03-06 09:15", "2023-03-06 09:30", "2023-03-06 15:15"], "Asia/Kolkata", ("XBOM", "guess"), "2023-03-06 04:00"),
+        (
+            "NIFTY",
+            ["2023-03-06 09:15", "2023-03-06 09:30", "2023-03-06 15:15"],
+            "Asia/Kolkata",
+            ("XBOM", "guess"),
+            "2023-03-06 04:00",
+        ),
     ],
 )
 def test_a_market_is_known_by_its_suffix_offset_or_hours(lab, symbol, stamps, zone, venue, known):
