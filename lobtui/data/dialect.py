@@ -114,7 +114,8 @@ class Numbers:
     def plain(self, cells: pl.Series) -> pl.Series:
         """Rewrite numbers with a decimal point, and no currency or marks between thousands. 1.5M is 1.5e6."""
         for letter, power in {"K": "e3", "M": "e6", "B": "e9"}.items():
-            cells = cells.str.replace(f"{letter}$", power) if cells.str.ends_with(letter).any() else cells
+            if cells.str.ends_with(letter).any():  # with decimals only, since 3M is a term or a name
+                cells = cells.str.replace(rf"([.,]\d+){letter}$", "${1}" + power)
         cells = cells.str.replace("−", "-", literal=True).str.replace("^(-?)[$€£]", "$1")
         marks = " \xa0\u202f'"
         if self.settled:

@@ -79,7 +79,11 @@ def _spliced(pool: Pool, pieces: list[Part]) -> pl.DataFrame:
         ages.setdefault(newer[part.symbol, part.interval], []).append(part)
         newer[part.symbol, part.interval] += 1
     keys, scale = KEYS["bars"], pl.col("scale")
-    values = {"price": pl.coalesce("adj_close", "close"), "adjusted": pl.col("adj_close").is_not_null(), "scale": 1.0}
+    values = {
+        "price": pl.coalesce("adj_close", "close"),
+        "adjusted": pl.col("adj_close").is_not_null(),
+        "scale": pl.lit(1.0),
+    }
     stored = (_scan(pool, parts).select(*keys, "close", "adj_close").collect() for parts in ages.values())
     layers = [with_carried_factor(rows, keys[:2]).select(*keys, **values) for rows in stored]
     kept = layers[0]

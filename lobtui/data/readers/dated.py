@@ -116,7 +116,7 @@ def parse_times(table: Table, clock: Clock, text: pl.Series, lines: pl.Series) -
 
 def pieces(dated: Dated, kind: Kind, interval: str | None = None, known: Known | None = None) -> Iterator[Piece]:
     """Make a piece for each `symbol`, and for each `interval` and `venue` where the rows have those."""
-    symbols = dated.rows["symbol"].unique(maintain_order=True) if kind == "bars" else []
+    symbols = dated.rows["symbol"].unique(maintain_order=True).to_list() if kind == "bars" else []
     by_symbol = {symbol: markets.of(symbol, dated.layout) for symbol in symbols}
     found = list(dict.fromkeys(by_symbol.values())) or [Market()]
     places = {symbol: found.index(market) for symbol, market in by_symbol.items()}

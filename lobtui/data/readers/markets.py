@@ -2,7 +2,7 @@
 
 import re
 from datetime import timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -11,8 +11,6 @@ from lobtui.data.intervals import length_ns
 from lobtui.data.readers.layouts import DATA, Layout
 from lobtui.data.statement import Instrument
 from lobtui.venues import profiles
-
-_ROWS = [(re.compile(row["symbol"]), row) for row in DATA["markets"]["rows"]]
 
 
 class Market(NamedTuple):
@@ -23,12 +21,16 @@ class Market(NamedTuple):
     timezone: str | None = None
 
 
-def of_symbol(symbol: str) -> Market:
-    row = next((row for pattern, row in _ROWS if pattern.search(symbol.upper())), None)
-    if row is None:
-        return Market()
+def _market(row: dict[str, Any]) -> Market:
     zone = profiles.named(row["venue"]).timezone if "venue" in row else row.get("timezone")
     return Market(row.get("instrument", "shares"), row.get("venue"), zone)
+
+
+_BY_SYMBOL = {re.compile(row["symbol"]): _market(row) for row in DATA["markets"]["rows"]}
+
+
+def of_symbol(symbol: str) -> Market:
+    return next((market for pattern, market in _BY_SYMBOL.items() if pattern.search(symbol.upper())), Market())
 
 
 def of(symbol: str, layout: Layout) -> Market:

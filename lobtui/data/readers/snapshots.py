@@ -83,7 +83,7 @@ def _from_row_before(table: Table, layout: Layout, batches: Iterator[pl.DataFram
 
 def _running_totals(table: Table, layout: Layout, batch: pl.DataFrame) -> list[str]:
     """The columns that count from the session's start: those that hardly ever fall."""
-    totals = []
+    totals: list[str] = []
     for name in ("volume", "turnover"):
         step = pl.col(name).diff().over("symbol")
         only_rises = (step > 0).sum() > 20 * (step < 0).sum() + 5

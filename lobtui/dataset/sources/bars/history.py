@@ -83,7 +83,7 @@ class History:
 
 
 def load(pool: Pool, own: Pool, data: Data, panel: bool) -> History:
-    interval, remarks = selection.interval(own, data), []
+    interval, remarks = selection.interval(own, data), list[str]()
     zones = {part.symbol: part.timezone for part in own.parts}  # the newest, so that a symbol's pieces stay together
     in_zones = [part if part.kind == "book" else replace(part, timezone=zones[part.symbol]) for part in own.parts]
     venues = sorted(in_zones, key=lambda part: (part.timezone, part.interval))
