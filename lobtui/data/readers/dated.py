@@ -155,7 +155,7 @@ def _pieces_in(market: Market, dated: Dated, kind: Kind, interval: str | None, k
     gap = spans.gaps(rows, reading, all_week or instrument == "crypto")
     rows = rows.with_columns(interval=pl.lit(interval), name="symbol", gap=gap)
 
-    in_file = replace(dated.in_file, venue=market.venue)
+    in_file = replace(dated.in_file, venue=dated.in_file.venue or market.venue)
     if dated.layout.stamp and not local_times.is_dated(interval):
         in_file = replace(in_file, stamp="open")
     stored = timeseries.conformed(rows, kind)
