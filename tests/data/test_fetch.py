@@ -55,6 +55,7 @@ def test_days_that_an_archive_lacks_come_from_the_api_once(lab):
         exchange.asked.clear()
         fetched(lab, url, **dates)
     holds(lab, exchange.times)
+    assert lab.sql("SELECT DISTINCT trade_count, taker_volume FROM bars").rows() == [(9, 1)]
     assert not exchange.asked
     assert [agent.partition("/")[0] for agent in exchange.agents] == ["python-httpx"]
 
