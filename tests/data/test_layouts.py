@@ -488,3 +488,10 @@ def test_quotes_with_no_sizes_serve_as_bars(lab):
         dataset(lab, file)
     assert bars_read(lab, file).select("date", "close", "bid", "volume").row(1) == (date(2023, 3, 7), 1.02, 1.01, None)
     assert catalog.own_store(lab.workspace).parts()[0].instrument == "currencies"
+
+
+@pytest.mark.parametrize(("shut", "stretches"), [(6, 2), (20, 4)])
+def test_a_holiday_that_all_symbols_share_is_no_gap(lab, shut, stretches):
+    dates = days(100) + days(200)[100 + shut :]
+    file = write("panel.csv", "date,symbol,close", *(f"{day},{symbol},9" for day in dates for symbol in "AB"))
+    assert bars_read(lab, file)["stretch"].n_unique() == stretches

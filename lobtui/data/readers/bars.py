@@ -82,6 +82,7 @@ def _pieces(table: Table, options: ImportOptions, interval: str | None = None) -
     layout, found = layouts.of(table, options), _columns(table, options)
     if not found:
         raise InputError(f"{table.file} has no column for ts or close. Name them with --column.")
+    table.file.notes.layout = layout.name or "a table of bars"
     loaded = dated.load(table, *layout.split(found), options, layout=layout)
     if found["close"] == table.find(*_NAMES["adj_close"]):
         loaded = replace(loaded, in_file=replace(loaded.in_file, prices="adjusted"))

@@ -8,6 +8,7 @@ from lobtui.data.quality import GAP_NS
 
 _NS = pl.col("ts").cast(pl.Int64)
 _STEP = _NS.diff()
+_SHARED_CLOSURE_NS = 15.5 * DAY_NS  # in which no symbol has a bar, as over the Chinese New Year
 
 
 def on_trading_days(frame: pl.DataFrame) -> pl.DataFrame:
@@ -23,7 +24,8 @@ def numbered(
     """With a `stretch` column. `frame` is sorted by symbol and time."""
     shut = closures.explain(_NS.shift(), _NS, length_ns)
     if length_ns >= DAY_NS:
-        gap = (length_ns - DAY_NS + CLOSURE_NS < _STEP) & ~shut
+        is_panel = shared_calendar and frame["symbol"].n_unique() > 1
+        gap = (length_ns - DAY_NS + (_SHARED_CLOSURE_NS if is_panel else CLOSURE_NS) < _STEP) & ~shut
         if shared_calendar:
             gap |= pl.when(~pl.col("symbol").is_in(crypto)).then("seq").rank("dense").cast(pl.Int64).diff() > 1
     else:
