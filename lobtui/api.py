@@ -296,8 +296,31 @@ class Lab:
         """Combine finished runs, each a Result, "RUN" or "RUN:STRATEGY", into one portfolio."""
         from lobtui.sessions.combination import combine
 
-        named = [(item if isinstance(item, str) else item.id).partition(":") for item in strategies]
-        return combine([(self.result(run).run, strategy or None) for run, _, strategy in named], weights, fit, lookback)
+        return combine([self.run_and_model(item) for item in strategies], weights, fit, lookback)
+
+    def run_and_model(self, item: Result | str) -> tuple[Run, str | None]:
+        """Find a Result, "RUN" or "RUN:NAME"."""
+        run, _, name = (item if isinstance(item, str) else item.id).partition(":")
+        return self.result(run).run, name or None
+
+    def compare(self, first: Result | str, second: Result | str) -> dict[str, Any]:
+        """Test whether the second predicts better than the first, on the rows that they share.
+
+        Each is a Result, "RUN" or "RUN:MODEL".
+        """
+        from lobtui.sessions.pairing import pair
+
+        return pair(self.run_and_model(second), self.run_and_model(first)).to_json()
+
+    def explain(
+        self, run: Result | str, symbol: str, date: date | str, seq: int, model: str | None = None
+    ) -> dict[str, Any]:
+        """The columns and groups that moved the run's last prediction at or before a row, largest effect first."""
+        found = self.result(run).run
+        registry.load(self.plugins)
+        from lobtui.pipeline.explaining import explain
+
+        return explain(self.workspace, found, symbol, str(date), seq, model).to_json()
 
     def environment(
         self,

@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from lobtui import files
-from lobtui.charts import backtest, listings, training
+from lobtui.charts import backtest, listings, training, understanding
 from lobtui.charts.layout import Flow, spaced
 from lobtui.charts.plot import Plot
 from lobtui.charts.style import ChartStyle, number
@@ -16,6 +16,7 @@ from lobtui.events.fold import RunState
 from lobtui.results.run import RunResult
 from lobtui.sessions import views
 from lobtui.sessions.folders import Run
+from lobtui.sessions.pairing import Contender, against_first
 from lobtui.study import toml
 
 
@@ -42,9 +43,9 @@ def _read(run: Run) -> _Entry:
     return _Entry(run, state, views.listing(run, state), run.finished_result() if finished else None)
 
 
-def comparison(style: ChartStyle, runs: Sequence[Run]) -> Group:
-    """Rank runs by daily Sharpe, with overlaid curves and the keys in which their studies differ."""
-    entries = [_read(run) for run in runs]
+def comparison(style: ChartStyle, contenders: Sequence[Contender]) -> Group:
+    """Rank runs by daily Sharpe, test each against the first, and show their curves and how their studies differ."""
+    entries = [_read(run) for run in dict.fromkeys(run for run, _ in contenders)]
     scored = {(e.listing.data, e.listing.dev, e.result.rows[e.result.split]) for e in entries if e.result}
     caution = Text("These runs were scored on different rows, so their figures are not like for like.", style.warn)
     plots = _plots(style, entries)
@@ -52,6 +53,7 @@ def comparison(style: ChartStyle, runs: Sequence[Run]) -> Group:
         [
             _ranking(style, entries),
             caution if len(scored) > 1 else None,
+            *(understanding.pairing(style, found) for found in against_first(contenders)),
             Flow(plots, 60) if plots else None,
             _differences(style, entries),
         ]

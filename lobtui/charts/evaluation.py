@@ -184,18 +184,6 @@ def calibration(style: ChartStyle, result: RunResult, name: str) -> Plot:
     )
 
 
-def importance(style: ChartStyle, result: RunResult, name: str) -> RenderableType | None:
-    losses = result.details.models[name].importance
-    if not losses:
-        return None
-    most, measure = max(*losses.values(), 1e-12), "dir. AUC" if result.details.classes else "R²"
-    ranked = sorted(losses.items(), key=lambda item: -item[1])
-    rows = [(group, Text(style.bar(loss / most, 16), style.series[0]), f"{loss:+.4f}") for group, loss in ranked]
-    return style.table(
-        ["group", "", f"{measure} lost"], rows, f"{name}: permutation importance, validation rows", left=2
-    )
-
-
 def breakdowns(style: ChartStyle, result: RunResult, name: str) -> list[Table]:
     tables = []
     for by, rows in result.details.models[name].by.items():

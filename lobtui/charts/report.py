@@ -10,7 +10,7 @@ from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
 from lobtui import files
-from lobtui.charts import backtest, evaluation, forecast, panel, sweep, training
+from lobtui.charts import backtest, evaluation, forecast, panel, sweep, training, understanding
 from lobtui.charts.layout import Flow, spaced
 from lobtui.charts.plot import Plot
 from lobtui.charts.style import ChartStyle, plain
@@ -65,6 +65,9 @@ def _findings(
     if losses:
         yield Flow(losses, 50)
     yield evaluation.scores(style, result)
+    yield understanding.comparisons(style, result)
+    for name in shown if full else [result.graded]:
+        yield from understanding.decay(style, result, name, plots=full and name == shown[-1])
     if result.details.classes:
         yield from (_classifier(style, result, name, full) for name in shown if not result.models[name].is_agent)
     else:
@@ -73,7 +76,7 @@ def _findings(
         yield from _backtest(style, run, result, shown, full)
     if full or len(result.details.models[result.graded].by.get("symbol", ())) > 1:
         yield from (table for name in shown for table in evaluation.breakdowns(style, result, name))
-        yield from (evaluation.importance(style, result, name) for name in shown)
+        yield from (understanding.importance(style, result, name) for name in shown)
     yield panel.rank_ic(style, result, None if full else 10)
 
 

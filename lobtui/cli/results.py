@@ -55,20 +55,47 @@ def report(
 
 
 def compare(
-    names: Annotated[list[str], Argument(metavar="RUN...", help="The runs.")],
+    names: Annotated[list[str], Argument(metavar="RUN[:MODEL]...", help="Default: each run's graded model.")],
     as_json: Json = False,
     workspace: WorkspaceDir = None,
 ) -> None:
-    """Compare runs: ranked by daily Sharpe, with overlaid curves and where their studies differ."""
+    """Compare runs: ranked by daily Sharpe, each tested against the first, and where their studies differ."""
     from lobtui.charts.comparison import comparison
     from lobtui.cli import output
+    from lobtui.sessions.pairing import against_first
 
     lab = api.open(workspace)
-    results = list(dict.fromkeys(map(lab.result, names)))
+    contenders = list(dict.fromkeys(map(lab.run_and_model, names)))
     if as_json:
-        output.show_json([result.summary for result in results])
+        summaries = [run.result().summary() for run, _ in contenders]
+        later = [summary for summary in summaries if summary["status"] == "finished"][1:]
+        for summary, found in zip(later, against_first(contenders), strict=True):
+            summary["paired"] = found.to_json()
+        output.show_json(summaries)
     else:
-        output.show(comparison(output.style(), [result.run for result in results]))
+        output.show(comparison(output.style(), contenders))
+
+
+def explain(
+    run: Annotated[str, Argument(metavar="RUN[:MODEL]", help="Default: the run's graded model.")],
+    symbol: Annotated[str, Argument(help="The row's symbol.")],
+    date: Annotated[str, Argument(help="Its date.")],
+    seq: Annotated[int, Argument(help="Its `seq`. The last prediction at or before it is explained.")],
+    as_json: Json = False,
+    plugins: Plugins = None,
+    workspace: WorkspaceDir = None,
+) -> None:
+    """Show the columns that moved one prediction most, with their values."""
+    from lobtui.charts.understanding import explanation
+    from lobtui.cli import output
+    from lobtui.results.understanding import Explanation
+
+    lab, (name, _, model) = api.open(workspace, plugins or []), run.partition(":")
+    found = lab.explain(name, symbol, date, seq, model or None)
+    if as_json:
+        output.show_json(found)
+    else:
+        output.show(explanation(output.style(), Explanation.model_validate(found)))
 
 
 def combine(
@@ -158,6 +185,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "runs": runs,
     "report": report,
     "compare": compare,
+    "explain": explain,
     "combine": combine,
     "predict": predict,
     "export": export,

@@ -20,6 +20,7 @@ from lobtui.jobs import process
 from lobtui.machine import Diagnosis
 from lobtui.results.imports import ImportReport
 from lobtui.results.tasks import FetchReport
+from lobtui.results.understanding import Explanation
 from lobtui.sessions.folders import Run
 from lobtui.study import toml
 from lobtui.study.schema import Study
@@ -72,6 +73,14 @@ def fetch(workspace: Workspace, job: Fetch, show: Show) -> FetchReport:
 
 def diagnose(workspace: Workspace, show: Show) -> Diagnosis:
     return _perform("doctor", Diagnosis, workspace, show)
+
+
+def explain(
+    workspace: Workspace, run: Run, row: tuple[str, str, int], model: str, plugins: Sequence[Path], show: Show
+) -> Explanation:
+    """`row` is a symbol, a date and a seq."""
+    options = {"folder": str(run.folder), "row": row, "model": model}
+    return _perform("explain", Explanation, workspace, show, paths=plugins, options=options)
 
 
 def count_parameters(

@@ -13,12 +13,15 @@ from lobtui.errors import LeakError
 from lobtui.events.types import Prepared
 from lobtui.metrics.grouping import groups
 from lobtui.pipeline.context import RunContext
+from lobtui.pipeline.decay import decay
+from lobtui.pipeline.importance import Importance
 from lobtui.pipeline.trading import Backtests
 from lobtui.pipeline.walk_forward import Walk
 from lobtui.results.backtest import BreakEven, Performance
 from lobtui.results.models import GroupScores, ModelDetails, ModelResult
 from lobtui.results.panel import RankIc
 from lobtui.results.run import Details, LeakResult, RunResult, Verdict
+from lobtui.results.understanding import Comparison
 from lobtui.sessions.folders import FORMAT
 
 _NAMED_SYMBOLS = 5
@@ -57,6 +60,24 @@ class Evaluation:
             skill=target.skill(scored.truth, scored[name].outputs, self.blocks),
         )
 
+    def block_starts_ns(self) -> list[int]:
+        ts = self.dataset.source.ts[self.walk.scored.rows]
+        return sorted(int(ts[places].min()) for places in groups(self.blocks))
+
+    def comparisons(self) -> dict[str, Comparison]:
+        """Each model against the best of the other baselines, as the first fold's validation rows rank them."""
+        scored, settings, found = self.walk.scored, self.dataset.study.kept_models, {}
+        baselines = [name for name, own in settings.items() if own.baseline]
+        baselines.sort(key=lambda name: -scored[name].target.merit(self.models[name].validation))
+        for name, model in self.models.items():
+            against = next((other for other in baselines if other != name), None)
+            if against and not (model.constant or model.is_agent):
+                lead = scored[name].target.lead(
+                    scored.truth, scored[name].outputs, self.blocks, scored[against].outputs
+                )
+                found[name] = Comparison(against=against, difference=lead)
+        return found
+
     @cached_property
     def performances(self) -> dict[str, dict[str, Performance]]:
         ladders = self.backtests.ladders if self.backtests else {}
@@ -94,11 +115,13 @@ class Evaluation:
     def details(self, name: str) -> ModelDetails:
         scored, validation = self.walk.scored, self.walk.validation
         target, traded = scored[name].target, self.backtests and self.backtests.models[name]
+        importance = self.walk.importances.get(name, Importance({}, {}))
         return ModelDetails(
             curves=target.curves(scored.truth, scored[name].outputs),
             thresholds=target.thresholds(validation.truth, validation[name].outputs),
             by=self.breakdowns[name],
-            importance=self.walk.importances.get(name, {}),
+            importance=importance.groups,
+            column_importance=importance.columns,
             **_given(
                 errors=target.errors(scored.truth, scored[name].outputs),
                 sensitivity=traded and traded.sensitivity and traded.sensitivity.curves(),
@@ -136,6 +159,8 @@ def run_result(context: RunContext, evaluation: Evaluation, counts: Prepared, ve
         models=evaluation.models,
         backtests=evaluation.performances,
         break_even=evaluation.break_even,
+        comparisons=evaluation.comparisons(),
+        decay=decay(dataset, walk.scored),
         **_given(questions=evaluation.backtests and evaluation.backtests.diagnostics, rank_ic=evaluation.rank_ic()),
         details=Details(
             split=walk.split,
@@ -144,6 +169,7 @@ def run_result(context: RunContext, evaluation: Evaluation, counts: Prepared, ve
             features=source.groups,
             interval=source.resolution.interval,
             units=dataset.target.units,
+            block_starts_ns=evaluation.block_starts_ns(),
             models={name: evaluation.details(name) for name in evaluation.models},
         ),
     )

@@ -9,7 +9,7 @@ from lobtui.dataset.prepared import Dataset
 from lobtui.dataset.targets.predictions import Predictions, joined
 from lobtui.pipeline.context import RunContext
 from lobtui.pipeline.fitting import FoldFitter, fit_together
-from lobtui.pipeline.importance import permutation_importance
+from lobtui.pipeline.importance import Importance, permutation_importance
 from lobtui.pipeline.trading import Trader
 from lobtui.results.models import FitFacts, Split
 
@@ -24,7 +24,7 @@ class Walk:
     scored: Predictions  # on that split
     validation: Predictions  # the first fold's. Later folds validate on earlier test rows
     facts: dict[str, FitFacts]
-    importances: dict[str, dict[str, float]]
+    importances: dict[str, Importance]
     alone: dict[str, np.ndarray]  # on the scored rows, the outputs of models that were fitted on each symbol alone
     graded: str
     candidates: list[str]  # the models that might have been

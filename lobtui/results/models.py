@@ -130,3 +130,4 @@ class ModelDetails(JsonModel):
     by_queue: dict[str, float] | None = None  # where orders rest: the net return under each queue model
     tuned: list[Tuning] | None = None  # for each fold
     importance: dict[str, float]  # the validation score that is lost with each feature group
+    column_importance: dict[str, float] = {}

@@ -8,6 +8,7 @@ from lobtui.results.backtest import BreakEven, Performance
 from lobtui.results.base import JsonModel
 from lobtui.results.models import ModelDetails, ModelResult, Split
 from lobtui.results.panel import PanelDiagnostics, RankIc
+from lobtui.results.understanding import Comparison, Decay
 
 Grade = Literal["leak", "inconclusive", "no-skill", "skill", "not-tradable", "unproven", "tradable"]
 
@@ -80,6 +81,8 @@ class RunSummary(StudyResult):
     models: dict[str, ModelResult]
     backtests: dict[str, dict[str, Performance]]  # by strategy and rung
     break_even: dict[str, BreakEven]
+    comparisons: dict[str, Comparison] = {}
+    decay: Decay | None = None
     questions: PanelDiagnostics | None = None
     rank_ic: list[RankIc] | None = None
 
@@ -128,6 +131,7 @@ class Details(JsonModel):
     features: dict[str, list[str]]  # each group's columns
     interval: str = ""  # of the bars; nothing for a book
     units: str = "bp"  # of forecast errors
+    block_starts_ns: list[int] = []  # of the bootstrap's blocks of scored rows
     models: dict[str, ModelDetails]
 
 

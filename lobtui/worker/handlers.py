@@ -12,6 +12,7 @@ from lobtui.events.types import Ended, Stage
 from lobtui.machine import Diagnosis
 from lobtui.results.imports import ImportReport
 from lobtui.results.run import Headline
+from lobtui.results.understanding import Explanation
 from lobtui.sessions.folders import Run
 from lobtui.worker import queue
 from lobtui.workspace import Workspace
@@ -67,6 +68,15 @@ def count_parameters(workspace: Workspace, job: Run, plugin_files: list[Path]) -
     }
 
 
+def explain_prediction(workspace: Workspace, job: Run, plugin_files: list[Path]) -> Explanation:
+    from lobtui.pipeline import explaining
+
+    plugins.load(plugin_files)
+    asked = files.read_json(job.folder / "options.json")
+    symbol, day, seq = asked["row"]
+    return explaining.explain(workspace, Run(Path(asked["folder"])), symbol, day, seq, asked["model"])
+
+
 def diagnose(workspace: Workspace, job: Run, paths: list[Path]) -> Diagnosis:
     from lobtui.training import doctor
 
@@ -78,6 +88,7 @@ HANDLERS = {
     "run": f"{__name__}:research",
     "import": f"{__name__}:import_data",
     "parameters": f"{__name__}:count_parameters",
+    "explain": f"{__name__}:explain_prediction",
     "fetch": "lobtui.worker.feeds:fetch",
     "record": "lobtui.worker.feeds:record",
     "sweep": "lobtui.worker.sweeps:sweep",

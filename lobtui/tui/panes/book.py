@@ -20,6 +20,7 @@ from lobtui.dataset.sql_features import on_day
 from lobtui.errors import InputError, explain
 from lobtui.sessions.folders import Run
 from lobtui.tui.panes.base import Pane
+from lobtui.tui.panes.drivers import show_drivers
 from lobtui.tui.widgets.dialogs import Ask, Choose
 from lobtui.tui.widgets.picture import Picture
 
@@ -29,7 +30,8 @@ _NO_DATA = "There is no order book to show. Press 1, then i, to import one."
 class BookPane(Pane):
     """The book after one event: the ladder, the tape, and the depth and mid that led up to it.
 
-    With a finished run selected, the mid carries its model's predictions and its fills.
+    With a finished run selected, the mid carries its model's predictions and its fills, and w shows what drove the
+    latest prediction.
     """
 
     BINDINGS = [
@@ -45,6 +47,7 @@ class BookPane(Pane):
         Binding("g", "jump", "Go to time"),
         Binding("d", "day", "Day"),
         Binding("n", "fill", "Next fill"),
+        Binding("w", "why", "Why"),
         Binding("z", "span(0.5)", "Zoom"),
         Binding("Z", "span(2)", "Zoom out", show=False),
     ]
@@ -173,6 +176,12 @@ class BookPane(Pane):
             raise InputError("Select a finished run of this day, on screen 8, to see its fills.")
         events = self._overlay.predictions if self._overlay.fills.is_empty() else self._overlay.fills
         self._move_among(events["seq"].to_numpy(), 1)
+
+    def action_why(self) -> None:
+        if self._overlay is None or self._part is None:
+            raise InputError("Select a finished run of this day, on screen 8, to see what drove its predictions.")
+        self._played = None
+        show_drivers(self, (self._part.symbol, self._part.date, self._row), self._overlay.model)
 
     def action_play(self) -> None:
         self._played = None if self._played or not self._day else (time.monotonic(), int(self._day.ts[self._row]))

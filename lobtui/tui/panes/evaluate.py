@@ -10,7 +10,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.events import Click
 
-from lobtui.charts import axes, backtest, evaluation, forecast, panel
+from lobtui.charts import axes, backtest, evaluation, forecast, panel, understanding
 from lobtui.charts.layout import Flow, spaced
 from lobtui.charts.plot import Plot, Series
 from lobtui.charts.style import plain
@@ -50,9 +50,10 @@ class EvaluatePane(FinishedPane):
     In Confusion, the arrows move between cells and Enter lists a cell's samples. In Threshold, left and right move
     the least confidence at which a direction is predicted. That view shows validation rows only, so that choosing a
     threshold does not use up the test rows. In Forecast, left and right move a cursor, and up and down the horizon.
+    Decay shows how fast the signal fades, and Inputs which groups and columns the model needs.
     """
 
-    VIEWS = ("Verdict", "Confusion", "Forecast", "Curves", "Threshold", "Breakdown")
+    VIEWS = ("Verdict", "Confusion", "Forecast", "Curves", "Threshold", "Breakdown", "Decay", "Inputs")
     BINDINGS = [
         Binding("v", "view(1)", "View"),
         Binding("V", "view(-1)", "Previous view", show=False),
@@ -134,6 +135,8 @@ class EvaluatePane(FinishedPane):
         tables = [evaluation.scores(style, result)]
         if result.backtests and self.size.width > 148:
             tables.append(backtest.ladder(style, result, model))
+        if paired := understanding.comparisons(style, result):
+            tables.append(paired)
         if result.models[model].is_agent:
             charts: list[RenderableType] = []
             tables.insert(0, backtest.seeds(style, result))
@@ -206,9 +209,19 @@ class EvaluatePane(FinishedPane):
         )
 
     def _breakdown_view(self) -> RenderableType:
-        tables = evaluation.breakdowns(self.style, self.result, self._model)
-        ranks = panel.rank_ic(self.style, self.result, None)
-        return spaced([*tables, evaluation.importance(self.style, self.result, self._model), ranks])
+        return spaced(evaluation.breakdowns(self.style, self.result, self._model))
+
+    def _decay_view(self) -> RenderableType:
+        if found := understanding.decay(self.style, self.result, self._model):
+            return spaced(found)
+        if self.result.decay:
+            return self.empty(f"{self._model} predicts the same for every row. Press m for another model.")
+        return self.empty("This run is from an earlier release. Re-price it, on screen 7, to see its decay.")
+
+    def _inputs_view(self) -> RenderableType:
+        importance = understanding.importance(self.style, self.result, self._model)
+        none = self.empty(f"{self._model} has no importances. Press m for a model that reads features.")
+        return spaced([importance or none, panel.rank_ic(self.style, self.result, None)])
 
     def action_model(self) -> None:
         if self.run:

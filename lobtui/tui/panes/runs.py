@@ -180,7 +180,7 @@ class RunsPane(Pane):
         runs = self._several("compare")
         self.background(
             "compare",
-            partial(comparison, self.style, runs),
+            partial(comparison, self.style, [(run, None) for run in runs]),
             lambda page: self.app.push_screen(Viewer("Comparison", page)),
         )
 
