@@ -12,7 +12,7 @@ from lobtui.charts import axes
 from lobtui.charts.plot import Plot, Series
 from lobtui.charts.style import ChartStyle, compact, number, plain
 from lobtui.errors import InputError
-from lobtui.results.backtest import LOOKS_AHEAD, ReturnCurve
+from lobtui.results.backtest import LOOKS_AHEAD, NO_SIGNAL, ReturnCurve
 from lobtui.results.run import RunResult
 from lobtui.sessions.folders import Run
 from lobtui.text import milliseconds, percent
@@ -107,7 +107,7 @@ def drawdown(curve: Curve) -> Curve:
 
 
 def against_baselines(curves: Curves, strategy: str, rung: str) -> dict[str, Curve]:
-    simple = "reversal" if ("reversal", rung) in curves else "last_move"
+    simple = next(name for name in (NO_SIGNAL, "reversal", "last_move") if (name, rung) in curves)
     return {name: curves[name, rung] for name in dict.fromkeys([strategy, "buy_and_hold", simple])}
 
 
@@ -115,6 +115,8 @@ def references(result: RunResult) -> list[str]:
     """Name the references that a strategy is tabled beside. An oracle on bars would dwarf it."""
     if result.questions:
         return ["reversal", "buy_and_hold"]
+    if NO_SIGNAL in result.backtests:
+        return [NO_SIGNAL, "buy_and_hold"]
     return ["last_move" if result.details.interval else "oracle", "buy_and_hold"]
 
 
@@ -136,6 +138,9 @@ class PositionHistory:
     symbol: str
     price: Curve
     held: Curve
+
+    def held_at(self, seconds: np.ndarray | float) -> np.ndarray:
+        return np.append(0, self.held[1])[np.searchsorted(self.held[0], seconds, side="right")]
 
 
 def read_positions(run: Run, strategy: str, symbol: str | None = None) -> PositionHistory:
@@ -159,10 +164,10 @@ def positions(
     cursor: float | None = None,
 ) -> Plot:
     """Plot the price, marked by the position that was held at each moment."""
-    price, held = history.price, history.held
+    price = history.price
     first, last = span or (price[0][0], price[0][-1])
     seconds = np.linspace(first, last, _POSITION_POINTS)
-    signs = np.sign(np.append(0, held[1]))[np.searchsorted(held[0], seconds, side="right")]
+    signs = np.sign(history.held_at(seconds))
     sides = {"long": (1, style.good, "^"), "short": (-1, style.bad, "v"), "flat": (0, style.muted, ".")}
     plain_marks = style.glyphs == "ascii" or not style.colour
     series = [

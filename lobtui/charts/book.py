@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -10,11 +11,12 @@ from rich.layout import Layout
 from rich.text import Text
 
 from lobtui.charts import axes
+from lobtui.charts.own_orders import OwnOrders, Resting
 from lobtui.charts.plot import Plot, Series
 from lobtui.charts.style import ChartStyle, compact, plain
 from lobtui.data.columns import EXECUTIONS, levels_in
 
-_SIDE_WIDTH = 30
+_SIDE_WIDTH, _OURS_WIDTH = 30, 11
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +57,12 @@ class BookDay:
 
 @dataclass(frozen=True, eq=False)
 class Overlay:
-    """One model's predictions and fills on the day, by `seq`."""
+    """One model's predictions, fills and orders on the day, by `seq`."""
 
     model: str
     predictions: pl.DataFrame
     fills: pl.DataFrame
+    orders: OwnOrders | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,9 +77,16 @@ class Instant:
     def start_ns(self) -> int:
         return max(int(self.day.ts[self.row] - self.span_s * 1e9), int(self.day.ts[0]))
 
+    @property
+    def orders(self) -> OwnOrders | None:
+        return self.overlay.orders if self.overlay else None
+
     def __rich__(self) -> Layout:
-        side, main, whole = Layout(size=_SIDE_WIDTH), Layout(), Layout()
-        side.split_column(Layout(_Ladder(self), ratio=3), Layout(_Tape(self), ratio=2))
+        side, main, whole = Layout(size=_SIDE_WIDTH + (_OURS_WIDTH if self.orders else 0)), Layout(), Layout()
+        if self.orders:
+            side.split_column(Layout(_Ladder(self), ratio=3), Layout(_OrderLog(self, self.orders)), Layout(_Tape(self)))
+        else:
+            side.split_column(Layout(_Ladder(self), ratio=3), Layout(_Tape(self), ratio=2))
         main.split_column(Layout(_HeatMap(self), ratio=1), Layout(self._mid(), ratio=1))
         whole.split_row(side, Layout(Text(" "), size=1), main)
         return whole
@@ -105,6 +115,8 @@ class Instant:
     def prediction(self) -> Text:
         if not self.overlay:
             return Text()
+        if self.overlay.predictions.is_empty():
+            return plain(f"{self.overlay.model} made no prediction on this day", self.style.muted)
         earlier = self.overlay.predictions.filter(pl.col("seq") <= self.row)
         if earlier.is_empty():
             return plain(f"{self.overlay.model}: no prediction yet; n goes to the first", self.style.muted)
@@ -116,34 +128,87 @@ class Instant:
         )
 
 
+class _Level(NamedTuple):
+    price: float  # NaN where the level is empty
+    size: float  # the market's
+    ours: Resting | None = None
+    after_gap: bool = False  # levels between it and the line before are left out
+
+
 @dataclass(frozen=True)
 class _Ladder:
     at: Instant
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        day, style, rows = self.at.day, self.at.style, np.array([self.at.row])
+        day, style, orders = self.at.day, self.at.style, self.at.orders
         count = max(((options.height or 12) - 2) // 2, 1)
-        prices, sizes = (day.depth(rows, kind)[:, :count, 0] for kind in ("px", "sz"))
-        largest = np.nanmax(sizes, initial=1e-12)
+        resting = orders.resting(self.at.row) if orders else []
+        asks, bids = (_nearest(self._levels(side, resting), count) for side in range(2))
+        largest = np.nanmax([level.size for level in asks + bids], initial=1e-12)
 
-        def level(side: int, k: int) -> Text:
-            name, colour = (("ask", style.bad), ("bid", style.good))[side]
-            if np.isnan(prices[side, k]):
+        def line(level: _Level, name: str, colour: str) -> Text:
+            if np.isnan(level.price):
                 return Text(f"{name} {'empty':>9}", style.muted)
-            bar = style.bar(sizes[side, k] / largest, 8)
-            return Text.assemble(
-                (name, colour),
-                f" {day.price(prices[side, k]):>9} {compact(sizes[side, k]):>7} ",
-                (bar, colour),
+            text = Text.assemble(
+                (".. " if level.after_gap else name, colour),
+                f" {day.price(level.price):>9} {compact(level.size) if level.size else '':>7} ",
+                (style.bar(np.nan_to_num(level.size) / largest, 4 if orders else 8), colour),
                 no_wrap=True,
             )
+            if level.ours:
+                size, ahead = (
+                    "?" if np.isnan(value) else compact(value) for value in (level.ours.size, level.ours.ahead)
+                )
+                text.pad_right(26 - len(text))
+                text.append(f"{'< ' + size:>8}{ahead:>7}", f"bold {style.series[0]}")
+            return text
 
         now = day.rows.row(self.at.row, named=True)
-        yield Text(f"{'':<4}{'price':>9} {'size':>7}", style.muted)
-        yield from (level(0, k) for k in reversed(range(prices.shape[1])))
+        yield Text(f"{'':<4}{'price':>9} {'size':>7}" + (f"{'ours':>13}{'ahead':>7}" if orders else ""), style.muted)
+        yield from (line(level, "ask", style.bad) for level in reversed(asks))
         between = "no quotes" if now["spread"] is None else f"spread {day.price(now['spread'])}"
         yield Text("    HALTED", style.warn) if now["halted"] else Text(f"    {between}", style.muted)
-        yield from (level(1, k) for k in range(prices.shape[1]))
+        yield from (line(level, "bid", style.good) for level in bids)
+
+    def _levels(self, side: int, resting: list[Resting]) -> list[_Level]:
+        """The market's levels and our own prices on one side, from the best, and then the empty levels."""
+        day, direction = self.at.day, (-1, 1)[side]
+        prices, sizes = (day.depth(np.array([self.at.row]), kind)[side, :, 0] for kind in ("px", "sz"))
+        shown = np.isfinite(prices)
+        levels = {f"{price:.10g}": _Level(price, size) for price, size in zip(prices[shown], sizes[shown], strict=True)}
+        for own in resting:
+            if own.side == direction:
+                key = f"{own.price:.10g}"
+                levels[key] = levels.get(key, _Level(own.price, 0.0))._replace(ours=own)
+        empty = [_Level(np.nan, np.nan)] * int(np.sum(~shown))
+        return sorted(levels.values(), key=lambda level: -direction * level.price) + empty
+
+
+def _nearest(levels: list[_Level], count: int) -> list[_Level]:
+    """As many levels as fit: the best, then those with our orders, and then the next best."""
+    kept = sorted(sorted(range(len(levels)), key=lambda k: k > 0 and levels[k].ours is None)[:count])
+    return [levels[k]._replace(after_gap=k > 0 and k - 1 not in kept) for k in kept]
+
+
+@dataclass(frozen=True)
+class _OrderLog:
+    at: Instant
+    orders: OwnOrders
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        day, style = self.at.day, self.at.style
+        events = self.orders.latest(self.at.row, (options.height or 5) - 1)
+        yield Text.assemble(("Our orders", "bold"), ("" if events else "  none yet; o goes to one", style.muted))
+        for event in events:
+            word, colour = ("buy", style.good) if event.side > 0 else ("sell", style.bad)
+            price = "market" if event.price is None else day.price(event.price)
+            yield Text.assemble(
+                (axes.instant(event.ts_ns, day.timezone, "%H:%M:%S")[:8], style.muted),
+                (f" {word:<4}", colour),
+                f" {price:>8} {compact(event.quantity):>6} ",
+                (event.what, "bold" if event.row == self.at.row else style.muted),
+                no_wrap=True,
+            )
 
 
 @dataclass(frozen=True)

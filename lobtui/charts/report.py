@@ -10,7 +10,7 @@ from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
 from lobtui import files
-from lobtui.charts import backtest, evaluation, forecast, panel, sweep, training, understanding
+from lobtui.charts import backtest, evaluation, forecast, orders, panel, sweep, training, understanding
 from lobtui.charts.layout import Flow, spaced
 from lobtui.charts.plot import Plot
 from lobtui.charts.style import ChartStyle, plain
@@ -108,6 +108,11 @@ def _backtest(style: ChartStyle, run: Run, result: RunResult, shown: list[str], 
     for rung, title in titles.items():
         yield backtest.equity(style, title, {name: curves[name, rung] for name in compared}, timezone)
         yield backtest.summary(style, result, compared, rung)
+    yield from orders.profit(style, result, graded)
+    yield from orders.fills(style, result, graded)
+    if result.backtests[graded][result.final_rung].orders:
+        held = {name: backtest.read_positions(run, name) for name in orders.compared(result, graded)}
+        yield Flow(orders.inventory(style, timezone, held), 50)
     yield from panel.questions(style, result, graded)
     if result.models[graded].is_agent:
         yield backtest.seeds(style, result)

@@ -3,6 +3,7 @@
 from lobtui.results.base import JsonModel
 
 LOOKS_AHEAD = ("oracle", "ceiling", "horizon_ceiling", "stale_mid")  # strategies and rungs that are only bounds
+NO_SIGNAL = "no_signal"  # the reference of an order strategy: itself, tuned with a score of zero
 ReturnCurve = list[tuple[float, float]]  # a setting, and the total return under it
 
 

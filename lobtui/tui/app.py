@@ -31,6 +31,8 @@ from lobtui.tui.session import OpenSession, Replay
 from lobtui.tui.widgets.dialogs import Ask, Viewer
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from lobtui.data.options import ImportOptions
     from lobtui.data.store import Pool
     from lobtui.results.imports import ImportReport
@@ -189,9 +191,10 @@ class Workstation(App[None]):
         pane.entered()
         return pane
 
-    async def open_book(self, symbol: str, date: str, seq: int) -> None:
+    async def open_book(self, symbol: str, date: str, at: int | np.datetime64) -> None:
+        """`at` is a row's seq, or a time in UTC."""
         await self.action_go("book")
-        self.pane.go(symbol, date, seq)  # type: ignore[union-attr]
+        self.pane.go(symbol, date, at)  # type: ignore[union-attr]
 
     def select(self, run: Run | None) -> None:
         if run != self.selected:

@@ -47,7 +47,7 @@ def test_a_trivial_query_makes_no_files(lab):
 
 def test_every_bundled_query_runs(lab, week):
     lab.import_data(resources.bundled("sample_data") / "timed.7z")
-    lab.run(settings={"only": "logistic"}, data=week)
+    lab.run(settings={"only": "logistic", "backtest.execution": "passive"}, data=week)
     library = queries.named(lab.workspace)
     assert len(library) >= 12
     for name, path in library.items():

@@ -252,5 +252,5 @@ def match(market: Market, events: Events, row: int, setup: Setup, state: State, 
                 k += 1
                 if order.ahead > 0:
                     order.ahead = min(order.ahead, displayed(market, row, side, order.price))
-                if setup.keeps_places and (order.ahead != ahead or order.left != left):
-                    _keep_place(state, number, row)
+            if setup.keeps_places and (order.ahead != ahead or order.left != left):
+                _keep_place(state, number, row)

@@ -9,16 +9,20 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
 
-from lobtui.charts import axes, backtest, panel
+from lobtui.charts import axes, backtest, orders, panel
 from lobtui.charts.layout import Flow, spaced
-from lobtui.charts.style import plain
+from lobtui.charts.style import compact, plain
 from lobtui.data.local_times import local_time
+from lobtui.dataset.sql_features import on_day
 from lobtui.errors import InputError
 from lobtui.tui.panes.base import cycled
 from lobtui.tui.panes.finished import FinishedPane
 from lobtui.tui.widgets.arrow_table import ArrowTable, Grid
 from lobtui.tui.widgets.dialogs import Ask
 from lobtui.tui.widgets.span import Span
+
+_TABLES = ("Trades", "Orders")
+_AT_LAST_RUNG = (*_TABLES, "Profit", "Fills", "Inventory")
 
 
 class BacktestPane(FinishedPane):
@@ -27,9 +31,13 @@ class BacktestPane(FinishedPane):
     mid trades at the decision's mid; latency at the mid a moment later; spread at the ask or bid; net also walks the
     depth and pays fees. Strategies marked * look ahead, and are there as bounds. On bars, mid is the decision's
     close and latency the next open. Positions marks the price by what was held. A long-short study also has Questions.
+
+    On a book, Profit splits the last rung's profit into the spread earned at each fill, the mid's move in the second
+    after it (adverse selection), its later moves (inventory), fees and rebates. Where orders rest, Fills has their
+    mark-outs, and the fill rate by the size that was ahead on arrival. no_signal is the same quoter without a model.
     """
 
-    VIEWS = ("Equity", "Ladder", "Costs", "Trades", "Positions", "Questions")
+    VIEWS = ("Equity", "Ladder", "Costs", "Trades", "Orders", "Profit", "Fills", "Inventory", "Positions", "Questions")
     BINDINGS = [
         Binding("v", "view(1)", "View"),
         Binding("V", "view(-1)", "Previous view", show=False),
@@ -42,7 +50,7 @@ class BacktestPane(FinishedPane):
         Binding("right,l", "move(1)", "Cursor on", show=False),
         Binding("enter", "open", "Book"),
         Binding("p", "reprice", "Re-price"),
-        Binding("e", "export", "Export trades", show=False),
+        Binding("e", "export", "Export trades, or orders", show=False),
     ]
 
     def compose(self) -> ComposeResult:
@@ -50,13 +58,21 @@ class BacktestPane(FinishedPane):
         yield ArrowTable()
 
     def applies(self, action: str) -> bool:
-        in_time = self.view in ("Equity", "Positions")
-        on_book = not (self.run and self.result.details.interval)
-        return {"zoom": in_time, "move": in_time, "symbol": self.view == "Positions", "open": on_book}.get(action, True)
+        in_time = self.view in ("Equity", "Inventory", "Positions")
+        return {
+            "zoom": in_time,
+            "move": in_time,
+            "rung": self.view not in _AT_LAST_RUNG,
+            "symbol": self.view in ("Inventory", "Positions"),
+            "open": not (self.run and self.result.details.interval),
+        }.get(action, True)
 
     @property
     def views(self) -> tuple[str, ...]:
-        has = {
+        traded = self.result.backtests.get(self.result.graded) if self.run else None
+        final = traded[self.result.final_rung] if traded else None
+        has = dict.fromkeys(("Orders", "Fills", "Inventory"), bool(final and final.orders)) | {
+            "Profit": bool(final and final.pnl_parts),
             "Questions": bool(self.run and self.result.questions),
             "Positions": bool(self.run and self.run.table("prices").exists()),
         }
@@ -88,16 +104,26 @@ class BacktestPane(FinishedPane):
             self.show_nothing("This run has no backtest. " + " ".join(self.result.remarks))
             return
         style, result, strategy, trades = self.style, self.result, self._strategy, self.query_one(ArrowTable)
-        rung = result.final_rung if self.view == "Trades" else self._rung
+        rung = result.final_rung if self.view in _AT_LAST_RUNG else self._rung
         self.show_views(
             plain(f"{strategy} at {rung}", "bold"), style.percent(result.backtests[strategy][rung].total_return)
         )
-        trades.display, self.picture.display = self.view == "Trades", self.view != "Trades"
+        trades.display, self.picture.display = self.view in _TABLES, self.view not in _TABLES
         if self.view == "Equity":
             self.picture.show(self._equity(), fills=True)
         elif self.view == "Positions" and self.run:
             held = backtest.read_positions(self.run, strategy, self._symbol)
             self.picture.show(backtest.positions(style, result, held, self._span.shown, self._span.cursor), fills=True)
+        elif self.view == "Inventory":
+            self.picture.show(self._inventory(), fills=True)
+        elif self.view == "Profit":
+            none = self.empty(f"The profit of {strategy} is not split into parts. Press m for another strategy.")
+            self.picture.show(spaced(orders.profit(style, result, strategy) or [none]))
+        elif self.view == "Fills":
+            none = self.empty(f"No order of {strategy} rested. Press m for another strategy.")
+            self.picture.show(spaced(orders.fills(style, result, strategy, max(self.size.height - 12, 9)) or [none]))
+        elif self.view == "Orders":
+            trades.show(orders.listing(self._orders().collect(), self._timezone).to_arrow(), focus=True)
         elif self.view == "Questions":
             self.picture.show(spaced(panel.questions(style, result, strategy)))
         elif self.view == "Ladder":
@@ -131,9 +157,27 @@ class BacktestPane(FinishedPane):
     def _timezone(self) -> str:
         return self.result.details.timezone
 
+    def _orders(self) -> pl.LazyFrame:
+        assert self.run
+        return pl.scan_parquet(self.run.table("orders"), glob=False).filter(strategy=self._strategy)
+
+    def _cursor_time(self) -> Text:
+        return Text(axes.instant(int(self._span.cursor * 1e9), self._timezone)[:-4], self.style.muted, no_wrap=True)
+
+    def _inventory(self) -> RenderableType:
+        assert self.run
+        names, readout = orders.compared(self.result, self._strategy), self._cursor_time()
+        held = {name: backtest.read_positions(self.run, name, self._symbol) for name in names}
+        for name, history in held.items():
+            readout.append(plain(f"  {name} holds {compact(float(history.held_at(self._span.cursor)))}"))
+        plots = orders.inventory(self.style, self._timezone, held, self._span.shown, self._span.cursor)
+        layout = Layout()
+        layout.split_column(*map(Layout, plots), Layout(readout, size=1))
+        return layout
+
     def _equity(self) -> RenderableType:
         curves = backtest.against_baselines(self._curves, self._strategy, self._rung)
-        readout = Text(axes.instant(int(self._span.cursor * 1e9), self._timezone)[:-4], self.style.muted, no_wrap=True)
+        readout = self._cursor_time()
         for name, curve in curves.items():
             readout.append(plain(f"  {name} ")).append(self.style.percent(float(np.interp(self._span.cursor, *curve))))
         plot = partial(
@@ -177,13 +221,24 @@ class BacktestPane(FinishedPane):
         await self.run_action("open")
 
     async def action_open(self) -> None:
-        """Open the Book at the chosen trade, or at the trade nearest the cursor."""
+        """Open the Book at the chosen order or trade, or at the trade nearest the cursor."""
+        if self.view == "Orders":
+            await self._open_order()
+            return
         fills = self._fills.filter(strategy=self._strategy) if self.run else pl.DataFrame()
         if fills.is_empty():
             raise InputError("There is no trade to open.")
         nearest = int(np.abs(fills["ts"].cast(pl.Int64).to_numpy() / 1e9 - self._span.cursor).argmin())
         trade = (self.view == "Trades" and self.query_one(ArrowTable).row) or fills.row(nearest, named=True)
         await self.app.open_book(trade["symbol"], str(trade["date"]), trade["seq"])
+
+    async def _open_order(self) -> None:
+        if (row := self.query_one(ArrowTable).row) is None:
+            raise InputError("There is no order to open.")
+        symbol, date = row["symbol"], str(row["date"])
+        chosen = self._orders().filter(on_day(symbol, date), order_id=row["order_id"])
+        arrival = chosen.select(pl.coalesce("live_ts", "sent_ts")).collect().to_numpy()[0, 0]
+        await self.app.open_book(symbol, date, arrival)
 
     def action_reprice(self) -> None:
         from lobtui.jobs import runs
@@ -206,4 +261,5 @@ class BacktestPane(FinishedPane):
 
         if self.run is None:
             raise InputError("There are no trades to export.")
-        self.ask_to_export(f"trades-{self.run.id}.csv", partial(exports.results, self.run, "fills"))
+        name, table = ("orders", "orders") if self.view == "Orders" else ("trades", "fills")
+        self.ask_to_export(f"{name}-{self.run.id}.csv", partial(exports.results, self.run, table))

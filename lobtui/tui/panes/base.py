@@ -28,6 +28,19 @@ def cycled(items: Sequence[Value], current: Value, step: int = 1) -> Value:
     return items[(items.index(current) + step) % len(items)]
 
 
+def _around(views: tuple[str, ...], current: str, width: int) -> tuple[str, ...]:
+    """The views nearest the current one that fit a line, with room to mark each end that is cut."""
+    first, last = 0, len(views)
+    while last - first > 1:
+        if sum(len(view) + 2 for view in views[first:last]) + 4 * (first > 0) + 4 * (last < len(views)) <= width:
+            break
+        if current in views[(first + last) // 2 : last]:
+            first += 1
+        else:
+            last -= 1
+    return views[first:last]
+
+
 class Pane(Vertical):
     """A screen draws when its `subject` changes. Its docstring is its help."""
 
@@ -85,15 +98,19 @@ class Pane(Vertical):
         self.sync()
 
     def show_views(self, *notes: Text) -> None:
-        line = Text(no_wrap=True, overflow="ellipsis")
-        for view in self.views:
+        line, after = Text(no_wrap=True, overflow="ellipsis"), Text("  ").join(notes)
+        shown = _around(self.views, self.view, self.size.width - after.cell_len)
+        more = Text("..  ", self.style.muted)
+        line.append(more if shown[:1] != self.views[:1] else "")
+        for view in shown:
             style = (
                 Style(bold=True, underline=True, color=self.style.series[0])
                 if view == self.view
                 else Style(color=self.style.muted)
             )
             line.append(view, style + Style(meta={"view": view})).append("  ")
-        self.set_text(".views", line.append(Text("  ").join(notes)))
+        line.append(more if shown[-1:] != self.views[-1:] else "")
+        self.set_text(".views", line.append(after))
 
     def set_text(self, selector: str, text: Text) -> None:
         label = self.query_one(selector, Static)

@@ -13,6 +13,7 @@ from textual.widgets import Static
 
 from lobtui.charts import axes
 from lobtui.charts.book import BookDay, Instant, Overlay
+from lobtui.charts.own_orders import OwnOrders
 from lobtui.charts.style import plain
 from lobtui.data import catalog, holdout
 from lobtui.data.store import Part, Pool
@@ -24,6 +25,7 @@ from lobtui.tui.panes.drivers import show_drivers
 from lobtui.tui.widgets.dialogs import Ask, Choose
 from lobtui.tui.widgets.picture import Picture
 
+_Place = tuple[str, str, int | np.datetime64]  # a symbol, a date, and a row's seq or a time in UTC
 _NO_DATA = "There is no order book to show. Press 1, then i, to import one."
 
 
@@ -32,6 +34,10 @@ class BookPane(Pane):
 
     With a finished run selected, the mid carries its model's predictions and its fills, and w shows what drove the
     latest prediction.
+
+    Where its orders rest, the ladder marks them with <, as the next event will meet them: our size at that price, and
+    the market's size ahead of our first order there. ? is a size that is not known: beyond the levels shown, or of a
+    strategy other than the graded one. Two dots stand for levels that are left out to make room.
     """
 
     BINDINGS = [
@@ -46,7 +52,10 @@ class BookPane(Pane):
         Binding("less_than_sign", "speed(0.25)", "Slower", show=False),
         Binding("g", "jump", "Go to time"),
         Binding("d", "day", "Day"),
-        Binding("n", "fill", "Next fill"),
+        Binding("n", "fill(1)", "Next fill"),
+        Binding("N", "fill(-1)", "Previous fill", show=False),
+        Binding("o", "order(1)", "Next order"),
+        Binding("O", "order(-1)", "Previous order", show=False),
         Binding("w", "why", "Why"),
         Binding("z", "span(0.5)", "Zoom"),
         Binding("Z", "span(2)", "Zoom out", show=False),
@@ -54,7 +63,7 @@ class BookPane(Pane):
     _part: Part | None = None
     _day: BookDay | None = None
     _overlay: Overlay | None = None
-    _wanted: tuple[str, str, int] | None = None
+    _wanted: _Place | None = None
     _asked_for: object = None
     _problem = "Reading the book..."
     _row, _span_s, _speed = 0, 120.0, 4.0
@@ -65,8 +74,11 @@ class BookPane(Pane):
         yield Picture()
         yield Static(id="prediction")
 
-    def go(self, symbol: str, day: str, seq: int) -> None:
-        self._wanted, self._asked_for, self._played = (symbol, day, seq), None, None
+    def applies(self, action: str) -> bool:
+        return action != "order" or bool(self._overlay and self._overlay.orders)
+
+    def go(self, symbol: str, day: str, at: int | np.datetime64) -> None:
+        self._wanted, self._asked_for, self._played = (symbol, day, at), None, None
         self.sync()
 
     def entered(self) -> None:
@@ -88,7 +100,7 @@ class BookPane(Pane):
         super().sync()
 
     def _read(
-        self, wanted: tuple[str, str, int] | None, run: Run | None, model: str | None
+        self, wanted: _Place | None, run: Run | None, model: str | None
     ) -> tuple[Part, BookDay, int, Overlay | None]:
         workspace = self.app.session.workspace
         books = self.app.pool() if self.app.live else catalog.current(workspace)
@@ -118,12 +130,14 @@ class BookPane(Pane):
             else BookDay(Pool(store, [part]).scan(part).collect(), part.timezone)
         )
         if run and part.id in ids:
-            overlay = _overlay(run, model or run.result().verdict.model or "", part)
-        return part, day, wanted[2] if wanted else day.row_at(int(day.ts[0] + self._span_s * 1e9)), overlay
+            overlay = _overlay(run, model or run.result().verdict.model or "", part, day)
+        at = wanted[2] if wanted else day.row_at(int(day.ts[0] + self._span_s * 1e9))
+        return part, day, day.row_at(int(at.astype(np.int64))) if isinstance(at, np.datetime64) else at, overlay
 
     def _arrived(self, found: tuple[Part, BookDay, int, Overlay | None]) -> None:
         self._part, self._day, row, self._overlay = found
         self._row, self._wanted = min(row, len(self._day.ts) - 1), None
+        self.refresh_bindings()
         self.redraw()
 
     def _failed(self, error: Exception) -> None:
@@ -171,11 +185,15 @@ class BookPane(Pane):
             row = self._day.row_at(int(self._day.ts[self._row] + step * self._span_s * 1e9))
             self._move_to(row if row != self._row else row + step)
 
-    def action_fill(self) -> None:
+    def action_fill(self, step: int) -> None:
         if self._overlay is None:
             raise InputError("Select a finished run of this day, on screen 8, to see its fills.")
         events = self._overlay.predictions if self._overlay.fills.is_empty() else self._overlay.fills
-        self._move_among(events["seq"].to_numpy(), 1)
+        self._move_among(events["seq"].to_numpy(), step)
+
+    def action_order(self, step: int) -> None:
+        if self._overlay and self._overlay.orders:
+            self._move_among(self._overlay.orders.arrivals, step)
 
     def action_why(self) -> None:
         if self._overlay is None or self._part is None:
@@ -218,15 +236,13 @@ class BookPane(Pane):
         self.app.push_screen(Choose("Day", ((key, plain(f"{p.symbol} {p.date}")) for key, p in parts.items())), chosen)
 
 
-def _overlay(run: Run, model: str, part: Part) -> Overlay:
+def _overlay(run: Run, model: str, part: Part, day: BookDay) -> Overlay:
     def rows(table: str, **own: str) -> pl.DataFrame:
         if not run.table(table).exists():
             return pl.DataFrame(schema={"seq": pl.Int64, "quantity": pl.Float64, "price": pl.Float64})
-        return (
-            pl.scan_parquet(run.table(table), glob=False)
-            .filter(on_day(part.symbol, part.date), **own)
-            .sort("seq")
-            .collect()
-        )
+        return pl.scan_parquet(run.table(table), glob=False).filter(on_day(part.symbol, part.date), **own).collect()
 
-    return Overlay(model, rows("predictions", model=model), rows("fills", strategy=model))
+    sent = rows("orders", strategy=model)
+    orders = None if sent.is_empty() else OwnOrders(sent, rows("queue_places", strategy=model), day.ts)
+    predictions, fills = rows("predictions", model=model), rows("fills", strategy=model)
+    return Overlay(model, predictions.sort("seq"), fills.sort("seq"), orders)
