@@ -18,7 +18,7 @@ from lobtui.data.local_times import local_time
 from lobtui.results.backtest import NO_SIGNAL, Performance, QueuePlace
 from lobtui.results.run import RunResult
 
-_BAR_WIDTH = 20
+_BAR_WIDTH, _INVENTORY_STEPS = 20, 1000
 _TOTALS = ("before rebates", "profit")
 
 
@@ -153,7 +153,7 @@ def inventory(
         Plot(
             style,
             f"{history.symbol}: inventory, in units held",
-            [Series(name, *_steps(history), colour=colour)],
+            [Series(name, *_steps(history, span), colour=colour)],
             axes.clock(timezone),
             x_range=span,
             y_range=(-largest, largest),
@@ -164,11 +164,18 @@ def inventory(
     ]
 
 
-def _steps(history: PositionHistory) -> Curve:
-    """A position stays as it is between fills, and is zero before the first."""
-    (seconds, held), priced = history.held, history.price[0]
-    ends = np.append(priced, seconds)
-    return np.concatenate([[ends.min()], seconds.repeat(2), [ends.max()]]), np.append(0, held).repeat(2)
+def _steps(history: PositionHistory, span: tuple[float, float] | None) -> Curve:
+    """The least and the most that was held in each of many equal times, so that a brief position still shows."""
+    seconds, held = history.held
+    every = np.append(history.price[0], seconds)
+    first, last = span or (every.min(), every.max())
+    edges = np.linspace(first, last, _INVENTORY_STEPS + 1)
+    least, most = history.held_at(edges), history.held_at(edges)
+    inside = (seconds > edges[0]) & (seconds <= edges[-1])
+    steps = np.searchsorted(edges, seconds[inside])
+    np.minimum.at(least, steps, held[inside])
+    np.maximum.at(most, steps, held[inside])
+    return edges.repeat(3), np.column_stack([least, most, history.held_at(edges)]).ravel()
 
 
 def listing(orders: pl.DataFrame, timezone: str) -> pl.DataFrame:

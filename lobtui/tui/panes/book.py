@@ -50,14 +50,14 @@ class BookPane(Pane):
         Binding("p", "play", "Play"),
         Binding("greater_than_sign", "speed(4)", "Faster", show=False),
         Binding("less_than_sign", "speed(0.25)", "Slower", show=False),
-        Binding("g", "jump", "Go to time"),
+        Binding("g", "jump", "Go to"),
         Binding("d", "day", "Day"),
         Binding("n", "fill(1)", "Next fill"),
         Binding("N", "fill(-1)", "Previous fill", show=False),
         Binding("o", "order(1)", "Next order"),
         Binding("O", "order(-1)", "Previous order", show=False),
         Binding("w", "why", "Why"),
-        Binding("z", "span(0.5)", "Zoom"),
+        Binding("z", "span(0.5)", "Zoom", show=False),
         Binding("Z", "span(2)", "Zoom out", show=False),
     ]
     _part: Part | None = None
