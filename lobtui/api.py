@@ -20,7 +20,7 @@ from lobtui import plugins as registry
 from lobtui.errors import InputError
 from lobtui.events.fold import RunState
 from lobtui.jobs import process
-from lobtui.plugins import feature, network
+from lobtui.plugins import feature, network, strategy
 from lobtui.sessions import folders, views
 from lobtui.sessions.folders import Run, Session
 from lobtui.workspace import Workspace
@@ -37,7 +37,7 @@ if TYPE_CHECKING:  # the heavy imports wait until they are needed, since the com
     from lobtui.results.imports import ImportReport
     from lobtui.sessions.combination import Combination, Method
 
-__all__ = ["Lab", "Result", "feature", "network", "open"]
+__all__ = ["Lab", "Result", "feature", "network", "open", "strategy"]
 Paths = Sequence[Path | str] | Path | str
 Settings = Mapping[str, Any] | Sequence[str]
 

@@ -1,15 +1,26 @@
-"""Users' own models and features, which load only from a file named by `--plugin`."""
+"""Users' own models, features and strategies, which load only from a file named by `--plugin`."""
 
 import hashlib
+import math
 import runpy
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from lobtui.errors import InputError
 
 Definition = TypeVar("Definition", bound=Callable[..., Any])
+MAX_CANDIDATES = 1000  # combinations of a strategy's parameters
+
+
+class UserStrategy(NamedTuple):
+    function: Callable[..., Any]
+    parameters: dict[str, list[float]]  # the values to try
+    state: list[str]
+
+
+STRATEGIES: dict[str, UserStrategy] = {}
 NETWORKS: dict[str, Callable[..., Any]] = {}
 FEATURES: dict[str, Callable[..., Any]] = {}
 LOADED: list[Path] = []
@@ -23,6 +34,34 @@ def network(name: str) -> Callable[[Definition], Definition]:
 def feature(name: str) -> Callable[[Definition], Definition]:
     """Register a feature group: a function from a `Context` to named polars expressions."""
     return lambda definition: _register(FEATURES, name, definition)
+
+
+def strategy(
+    name: str, parameters: Mapping[str, float | Iterable[float]] | None = None, state: Sequence[str] = ()
+) -> Callable[[Definition], Definition]:
+    """Register an order strategy: a function `(now, orders, parameters, state)` that numba can compile.
+
+    Of a parameter's several values, validation rows choose one. `state` names numbers that last from call to call.
+    """
+    if not isinstance(name, str):
+        raise TypeError('a strategy needs a name, as in @api.strategy("mine")')
+    tried = {
+        key: [float(value) for value in (values if isinstance(values, Iterable) else [values])]
+        for key, values in (parameters or {}).items()
+    }
+    remembered = list(dict.fromkeys(state.replace(",", " ").split() if isinstance(state, str) else state))
+    if not all(key.isidentifier() for key in [*tried, *remembered]):
+        raise ValueError("each parameter and each item of state needs a name that could be a variable's")
+    if not all(math.isfinite(value) for values in tried.values() for value in values):
+        raise ValueError("a parameter's values must be finite")
+    if not 0 < math.prod(map(len, tried.values())) <= MAX_CANDIDATES:
+        raise ValueError(f"the parameters must have between 1 and {MAX_CANDIDATES:,} combinations of values")
+
+    def register(definition: Definition) -> Definition:
+        STRATEGIES[name] = UserStrategy(getattr(definition, "py_func", definition), tried, remembered)  # or of @njit
+        return definition
+
+    return register
 
 
 def _register(registry: dict[str, Callable[..., Any]], name: str, definition: Definition) -> Definition:

@@ -28,6 +28,7 @@ def isolated(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr(plugins, "NETWORKS", {})
     monkeypatch.setattr(plugins, "FEATURES", {})
+    monkeypatch.setattr(plugins, "STRATEGIES", {})
     monkeypatch.setattr(plugins, "LOADED", [])
 
 

@@ -7,6 +7,7 @@ from lobtui.dataset.targets.base import Skill
 from lobtui.results.assumptions import Assumption
 from lobtui.results.backtest import BreakEven, Performance
 from lobtui.results.models import Estimate
+from lobtui.results.quoting import Quoting
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,15 @@ class Trading:
     break_even: BreakEven | None = None
     terms: str = ""  # a sentence on the venue's taxes and rules
     retuned: Sequence[str] = ()  # the tuned keys, if `reprice` chose other values than the run that it repeats
+    strategy: str = ""
+    quoting: Quoting | None = None  # of a strategy that sends its own orders
+    by_queue: dict[str, float] = field(default_factory=dict)  # where orders rest: the net return by queue model
+    cautious: Profit | None = None  # after costs, under that queue model
+
+    @property
+    def credits_model(self) -> bool:
+        """Whether the profit is the model's doing. A quoter also trades with no signal."""
+        return self.quoting is None or self.quoting.model_adds
 
     @property
     def final(self) -> Performance:

@@ -23,7 +23,7 @@ def assess(evidence: Evidence) -> Finding:
     if estimate and skill.is_clear:
         return Finding("skill", [_score(evidence, estimate)])
     reasons = [_score(evidence, estimate)] if estimate and skill.decides else []
-    if trading and trading.at_mid.p < PROFIT_LEVEL and not trading.at_mid.is_holding:
+    if trading and trading.credits_model and trading.at_mid.p < PROFIT_LEVEL and not trading.at_mid.is_holding:
         round_trips = trading.ladder["mid"].round_trips or 0
         if round_trips >= MIN_ROUND_TRIPS:
             return Finding("skill", [" ".join([_profit(evidence, trading.at_mid, "shows skill by profit"), *reasons])])

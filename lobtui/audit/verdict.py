@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from lobtui.audit import skill
+from lobtui.audit import quoting, skill
 from lobtui.audit.evidence import Evidence, Trading
 from lobtui.dataset.sources.base import MIN_DAYS
 from lobtui.results.run import Grade, Verdict
@@ -50,6 +50,8 @@ def _headline(trading: Trading) -> str:
     """A return at the mid stands beside the net one only if both are of the same trades."""
     if not trading.final.trades:
         return "It made no trade: no prediction passed its threshold, no order filled, or the capital buys no lot."
+    if trading.quoting:
+        return quoting.whether_it_pays(trading, trading.quoting)
     ladder = {rung: performance.total_return for rung, performance in trading.ladder.items()}
     trips, wanted = counted(trading.round_trips, "round trip"), trading.ladder["mid"].round_trips or 0
     if wanted == trading.round_trips and trading.final.fill_rate is None:
@@ -61,7 +63,13 @@ def _headline(trading: Trading) -> str:
 
 
 def _returns(trading: Trading) -> list[str]:
-    reasons = [_headline(trading), *([trading.terms] if trading.terms else []), *_flaws(trading)]
+    reasons = [_headline(trading)]
+    if trading.quoting:
+        reasons += [quoting.whether_the_model_adds(trading.quoting), *quoting.where_it_comes_from(trading)]
+    if trading.by_queue and trading.final.trades:
+        returns = ", ".join(f"{percent(total)} if {queue}" for queue, total in trading.by_queue.items())
+        reasons.append(f"By its model of the queue, it returns {returns}.")
+    reasons += [*([trading.terms] if trading.terms else []), *_flaws(trading)]
     if trading.retuned:
         reasons.append(
             "The strategy was tuned again under these terms, so these are other trades than the first run's. Set "
@@ -123,6 +131,13 @@ def _missing(evidence: Evidence, trading: Trading) -> list[str]:
         once = " One day, or one block of the period, made all of it." if profit.one_block else ""
         looks = counted(evidence.looks, "look")
         missing.append(f"The profit could be luck: p = {profit.p:.2g}, times {looks}, is not under {LEVEL}.{once}")
+    elif trading.cautious and trading.cautious.p * max(evidence.looks, 1) >= LEVEL and not evidence.dev:
+        missing.append(
+            f"The profit rests on its place in the queue: under the `cautious` model it returns "
+            f"{percent(trading.by_queue['cautious'])}, which could be luck (p = {trading.cautious.p:.2g})."
+        )
+    if trading.quoting and not trading.quoting.model_adds:
+        missing.append(quoting.whether_the_model_adds(trading.quoting))
     return missing
 
 

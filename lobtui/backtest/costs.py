@@ -40,6 +40,7 @@ class Costs(NamedTuple):
     short_delisting: float = 0.0
     taxes: np.ndarray = NO_TAXES  # a row for each: its rate on purchases, its rate on sales, its start and its end
     # The rest are for the order simulator.
+    max_short: float = math.inf  # where the study or the venue forbids shorts: 0, or the holding
     queue: int = AUTO
     cancel_latency_ns: int = -1  # negative for the same as `latency_ns`
     report_latency_ns: int = -1
@@ -61,6 +62,7 @@ def ladder(settings: Backtest, terms: Terms, seed: int = 0) -> dict[str, Costs]:
         same_day_resale=terms.same_day_resale,
         holding=float(settings.holding or 0),
         utc_offset_ns=-_midnight_ns(date(1970, 1, 1), zone),
+        max_short=0.0 if not settings.allows_shorts else math.inf if terms.shorts else float(settings.holding or 0),
         queue=QUEUE_MODELS.index(settings.queue),
         cancel_latency_ns=-1 if settings.cancel_latency_ms is None else round(settings.cancel_latency_ms * 1e6),
         report_latency_ns=-1 if settings.report_latency_ms is None else round(settings.report_latency_ms * 1e6),

@@ -25,16 +25,16 @@ def from_book(book: pl.LazyFrame) -> Market:
 
 
 def order_flow(book: pl.LazyFrame, market: Market) -> OrderFlow:
-    rows = book.select(_TS, "type", "side", "price", "size", "order_id").with_row_index()
-    joins = rows.filter(_JOINS).select("index", "order_id", joined_ns="ts")
-    columns = rows.join_asof(joins, on="index", by="order_id", check_sortedness=False).select(
+    columns = book.select(
         pl.col("type").cast(pl.Int8),
         pl.col("side").fill_null(0).cast(pl.Int8),
         pl.col("price").cast(pl.Float64),
         pl.col("size").fill_null(0).cast(pl.Float64),
-        pl.col("joined_ns").fill_null(-1),
+        pl.col("order_id").fill_null(0),
+        joins=_JOINS.fill_null(False),
     )
-    events = Events(*(column.to_numpy(writable=True) for column in columns.collect()))
+    kind, side, price, size, ids, joins = (column.to_numpy(writable=True) for column in columns.collect())
+    events = Events(kind, side, price, size, _joined_ns(market.ts, ids, joins))
     traits = BookTraits(
         tick=tick(market),
         levels=market.price.shape[1],
@@ -42,6 +42,14 @@ def order_flow(book: pl.LazyFrame, market: Market) -> OrderFlow:
         has_order_ids=has_order_ids(book),
     )
     return OrderFlow(events, traits)
+
+
+def _joined_ns(ts: np.ndarray, ids: np.ndarray, joins: np.ndarray) -> np.ndarray:
+    """For each row, the time of the latest row up to it on which its order joined the book, or -1."""
+    by_id, joined_ns = np.argsort(ids, kind="stable"), np.empty(len(ts), np.int64)
+    latest = by_id[np.maximum.accumulate(np.where(joins[by_id], np.arange(len(ts)), 0))]
+    joined_ns[by_id] = np.where(joins[latest] & (ids[latest] == ids[by_id]), ts[latest], -1)
+    return joined_ns
 
 
 def has_order_ids(book: pl.LazyFrame) -> bool:

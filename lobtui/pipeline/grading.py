@@ -5,11 +5,13 @@ import numpy as np
 from lobtui.audit.evidence import Evidence, Profit, Sample, Trading
 from lobtui.audit.verdict import judge
 from lobtui.backtest import assumptions
+from lobtui.backtest.simulator import TrackedPortfolio
 from lobtui.dataset.targets.base import References, Skill
 from lobtui.metrics import bootstrap
 from lobtui.pipeline.results import Evaluation
 from lobtui.pipeline.trading import Backtests, block_returns
 from lobtui.results.assumptions import Assumption
+from lobtui.results.backtest import Tuning
 from lobtui.results.run import Verdict
 from lobtui.sessions.folders import Request
 
@@ -108,10 +110,10 @@ def _baselines_as_good(evaluation: Evaluation, learner: str) -> list[str]:
     return [name for name, lead in leads.items() if lead and lead.low <= 0]
 
 
-def _profit(evaluation: Evaluation, backtests: Backtests, rung: str, holding_rung: str) -> Profit:
-    name, blocks, performances = evaluation.walk.graded, evaluation.blocks, evaluation.performances
-    returns = block_returns(backtests.ladders[name][rung], blocks)
-    share = performances[name][rung].exposure / (performances["buy_and_hold"][holding_rung].exposure or 1)
+def _profit(evaluation: Evaluation, backtests: Backtests, portfolio: TrackedPortfolio, holding_rung: str) -> Profit:
+    blocks = evaluation.blocks
+    returns = block_returns(portfolio, blocks)
+    share = portfolio.performance().exposure / (evaluation.performances["buy_and_hold"][holding_rung].exposure or 1)
     excess = returns - share * block_returns(backtests.ladders["buy_and_hold"][holding_rung], blocks)
     return Profit(
         total=bootstrap.total(returns),
@@ -131,17 +133,21 @@ def _trading(evaluation: Evaluation, backtests: Backtests, request: Request) -> 
         key
         for before, now in zip(request.tuned, chose, strict=False)
         for key, value in now.items()
-        if before.get(key) != value and getattr(execution.settings, key, None) is None
+        if before.get(key) != value and key in Tuning.model_fields and getattr(execution.settings, key) is None
     ]
     filters = any(tuning.threshold or tuning.hold_ms for tuning in tunings)
     return Trading(
         ladder=performances[name],
-        at_mid=_profit(evaluation, backtests, "mid", "mid"),
+        at_mid=_profit(evaluation, backtests, backtests.ladders[name]["mid"], "mid"),
         # Holding costs nothing here, which makes it the harder to beat.
-        after_costs=_profit(evaluation, backtests, execution.final_rung, "latency"),
+        after_costs=_profit(evaluation, backtests, backtests.final(name), "latency"),
         unfiltered={rung: portfolio.total_return for rung, portfolio in model.unfiltered.items()} if filters else {},
         horizon_ceiling=backtests.final("horizon_ceiling").total_return if "horizon_ceiling" in performances else None,
         break_even=evaluation.break_even.get(name),
         terms=assumptions.describe_terms(execution),
         retuned=list(chose[0]) if changed else [],
+        strategy=evaluation.dataset.study.strategy_of(name),
+        quoting=evaluation.quoting,
+        by_queue={queue: portfolio.total_return for queue, portfolio in model.by_queue.items()},
+        cautious=_profit(evaluation, backtests, model.by_queue["cautious"], "latency") if model.by_queue else None,
     )

@@ -15,11 +15,12 @@ from lobtui.metrics.grouping import groups
 from lobtui.pipeline.context import RunContext
 from lobtui.pipeline.decay import decay
 from lobtui.pipeline.importance import Importance
-from lobtui.pipeline.trading import Backtests
+from lobtui.pipeline.trading import Backtests, quoting_result
 from lobtui.pipeline.walk_forward import Walk
 from lobtui.results.backtest import BreakEven, Performance
 from lobtui.results.models import GroupScores, ModelDetails, ModelResult
 from lobtui.results.panel import RankIc
+from lobtui.results.quoting import Quoting
 from lobtui.results.run import Details, LeakResult, RunResult, Verdict
 from lobtui.results.understanding import Comparison
 from lobtui.sessions.folders import FORMAT
@@ -87,6 +88,10 @@ class Evaluation:
     def break_even(self) -> dict[str, BreakEven]:
         models = self.backtests.models if self.backtests else {}
         return {name: model.sensitivity.break_even() for name, model in models.items() if model.sensitivity}
+
+    @cached_property
+    def quoting(self) -> Quoting | None:
+        return quoting_result(self.backtests, self.walk.graded, self.blocks) if self.backtests else None
 
     @cached_property
     def breakdowns(self) -> dict[str, dict[str, list[GroupScores]]]:
@@ -162,6 +167,7 @@ def run_result(context: RunContext, evaluation: Evaluation, counts: Prepared, ve
         comparisons=evaluation.comparisons(),
         decay=decay(dataset, walk.scored),
         **_given(questions=evaluation.backtests and evaluation.backtests.diagnostics, rank_ic=evaluation.rank_ic()),
+        **_given(quoting=evaluation.quoting),
         details=Details(
             split=walk.split,
             classes=list(dataset.target.classes),

@@ -15,8 +15,9 @@ from lobtui.dataset.prepared import Dataset
 from lobtui.dataset.targets.predictions import Predictions
 from lobtui.metrics import bootstrap
 from lobtui.pipeline.context import RunContext
-from lobtui.results.backtest import Tuning
+from lobtui.results.backtest import NO_SIGNAL, Tuning
 from lobtui.results.panel import PanelDiagnostics
+from lobtui.results.quoting import Quoting
 from lobtui.strategies import STRATEGIES
 from lobtui.strategies.base import Ladder, Positions, Strategy
 
@@ -37,11 +38,13 @@ class ModelBacktest:
     unfiltered: dict[str, Portfolio]  # by rung: acting on every prediction
     seeds: list[Portfolio]
     by_queue: dict[str, TrackedPortfolio]  # where orders rest: the last rung under each queue model
+    signal_off: TrackedPortfolio | None
 
     @property
     def portfolios(self) -> list[Portfolio]:
         curves = self.sensitivity.portfolios if self.sensitivity else ()
-        return [*self.unfiltered.values(), *self.seeds, *self.by_queue.values(), *curves]
+        signal_off = [self.signal_off] if self.signal_off else []
+        return [*self.unfiltered.values(), *self.seeds, *self.by_queue.values(), *curves, *signal_off]
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +53,7 @@ class Backtests:
     ladders: dict[str, Ladder]  # of the models, and then of the references
     models: dict[str, ModelBacktest]
     diagnostics: PanelDiagnostics | None
+    tuned_references: dict[str, list[Tuned]]
 
     def final(self, strategy: str) -> TrackedPortfolio:
         return self.ladders[strategy][self.period.execution.final_rung]
@@ -63,7 +67,8 @@ class Trader:
         made = {kind: resources.load(STRATEGIES[kind])(dataset, self._execution) for kind in kinds.values()}
         self._strategies: dict[str, Strategy[Any, Any]] = {name: made[kind] for name, kind in kinds.items()}
         self._distinct: list[Strategy[Any, Any]] = list(made.values())  # they share one kind of simulator
-        self._tuned: dict[str, list[Tuned]] = {name: [] for name in kinds}
+        self._tuned_references = {name: own for own in self._distinct for name in own.tuned_references}
+        self._tuned: dict[str, list[Tuned]] = {name: [] for name in kinds | self._tuned_references}
 
     @property
     def tunes(self) -> bool:
@@ -75,7 +80,8 @@ class Trader:
             return {}
         period, net = self._distinct[0].simulator(validation), self._execution.final_costs
         progress = partial(self._context.stage, "tuning the strategy")
-        offered = {name: own.candidates(period, validation, name) for name, own in self._strategies.items()}
+        strategies = self._strategies | self._tuned_references
+        offered = {name: own.candidates(period, validation, name) for name, own in strategies.items()}
         tried = {
             name: {tuning: period.price(targets, net) for tuning, targets in candidates.items()}
             for name, candidates in offered.items()
@@ -91,13 +97,13 @@ class Trader:
                 period.track(offered[name][best[name]], net, True),
             )
             for name in tried
-            if best[name] != plain[name]
+            if best[name] != plain[name] and strategies[name].keeps_plainest
         }
         if pairs:
             period.run([portfolio for pair in pairs.values() for portfolio in pair], progress)
         blocks = period.source.blocks(validation.rows, 1)  # profits, unlike labels, do not overlap
         for name, each in tried.items():
-            tuning = best[name] if name in pairs and _clearly_beaten(*pairs[name], blocks) else plain[name]
+            tuning = best[name] if name not in pairs or _clearly_beaten(*pairs[name], blocks) else plain[name]
             self._tuned[name].append(Tuned(tuning, each[tuning].total_return))
         return {name: self._tuned[name][-1].net for name in tried}
 
@@ -111,16 +117,21 @@ class Trader:
         period = self._distinct[0].simulator(scored)
         positions = {
             name: strategy.positions(period, scored, name, [tuned.tuning for tuned in self._tuned[name]])
-            for name, strategy in self._strategies.items()
+            for name, strategy in (self._strategies | self._tuned_references).items()
         }
-        models = {name: self._model_backtest(period, scored, name, own.targets) for name, own in positions.items()}
+        models = {
+            name: self._model_backtest(period, scored, name, positions[name].targets) for name in self._strategies
+        }
         for strategy in self._distinct:  # a model takes the place of a reference of its name
             positions |= {name: own for name, own in strategy.references(period, scored).items() if name not in models}
         ladders = {name: self._ladder(period, own, name in (graded, "buy_and_hold")) for name, own in positions.items()}
         portfolios = [portfolio for model in models.values() for portfolio in model.portfolios]
         portfolios += [portfolio for ladder in ladders.values() for portfolio in ladder.values()]
         period.run(portfolios, partial(self._context.stage, "backtesting"))
-        return Backtests(period, ladders, models, self._distinct[0].diagnostics(period, scored, ladders))
+        diagnostics = self._distinct[0].diagnostics(period, scored, ladders)
+        return Backtests(
+            period, ladders, models, diagnostics, {name: self._tuned[name] for name in self._tuned_references}
+        )
 
     def _ladder(self, period: Simulator[Any], positions: Positions[Any], tested_at_mid: bool) -> Ladder:
         in_full = (self._execution.final_rung, positions.detailed_rung, "mid" if tested_at_mid else "")
@@ -131,7 +142,7 @@ class Trader:
 
     def _model_backtest(self, period: Simulator[Any], scored: Predictions, name: str, targets: Any) -> ModelBacktest:
         strategy, ladder = self._strategies[name], self._execution.ladder
-        unfiltered = strategy.unfiltered(period, scored, name)
+        unfiltered, signal_off = strategy.unfiltered(period, scored, name), strategy.signal_off(targets)
         return ModelBacktest(
             tuned=self._tuned[name],
             sensitivity=Sensitivity(period, targets) if "net" in ladder and period.ever_holds(targets) else None,
@@ -141,6 +152,7 @@ class Trader:
                 model: period.track(targets, own, model == "cautious")
                 for model, own in self._execution.by_queue_model.items()
             },
+            signal_off=None if signal_off is None else period.track(signal_off, self._execution.final_costs, True),
         )
 
 
@@ -155,6 +167,25 @@ def _clearly_beaten(plain: TrackedPortfolio, best: TrackedPortfolio, blocks: np.
     """With too few blocks for an interval, the higher return is all that there is to go on."""
     lead = bootstrap.total(block_returns(best, blocks) - block_returns(plain, blocks))
     return lead is None or lead.low > 0
+
+
+def quoting_result(backtests: Backtests, name: str, blocks: np.ndarray) -> Quoting | None:
+    """Whether a model's order strategy pays, and whether the model adds to it. Other strategies have none."""
+    if not (signal_off := backtests.models[name].signal_off):
+        return None
+    returns = block_returns(backtests.final(name), blocks)
+    profit, reference = bootstrap.total(returns), backtests.final(NO_SIGNAL)
+    # Against the tuned reference alone, a luckier choice of settings would pass for the model's doing.
+    gains = [bootstrap.total(returns - block_returns(other, blocks)) for other in (reference, signal_off)]
+    return Quoting(
+        pays=bool(profit and profit.low > 0),
+        model_adds=all(gain and gain.low > 0 for gain in gains),
+        profit=profit,
+        gain=gains[0],
+        gain_at_same_settings=gains[1],
+        no_signal_return=reference.total_return,
+        no_signal_tuned=[tuned.tuning for tuned in backtests.tuned_references[NO_SIGNAL] if tuned.tuning],
+    )
 
 
 def trader_for(context: RunContext, dataset: Dataset) -> Trader | None:

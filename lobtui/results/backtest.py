@@ -1,5 +1,7 @@
 """What a run found by trading its predictions."""
 
+from pydantic import ConfigDict
+
 from lobtui.results.base import JsonModel
 
 LOOKS_AHEAD = ("oracle", "ceiling", "horizon_ceiling", "stale_mid")  # strategies and rungs that are only bounds
@@ -73,9 +75,18 @@ class SensitivityCurves(JsonModel):
 
 
 class Tuning(JsonModel):
-    """What validation rows chose for a strategy. Each field is a key of `backtest`, and only the strategy's are set."""
+    """What validation rows chose for a strategy. Each field is a key of `backtest`, and only the strategy's are set.
+
+    A plugin's parameters are further fields.
+    """
+
+    model_config = ConfigDict(extra="allow")
 
     threshold: float = 0.0
     hold_ms: float = 0.0
     rebalance_bars: int = 1
     band: float = 0.0
+    half_spread: float = 0.0
+    inventory_skew: float = 0.0
+    risk_aversion: float = 0.0
+    signal_weight: float = 0.0

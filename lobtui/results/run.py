@@ -8,6 +8,7 @@ from lobtui.results.backtest import BreakEven, Performance
 from lobtui.results.base import JsonModel
 from lobtui.results.models import ModelDetails, ModelResult, Split
 from lobtui.results.panel import PanelDiagnostics, RankIc
+from lobtui.results.quoting import Quoting
 from lobtui.results.understanding import Comparison, Decay
 
 Grade = Literal["leak", "inconclusive", "no-skill", "skill", "not-tradable", "unproven", "tradable"]
@@ -83,6 +84,7 @@ class RunSummary(StudyResult):
     break_even: dict[str, BreakEven]
     comparisons: dict[str, Comparison] = {}
     decay: Decay | None = None
+    quoting: Quoting | None = None
     questions: PanelDiagnostics | None = None
     rank_ic: list[RankIc] | None = None
 

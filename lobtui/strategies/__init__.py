@@ -7,5 +7,7 @@ STRATEGIES = {
     "expected_move": "lobtui.strategies.threshold:ExpectedMove",
     "top_k": "lobtui.strategies.top_k:TopK",
     "weights": "lobtui.strategies.weights:Weights",
+    "quote": "lobtui.strategies.quote:Quote",
+    "plugin": "lobtui.strategies.plugin:Plugin",
     "agent": "lobtui.strategies.agent:OwnPolicy",
 }

@@ -29,6 +29,8 @@ class Positions(Generic[Targets]):
 
 class Strategy(ABC, Generic[Period, Targets]):
     tunes: ClassVar[bool] = False  # whether it needs every fold's validation rows
+    tuned_references: ClassVar[tuple[str, ...]] = ()  # names that have `candidates` and `positions`, as models do
+    keeps_plainest: ClassVar[bool] = True  # whether the first candidate stays unless it is clearly beaten
 
     def __init__(self, dataset: Dataset, execution: Execution) -> None:
         self.dataset, self.execution, self.settings = dataset, execution, dataset.study.backtest
@@ -38,7 +40,7 @@ class Strategy(ABC, Generic[Period, Targets]):
         """What prices its targets over these rows."""
 
     def candidates(self, period: Period, validation: Predictions, name: str) -> Mapping[Tuning | None, Targets]:
-        """The settings to try on validation rows, each with its targets. The first stays unless clearly beaten."""
+        """The settings to try on validation rows, each with its targets, and the plainest first."""
         return {}
 
     @abstractmethod
@@ -63,6 +65,10 @@ class Strategy(ABC, Generic[Period, Targets]):
 
     def unfiltered(self, period: Period, predictions: Predictions, name: str) -> Targets | None:
         """The targets of acting on every prediction, if this strategy acts on only some."""
+        return None
+
+    def signal_off(self, targets: Targets) -> Targets | None:
+        """The same with no predictions, if this strategy trades without them too."""
         return None
 
     def by_seed(self, predictions: Predictions, name: str) -> list[Targets]:

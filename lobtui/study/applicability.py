@@ -13,6 +13,8 @@ from lobtui.study.schema import Study
 from lobtui.study.section import Reader
 
 _BEST_QUOTES_ONLY = frozenset({"last_move", "returns", "volatility", "trade_flow"})
+_QUOTER_KEYS = "quoter half_spread inventory_skew risk_aversion risk_horizon_ms signal_weight"
+_QUOTER_KEYS += " quote_levels grid_ticks requote_ticks"
 
 
 @dataclass(frozen=True)
@@ -130,6 +132,13 @@ def _backtest_uses(study: Study, data: DataKind) -> Iterator[Use]:
         ("strategy", strategy != "agent" or settings.strategy == "all_in", "models other than agents"),
         ("k turnover", strategy == "top_k", "the `top_k` strategy"),
         ("rebalance_bars band volatility_bars neutral max_weight", strategy == "weights", "the `weights` strategy"),
+        ("half_spread inventory_skew", settings.quoter == "fixed", "the `fixed` quoter"),
+        ("risk_aversion", settings.quoter != "fixed", "the `avellaneda_stoikov` and `glft` quoters"),
+        ("risk_horizon_ms", settings.quoter == "avellaneda_stoikov", "the `avellaneda_stoikov` quoter"),
+        ("grid_ticks", settings.quote_levels > 1, "a quoter with several quote_levels"),
+        (_QUOTER_KEYS, strategy == "quote", "the `quote` strategy"),
+        ("plugin", strategy == "plugin", "the `plugin` strategy"),
+        ("execution stale_mid", not settings.sends_orders, "strategies that do not send their own orders"),
         ("threshold hold_ms", strategy in ("threshold", "expected_move"), "`threshold` and `expected_move`"),
         ("min_probability", follows_classes, "`all_in` and `long_short` on a label with classes"),
         ("shorts", settings.strategy != "all_in", "strategies other than `all_in`"),

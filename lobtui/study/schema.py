@@ -196,8 +196,10 @@ class Split(Section):
 class Backtest(Section):
     enabled: bool = True
     """Whether to trade on the predictions."""
-    strategy: Literal["all_in", "long_short", "threshold", "expected_move", "top_k", "weights"] = "threshold"
-    """How predictions become positions."""
+    strategy: Literal["all_in", "long_short", "threshold", "expected_move", "top_k", "weights", "quote", "plugin"] = (
+        "threshold"
+    )
+    """How predictions become positions, or orders."""
     k: int = Field(10, ge=1, le=5000)
     """`top_k` buys this many of the highest scores, and sells short as many of the lowest."""
     turnover: Literal["real", "flat"] = "real"
@@ -212,6 +214,26 @@ class Backtest(Section):
     """Whether `weights` holds as much short as long. Unset, only with the `median` label."""
     max_weight: float | None = Field(None, gt=0, le=1)
     """The largest target that `weights` gives one symbol. Unset, four equal shares."""
+    quoter: Literal["fixed", "avellaneda_stoikov", "glft"] = "fixed"
+    """What sets the width and the skew of `quote`. `glft` is Guéant, Lehalle and Fernandez-Tapia's formula."""
+    half_spread: float | None = Field(None, gt=0, le=1000)
+    """The `fixed` quoter's distance from its fair price, in the training rows' median half spreads. Unset, tuned."""
+    inventory_skew: float | None = Field(None, ge=0, le=1000)
+    """How far its fair price falls for each order's worth of position, in the same unit. Unset, tuned."""
+    risk_aversion: float | None = Field(None, ge=1e-6, le=1000)
+    """The other quoters' γ, times the median half spread. Unset, tuned."""
+    risk_horizon_ms: float = Field(10_000, gt=0, le=86_400_000)
+    """The time that `avellaneda_stoikov` always takes to be left."""
+    signal_weight: float | None = Field(None, ge=0, le=1000)
+    """How many times the model's expected move a quoter adds to its fair price. Unset, tuned."""
+    quote_levels: int = Field(1, ge=1, le=50)
+    """The orders that a quoter keeps on each side."""
+    grid_ticks: int = Field(1, ge=1, le=10_000)
+    """The distance between them."""
+    requote_ticks: int = Field(1, ge=1, le=10_000)
+    """A quoter gives up an order's place in the queue only to move it at least this far."""
+    plugin: str = ""
+    """Which of the plugins' strategies `plugin` runs, if they have several."""
     threshold: float | None = Field(None, ge=0)
     """The least confidence, or expected move in half spreads, to act on. Unset, tuned on validation `net`."""
     hold_ms: float | None = Field(None, ge=0, le=_YEAR_MS)
@@ -253,7 +275,7 @@ class Backtest(Section):
     fraction: float = Field(1, gt=0, le=10)
     """The share of equity in a position."""
     quantity: float | None = Field(None, gt=0)
-    """A fixed size in shares, coins or contracts, in place of `fraction`."""
+    """A fixed size in shares, coins or contracts, in place of `fraction`. For a quoter, the size of each order."""
     max_position: float | None = Field(None, gt=0)
     """A limit on the size of a position."""
     fee_bps: float | None = Field(None, ge=-100, le=1000)
@@ -281,9 +303,14 @@ class Backtest(Section):
         return self.strategy in ("top_k", "weights")
 
     @property
+    def sends_orders(self) -> bool:
+        """Whether the strategy chooses its own orders, and not positions."""
+        return self.strategy in ("quote", "plugin")
+
+    @property
     def rests_orders(self) -> bool:
         """Whether the order simulator is needed."""
-        return self.execution == "passive"
+        return self.sends_orders or self.execution == "passive"
 
     @property
     def allows_shorts(self) -> bool:
@@ -363,6 +390,7 @@ class Study(Section):
             "a name is letters, digits, _ and -": not re.fullmatch(r"[\w-]{1,40}", name),
             "that name belongs to a reference strategy": name in REFERENCE_STRATEGIES
             or (name == "reversal" and self.is_panel)
+            or (name == "no_signal" and self.backtest.sends_orders)
             or (name == "stay_flat" and bool(self.agents)),
             f"this kind cannot predict {self.label.predicts}": self.label.predicts not in model.predicts,
             "it reads more rows than features.window": self.features.window

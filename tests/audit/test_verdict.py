@@ -9,8 +9,9 @@ from lobtui.audit.verdict import judge
 from lobtui.data.simulate import Market, write_days
 from lobtui.dataset.targets.base import Skill
 from lobtui.results.assumptions import Assumption
-from lobtui.results.backtest import Performance
+from lobtui.results.backtest import Performance, PnlParts
 from lobtui.results.models import Estimate
+from lobtui.results.quoting import Quoting
 
 
 def auc(value, reach, p=0.5):
@@ -36,6 +37,19 @@ TRADING = Trading(ladder(), profit(1e-4), profit(1e-4), horizon_ceiling=0.5)
 PROVEN = Evidence("m", auc(0.6, 0.05), SAMPLE, 1, trading=TRADING)
 LUCK, TAX = {"at_mid": profit(0.02), "after_costs": profit(0.3)}, "It pays stamp duty."
 DOUBT = {"assumptions": [Assumption(name="venue", value="none", source="guess", doubt="State --venue.")]}
+GAIN = Estimate(value=0.02, low=0.01, high=0.03, p=1e-4)
+ADDS = Quoting(
+    pays=True,
+    model_adds=True,
+    profit=GAIN,
+    gain=GAIN,
+    gain_at_same_settings=GAIN,
+    no_signal_return=0.08,
+    no_signal_tuned=[],
+)
+ADDS_NOTHING = {"quoting": ADDS.model_copy(update={"model_adds": False})}
+PARTS = PnlParts(spread=50, adverse_selection=-60, inventory=0, fees=30)
+ON_REBATES = {"quoting": ADDS, "ladder": ladder(pnl=20, pnl_parts=PARTS, rebates=31)}
 
 
 def judged(evidence, trading):
@@ -48,6 +62,11 @@ def judged(evidence, trading):
         ({}, {}, "tradable", "beats holding its mean exposure over 20 days"),
         ({}, {}, "tradable", "+20.00% at the mid and +10.00% net, over 250 round trips"),
         ({}, {"ladder": ladder(round_trips=12)}, "tradable", "+10.00% net, over 12 round trips. Had every order"),
+        ({}, {"quoting": ADDS, "strategy": "quote"}, "tradable", "Quoting pays"),
+        ({}, ON_REBATES, "tradable", "All of the profit is the rebate: without those 31.00, it makes -11.00"),
+        ({}, ADDS_NOTHING, "unproven", "does not clearly add"),
+        ({"skill": auc(0.52, 0.03)}, ADDS_NOTHING, "no-skill", "not clearly better"),
+        ({}, {"cautious": profit(0.2), "by_queue": {"cautious": 0.01}}, "unproven", "rests on its place in the queue"),
         ({"skill": auc(0.52, 0.03)}, LUCK, "no-skill", "not clearly better"),
         ({"skill": auc(0.3, 0.1)}, LUCK, "no-skill", "is worse than"),
         ({"skill": auc(0.55, 0.099)}, LUCK, "inconclusive", "About 4 times as many test rows (4,000)"),

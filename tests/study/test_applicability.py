@@ -38,7 +38,10 @@ VALUES = {
     "backtest.enabled": [False, True], "backtest.strategy": ["long_short", "threshold"], "backtest.k": [1],
     "backtest.turnover": ["flat"], "backtest.threshold": [0.011], "backtest.hold_ms": [7e8],
     "backtest.cancel_latency_ms": [5000], "backtest.report_latency_ms": [5000], "backtest.latency_jitter": [3],
-    "backtest.queue": ["optimistic"],
+    "backtest.queue": ["optimistic"], "backtest.quoter": ["glft", "fixed"], "backtest.half_spread": [1.5],
+    "backtest.inventory_skew": [3], "backtest.risk_aversion": [5], "backtest.risk_horizon_ms": [1e6],
+    "backtest.signal_weight": [50], "backtest.quote_levels": [3], "backtest.grid_ticks": [2],
+    "backtest.requote_ticks": [3], "backtest.plugin": ["mine"],
     "backtest.min_probability": [0.99], "backtest.shorts": [False], "backtest.execution": ["passive", "aggressive"],
     "backtest.latency_ms": [1e8], "backtest.slippage_bps": [7], "backtest.capital": [777_777],
     "backtest.fraction": [0.3], "backtest.quantity": [3], "backtest.max_position": [2], "backtest.fee_bps": [3],
@@ -78,6 +81,9 @@ AGENT = {
     "models.model.environments": 4,
     "models.model.horizon": 16,
 }
+QUOTE = {"backtest.strategy": "quote", "backtest.signal_weight": 1, "backtest.quote_levels": 2, "data.symbols": "SIMA"}
+QUOTE_KEYS = tuple(f"backtest.{key}" for key in ("quot", "half", "inv", "signal", "grid", "requote", "shorts", "exec"))
+FORMULA = {"backtest.quoter": "avellaneda_stoikov", "backtest.risk_aversion": 0.01}
 DATA_KEYS = ("data.", "samples.", "features.", "label.", "split.")
 CASES = {
     "book": ("book", {}, DATA_KEYS),
@@ -93,6 +99,8 @@ CASES = {
     "series": ("series", {"data.kind": "series"} | FORECAST | {"backtest.strategy": None}, ("label.", "backtest.")),
     "lstm": ("coins", BARS | LSTM, ("models.", "train.", "seed")),
     "book, threshold": ("book", {}, ("backtest.",)),
+    "book, quoting": ("book", QUOTE | {"backtest.half_spread": 1, "backtest.inventory_skew": 0.1}, QUOTE_KEYS),
+    "book, quoting by a formula": ("book", QUOTE | FORMULA, ("backtest.risk_a", "backtest.risk_h", "backtest.half")),
     "book, passive": ("book", {"backtest.strategy": "long_short", "backtest.execution": "passive"}, ("backtest.",)),
     "bars, all_in": ("coins", BARS | {"backtest.strategy": "all_in"}, ("backtest.",)),
     "bars, expected_move": ("coins", BARS | FORECAST, ("backtest.",)),

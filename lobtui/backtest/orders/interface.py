@@ -34,7 +34,7 @@ NOW = record(
     **dict.fromkeys(("bids", "asks", "bid_sizes", "ask_sizes"), (np.float64, MAX_LEVELS)),
 )
 ORDER = record("price quantity left ahead", "side kind sent_ns", cancelling=np.bool_)
-OUTBOX = record("bid ask tick scale lot position limit", "count cancels wake_ns fault")
+OUTBOX = record("bid ask tick scale lot position max_long max_short", "count cancels wake_ns fault")
 NOTHING = record("unused")  # for a strategy with no parameters, or no state
 
 
@@ -54,7 +54,7 @@ class Orders(NamedTuple):
 
     def room(self, side: int) -> float:
         """How much more may be ordered, so that the position stays within its limit even if all of it fills."""
-        room = self.outbox.limit - side * self.outbox.position
+        room = (self.outbox.max_long if side == BUY else self.outbox.max_short) - side * self.outbox.position
         for order in self.open:
             room -= order.left if order.side == side else 0.0
         for order in self.new[: self.outbox.count]:

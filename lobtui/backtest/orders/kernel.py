@@ -105,7 +105,8 @@ def _set_sizes(mid: float, setup: Setup, state: State, costs: Costs) -> None:
     else:
         now.max_position = matching.position_size(state.account, mid, costs)
         now.quantity = max(matching.rounded(now.max_position / ORDERS_TO_THE_LIMIT, costs.lot), costs.lot)
-    state.outbox.limit = now.max_position if setup.limited else np.inf
+    state.outbox.max_long = now.max_position if setup.limited else np.inf
+    state.outbox.max_short = min(now.max_position, costs.max_short) if setup.limited else np.inf
 
 
 @inlined

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from lobtui.backtest import quotes
+from lobtui.backtest import matching, quotes
+from lobtui.backtest.accounts import trade
 from lobtui.backtest.market import BookDay
 from lobtui.backtest.orders.interface import OrderStrategy, Program, record
 from lobtui.data.columns import Event
+from lobtui.study.schema import Backtest
+from tests.helpers import ladder
 
-LEVELS, MS = 3, 10**6
+LEVELS, MS, CAPITAL = 3, 10**6, 1e6
 
 
 def random_book(seed, rows=150):
@@ -47,6 +50,28 @@ def random_book(seed, rows=150):
     return pl.DataFrame(found, infer_schema_length=None).with_columns(
         pl.col("^.*_(px|sz)_.*$").cast(pl.Float64), mid=(ask + bid) / 2, spread=ask - bid, halted=False
     )
+
+
+def snapshots(bids, kind=0):
+    """A row a second, with 10 at each of three levels, and a spread of 2."""
+    levels = {
+        f"{name}_{field}_{level}": np.array(bids, float) + 1 + away * level if field == "px" else 10.0
+        for name, away in (("ask", 1), ("bid", -1))
+        for level in (1, 2, 3)
+        for field in ("px", "sz")
+    }
+    events = {"type": kind, "order_id": 0, "side": 0, "price": np.nan, "size": 0.0, "halted": False}
+    return pl.DataFrame({"ts": np.arange(len(bids)) * 10**9, **levels, **events}).with_columns(
+        mid=pl.col("bid_px_1") + 1, spread=2.0
+    )
+
+
+def net(**settings):
+    return ladder(Backtest(**{"borrow_bps": 0} | settings))["net"]
+
+
+def traded(day, program, **settings):
+    return trade(day, program, net(**settings), matching.new_account(CAPITAL), keeps_places=True)
 
 
 def day_of(book, times=None, closes=True):

@@ -16,11 +16,20 @@ from lobtui.backtest.orders.interface import CROSSING, LIMIT, POST_ONLY
 from lobtui.backtest.orders.session import OrderSession
 from lobtui.backtest.orders.state import ORDER_NUMBER, RESTED
 from lobtui.errors import InputError
-from lobtui.study.schema import Backtest
-from tests.backtest.orders.markets import MS, Resting, day_of, random_book, random_script, resting_fills, script
-from tests.helpers import ladder
+from tests.backtest.orders.markets import (
+    CAPITAL,
+    MS,
+    Resting,
+    day_of,
+    net,
+    random_book,
+    random_script,
+    resting_fills,
+    script,
+    snapshots,
+    traded,
+)
 
-CAPITAL = 1e6
 SEEDS, QUEUES = st.integers(0, 10**6), st.sampled_from(["exact", "cautious", "optimistic"])
 DELAYS = st.sampled_from([0, 1, 2.5, 7])
 LATENCIES = st.fixed_dictionaries(
@@ -28,14 +37,6 @@ LATENCIES = st.fixed_dictionaries(
     | {"latency_jitter": st.sampled_from([0, 1])}
 )
 WAIT = (0, 0, 1, 0, POST_ONLY, -1)
-
-
-def net(**settings):
-    return ladder(Backtest(**{"borrow_bps": 0} | settings))["net"]
-
-
-def traded(day, program, **settings):
-    return trade(day, program, net(**settings), matching.new_account(CAPITAL), keeps_places=True)
 
 
 @given(SEEDS, QUEUES, LATENCIES)
@@ -113,20 +114,6 @@ def test_later_rows_change_nothing_that_came_before(seed, cut):
     sent = [traded(day_of(each, times), random_script(seed, len(times))).orders for each in (book, changed)]
     first, second = (tables.orders_frame(orders[orders["sent_ns"] <= cut_ns]) for orders in sent)
     assert first.select("side", "price", "quantity", "sent_ts").equals(second["side", "price", "quantity", "sent_ts"])
-
-
-def snapshots(bids, kind=0):
-    """A row a second, with 10 at each of three levels, and a spread of 2."""
-    levels = {
-        f"{name}_{field}_{level}": np.array(bids, float) + 1 + away * level if field == "px" else 10.0
-        for name, away in (("ask", 1), ("bid", -1))
-        for level in (1, 2, 3)
-        for field in ("px", "sz")
-    }
-    events = {"type": kind, "order_id": 0, "side": 0, "price": np.nan, "size": 0.0, "halted": False}
-    return pl.DataFrame({"ts": np.arange(len(bids)) * 10**9, **levels, **events}).with_columns(
-        mid=pl.col("bid_px_1") + 1, spread=2.0
-    )
 
 
 def outcomes(book, steps, **settings):

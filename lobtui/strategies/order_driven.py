@@ -1,0 +1,83 @@
+"""Strategies that send their own orders, and are measured against themselves with no signal."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lobtui.backtest.decisions import Decisions
+from lobtui.backtest.execution import BookExecution, Execution
+from lobtui.backtest.orders.interface import OrderStrategy, Program
+from lobtui.dataset.prepared import Dataset
+from lobtui.dataset.targets.predictions import Predictions
+from lobtui.errors import InputError
+from lobtui.results.backtest import NO_SIGNAL, Tuning
+from lobtui.strategies.base import Positions, Strategy
+from lobtui.strategies.directional import Follow
+
+
+class OrderDriven(Strategy[Decisions, Any]):
+    tunes = True
+    tuned_references = (NO_SIGNAL,)
+    keeps_plainest = False  # no setting is plainer than the others, and the reference must get the same chance
+    order_strategy: OrderStrategy
+
+    def __init__(self, dataset: Dataset, execution: Execution) -> None:
+        if not isinstance(execution, BookExecution):
+            raise InputError(f"backtest.strategy: `{execution.settings.strategy}` sends orders to a book, not to bars.")
+        super().__init__(dataset, execution)
+
+    @abstractmethod
+    def tunings(self, has_signal: bool) -> Sequence[Tuning]:
+        """The settings to try on validation rows."""
+
+    @abstractmethod
+    def parameters(self, tuning: Tuning, fold: int, symbol: str) -> Mapping[str, float]:
+        """What the compiled function is given. `fold` counts from 1."""
+
+    def simulator(self, predictions: Predictions) -> Decisions:
+        return Decisions(self.execution, predictions.rows)
+
+    def candidates(self, period: Decisions, validation: Predictions, name: str) -> Mapping[Tuning | None, Program]:
+        untuned = self._untuned(validation, name)
+        return {
+            tuning: replace(untuned, parameters=self._records(dict.fromkeys(validation.fits, tuning)))
+            for tuning in self.tunings(name != NO_SIGNAL)
+        }
+
+    def positions(
+        self, period: Decisions, predictions: Predictions, name: str, tunings: Sequence[Tuning | None]
+    ) -> Positions[Any]:
+        by_fold = {fold: tuning for fold, tuning in enumerate(tunings, 1) if tuning is not None}
+        return Positions(replace(self._untuned(predictions, name), parameters=self._records(by_fold)))
+
+    def references(self, period: Decisions, predictions: Predictions) -> dict[str, Positions[Any]]:
+        """The ceilings bound only strategies that cross the spread."""
+        crossing = Follow(self.dataset, self.execution).references(period, predictions)
+        return {name: own for name, own in crossing.items() if not name.endswith("ceiling")}
+
+    def signal_off(self, targets: Program) -> Program:
+        nothing = np.zeros(len(targets))
+        return replace(targets, score=nothing, expected_bps=nothing)
+
+    def _untuned(self, predictions: Predictions, name: str) -> Program:
+        """With no parameters yet. Each fold and symbol has its own."""
+        source, score = self.dataset.source, np.zeros(len(predictions.rows))
+        choice = (predictions.fold.astype(np.int64) - 1) * len(source.symbols) + source.symbol[predictions.rows]
+        expected_bps = score
+        if name != NO_SIGNAL:
+            scored = self.has_score(predictions, name)
+            score = np.where(scored, predictions[name].signal.astype(np.float64), 0)
+            expected_bps = np.where(scored, predictions.expected_bps(name), 0)
+        return Program(self.order_strategy, score, expected_bps, np.zeros(0), choice)
+
+    def _records(self, by_fold: Mapping[int, Tuning]) -> np.ndarray:
+        symbols = self.dataset.source.symbols
+        records = np.zeros((max(by_fold), len(symbols)), self.order_strategy.parameters)
+        for fold, tuning in by_fold.items():
+            for place, symbol in enumerate(symbols):
+                for name, value in self.parameters(tuning, fold, symbol).items():
+                    records[name][fold - 1, place] = value
+        return records.ravel()

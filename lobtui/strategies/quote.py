@@ -1,0 +1,81 @@
+"""Market making: quotes around a fair price, which leans with the model's expected move and against the position."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
+
+import numpy as np
+import polars as pl
+
+from lobtui.backtest.execution import Execution
+from lobtui.backtest.orders import quoting_models
+from lobtui.backtest.orders.quoter import QUOTER
+from lobtui.backtest.orders.quoting_models import MarketFit, Quotes
+from lobtui.dataset.prepared import Dataset
+from lobtui.errors import InputError
+from lobtui.results.backtest import Tuning
+from lobtui.strategies.order_driven import OrderDriven
+
+# What validation rows choose from, for each key that the study leaves unset.
+TRIED = {
+    "half_spread": (1.0, 0.5, 1.5, 2.0),
+    "inventory_skew": (0.0, 0.1, 0.4),
+    "risk_aversion": (0.003, 0.01, 0.03, 0.1, 0.3, 1.0),
+    "signal_weight": (1.0, 0.3, 3.0, 10.0),
+}
+FITTED_DAYS = 10  # the latest of the training period
+
+
+class Quote(OrderDriven):
+    order_strategy = QUOTER
+
+    def __init__(self, dataset: Dataset, execution: Execution) -> None:
+        super().__init__(dataset, execution)
+        self._fits: dict[tuple[int, str], MarketFit] = {}
+
+    def tunings(self, has_signal: bool) -> Sequence[Tuning]:
+        keys = ["half_spread", "inventory_skew"] if self.settings.quoter == "fixed" else ["risk_aversion"]
+        keys += ["signal_weight"] if has_signal else []
+        tried = [TRIED[key] if (given := getattr(self.settings, key)) is None else [given] for key in keys]
+        return [Tuning.model_validate(dict(zip(keys, values, strict=True))) for values in product(*tried)]
+
+    def parameters(self, tuning: Tuning, fold: int, symbol: str) -> Mapping[str, float]:
+        settings, quotes = self.settings, self._quotes(tuning, self._fit(fold, symbol))
+        return quotes._asdict() | {
+            "signal_weight": tuning.signal_weight,
+            "levels": settings.quote_levels,
+            "grid_ticks": settings.grid_ticks,
+            "requote_ticks": settings.requote_ticks,
+            "improve_ticks": 1,  # that is already first in line, so there is no gain in offering more
+        }
+
+    def _quotes(self, tuning: Tuning, market: MarketFit) -> Quotes:
+        """The settings are in the symbol's usual half spreads, so that one of them suits symbols of any price."""
+        gamma = tuning.risk_aversion / market.half_spread
+        match self.settings.quoter:
+            case "fixed":
+                return Quotes(tuning.half_spread * market.half_spread, tuning.inventory_skew * market.half_spread)
+            case "avellaneda_stoikov":
+                return quoting_models.avellaneda_stoikov(market, gamma, self.settings.risk_horizon_ms / 1e3)
+            case "glft":
+                return quoting_models.gueant_lehalle_fernandez_tapia(market, gamma)
+
+    def _fit(self, fold: int, symbol: str) -> MarketFit:
+        if (fold, symbol) not in self._fits:
+            if not (fit := quoting_models.fit(list(self._training_books(fold, symbol))[-FITTED_DAYS:])):
+                raise InputError(
+                    f"{symbol} neither trades nor moves in the training period, so no quoter can be fitted to it. "
+                    "Choose data.symbols, or a later split.test_start."
+                )
+            self._fits[fold, symbol] = fit
+        return self._fits[fold, symbol]
+
+    def _training_books(self, fold: int, symbol: str) -> Iterator[pl.LazyFrame]:
+        """The symbol's book at the times of the training rows, even if it is held out of them."""
+        source = self.dataset.source
+        times = source.ts[self.dataset.folds[fold - 1].train]
+        first_ns, last_ns = times.min(), times.max()
+        for part, start, end in zip(source.pool.parts, source.offsets, source.offsets[1:], strict=False):
+            if part.symbol == symbol and start < end:
+                span = np.clip(source.ts[[start, end - 1]], first_ns, last_ns).tolist()
+                if span[0] < span[1]:
+                    yield source.pool.scan(part).filter(pl.col("ts").cast(pl.Int64).is_between(*span))
