@@ -25,21 +25,25 @@ def from_book(book: pl.LazyFrame) -> Market:
 
 
 def order_flow(book: pl.LazyFrame, market: Market) -> OrderFlow:
+    has_ids, kind = has_order_ids(book), pl.col("type")
+    if not has_ids:  # such a feed shows a trade, and then its fill as a cancel, which must not move a queue again
+        repeats = (kind == Event.DELETE.value) & (kind == Event.EXECUTION.value).any().over("ts", "side", "price")
+        kind = pl.when(repeats).then(Event.SNAPSHOT.value).otherwise(kind)
     columns = book.select(
-        pl.col("type").cast(pl.Int8),
+        kind.cast(pl.Int8).alias("type"),
         pl.col("side").fill_null(0).cast(pl.Int8),
         pl.col("price").cast(pl.Float64),
         pl.col("size").fill_null(0).cast(pl.Float64),
         pl.col("order_id").fill_null(0),
         joins=_JOINS.fill_null(False),
     )
-    kind, side, price, size, ids, joins = (column.to_numpy(writable=True) for column in columns.collect())
-    events = Events(kind, side, price, size, _joined_ns(market.ts, ids, joins))
+    kinds, side, price, size, ids, joins = (column.to_numpy(writable=True) for column in columns.collect())
+    events = Events(kinds, side, price, size, _joined_ns(market.ts, ids, joins))
     traits = BookTraits(
         tick=tick(market),
         levels=market.price.shape[1],
         sampled=not np.isin(events.kind, _CHANGES).any(),
-        has_order_ids=has_order_ids(book),
+        has_order_ids=has_ids,
     )
     return OrderFlow(events, traits)
 

@@ -20,4 +20,6 @@ def follow(now: Record, orders: Orders, parameters: Record, state: Record) -> No
         orders.post(BUY if needed > 0 else SELL, now.bid if needed > 0 else now.ask, abs(needed))
 
 
-FOLLOWER = OrderStrategy(follow, state=record("target goal", started=np.bool_), reacts=False, limited=False)
+FOLLOWER = OrderStrategy(
+    follow, state=record("target goal", started=np.bool_), reacts=False, limited=False, steady=True
+)

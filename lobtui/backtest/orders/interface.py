@@ -149,6 +149,7 @@ class OrderStrategy:
     state: np.dtype = field(default=NOTHING)
     reacts: bool = True  # called when the best prices change and when a resting order's fill is reported, too
     limited: bool = True  # orders that could take the position past `now.max_position` are refused
+    steady: bool = False  # it acts only on news: a best price, a score or a report. So other calls are spared
     levels: int = 0  # of the depth that it is shown, besides the best quotes
     cached: bool = True  # on disk, which needs a plain function of a module
 

@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 from lobtui.backtest import matching
 from lobtui.backtest.costs import Costs
 from lobtui.backtest.market import ASK, BID, Events, Market
-from lobtui.backtest.matching import CASH, EXPOSURE, POSITION, STEP, compiled, inlined
+from lobtui.backtest.matching import CASH, EXPOSURE, POSITION, STEP, compiled
 from lobtui.backtest.orders import venue
 from lobtui.backtest.orders.interface import MAX_OPEN, NEVER, Orders
 from lobtui.backtest.orders.latency import draw_ns
@@ -26,6 +26,7 @@ from lobtui.backtest.orders.state import (
     State,
     is_full,
     reschedule,
+    step,
 )
 from lobtui.data.columns import Event
 
@@ -60,13 +61,13 @@ def _call(typing_context: Any, address: Any, now: Any, orders: Any, parameters: 
     return types.void(address, now, orders, parameters, state), generate
 
 
-@inlined
+@step
 def _transit_ns(median_ns: int, setup: Setup, state: State, costs: Costs) -> int:
     """On a sampled book it is never 0, so that a message cannot meet the snapshot that prompted it."""
     return max(draw_ns(median_ns, state.counters, costs), int(setup.sampled))
 
 
-@compiled
+@step
 def _dispatch(now_ns: int, setup: Setup, state: State, costs: Costs) -> None:
     """Start the cancels and the new orders of the strategy's last call on their way."""
     counters, outbox = state.counters, state.outbox
@@ -95,7 +96,7 @@ def _dispatch(now_ns: int, setup: Setup, state: State, costs: Costs) -> None:
     venue.find_next_message(state)
 
 
-@inlined
+@step
 def _set_sizes(mid: float, setup: Setup, state: State, costs: Costs) -> None:
     """The day's order size and position limit, from the study's sizes and the equity at its first decision."""
     now = state.now
@@ -109,7 +110,7 @@ def _set_sizes(mid: float, setup: Setup, state: State, costs: Costs) -> None:
     state.outbox.max_short = min(now.max_position, costs.max_short) if setup.limited else np.inf
 
 
-@inlined
+@step
 def _wake(market: Market, row: int, now_ns: int, signals: Signals, setup: Setup, state: State, costs: Costs) -> None:
     """Call the strategy, if the book can be traded on."""
     counters, now, outbox = state.counters, state.now, state.outbox
@@ -118,6 +119,7 @@ def _wake(market: Market, row: int, now_ns: int, signals: Signals, setup: Setup,
     if counters.timer_ns <= now_ns:
         counters.timer_ns = NEVER
     counters.bid = counters.ask = np.nan
+    counters.has_news = False
     if market.tradable[row] and not counters.stopped:
         now.ts_ns, now.mid = now_ns, market.mid[row]
         now.bid = outbox.bid = counters.bid = market.price[BID, 0, row]
@@ -141,7 +143,7 @@ def _wake(market: Market, row: int, now_ns: int, signals: Signals, setup: Setup,
     reschedule(counters)
 
 
-@inlined
+@step
 def _receive(setup: Setup, state: State) -> None:
     """The next report reaches the strategy."""
     counters = state.counters
@@ -156,6 +158,7 @@ def _receive(setup: Setup, state: State) -> None:
         counters.open -= 1
         for later in range(k, counters.open):
             state.open[later], state.open_numbers[later] = state.open[later + 1], state.open_numbers[later + 1]
+    counters.has_news = True
     if report.wakes and setup.reacts:
         counters.wake_ns = min(counters.wake_ns, report.due_ns)
     counters.first_report += 1
@@ -165,7 +168,7 @@ def _receive(setup: Setup, state: State) -> None:
     reschedule(counters)
 
 
-@compiled
+@step
 def _stop(now_ns: int, setup: Setup, state: State, costs: Costs) -> None:
     """Cancel every order, and call the strategy no more."""
     state.counters.stopped = True
@@ -174,7 +177,7 @@ def _stop(now_ns: int, setup: Setup, state: State, costs: Costs) -> None:
     _dispatch(now_ns, setup, state, costs)
 
 
-@compiled
+@step
 def _liquidate(row: int, now_ns: int, mark: float, state: State, costs: Costs) -> None:
     counters = state.counters
     for k in range(counters.open):
@@ -187,7 +190,7 @@ def _liquidate(row: int, now_ns: int, mark: float, state: State, costs: Costs) -
     counters.fills += 1
 
 
-@inlined
+@step
 def _decide(market: Market, row: int, signals: Signals, setup: Setup, state: State, costs: Costs) -> None:
     """Mark the account, and take in the next decision's score."""
     counters, account, now, i = state.counters, state.account, state.now, state.counters.decision
@@ -201,10 +204,25 @@ def _decide(market: Market, row: int, signals: Signals, setup: Setup, state: Sta
     invested = account[POSITION] * mark * costs.multiplier
     signals.equity[i] = equity = account[CASH] + invested
     account[EXPOSURE] += invested / equity if equity > 0 else 0.0
+    is_same = (now.score == signals.score[i]) & (now.expected_bps == signals.expected_bps[i])
+    counters.has_news |= not (is_same & (counters.choice == signals.choice[i]))
     now.score, now.expected_bps, now.scored_ns = signals.score[i], signals.expected_bps[i], now_ns
     counters.choice, counters.decision = signals.choice[i], i + 1
     if i == signals.last or equity <= 0:
         _stop(now_ns, setup, state, costs)
+
+
+@step
+def _has_moved(market: Market, row: int, state: State) -> bool:
+    """Whether a best price differs from what the strategy last saw."""
+    return (market.price[BID, 0, row] != state.counters.bid) | (market.price[ASK, 0, row] != state.counters.ask)
+
+
+@step
+def _is_quiet(market: Market, row: int, now_ns: int, setup: Setup, state: State) -> bool:
+    """Whether a call of the strategy would change nothing."""
+    counters = state.counters
+    return setup.steady and not (counters.has_news | (counters.due_ns <= now_ns) | _has_moved(market, row, state))
 
 
 @compiled
@@ -234,14 +252,25 @@ def advance(
             if deciding and now_ns >= signals.ts[i]:
                 now_ns = signals.ts[i]
                 _decide(market, row, signals, setup, state, costs)
-            _wake(market, row, now_ns, signals, setup, state, costs)
+                while _is_quiet(market, row, now_ns, setup, state):
+                    i += 1
+                    if not (i < decisions and signals.rows[i] <= row and signals.ts[i] < counters.due_ns):
+                        now_ns = NEVER
+                        break
+                    now_ns = signals.ts[i]
+                    _decide(market, row, signals, setup, state, costs)
+            if now_ns != NEVER:
+                _wake(market, row, now_ns, signals, setup, state, costs)
         elif row + 1 < rows:
+            last = signals.rows[i] if i < decisions else rows - 1
+            counters.row = row = venue.skip_idle_rows(market, events, row, last, now_ns, state)
+            if row == last or market.ts[row + 1] > now_ns:
+                continue
             counters.row = row = row + 1
             venue.match(market, events, row, setup, state, costs)
             if setup.sampled and events.kind[row] == SNAPSHOT:
                 venue.see_snapshot(market.ts[row], state)
-            moved = market.price[BID, 0, row] != counters.bid or market.price[ASK, 0, row] != counters.ask
-            if moved and setup.reacts and counters.started:
+            if setup.reacts and counters.started and _has_moved(market, row, state):
                 counters.wake_ns = min(counters.wake_ns, market.ts[row])
                 reschedule(counters)
         else:

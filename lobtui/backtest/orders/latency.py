@@ -3,13 +3,13 @@
 import numpy as np
 
 from lobtui.backtest.costs import IMMEDIATE, Costs
-from lobtui.backtest.matching import inlined
 from lobtui.backtest.orders.interface import Record
+from lobtui.backtest.orders.state import step
 
 _MOST_TIMES = 100.0  # the median, for one draw
 
 
-@inlined
+@step
 def _uniform(counters: Record) -> float:
     """SplitMix64, whose whole state is one number that the simulator keeps."""
     counters.random += np.uint64(0x9E3779B97F4A7C15)
@@ -19,7 +19,7 @@ def _uniform(counters: Record) -> float:
     return (float((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) + 0.5) / 2.0**53
 
 
-@inlined
+@step
 def draw_ns(median_ns: int, counters: Record, costs: Costs) -> int:
     """A latency, which is lognormal if there is jitter. A negative median stands for that of a new order."""
     if costs.latency_ns == IMMEDIATE:

@@ -1,10 +1,10 @@
 """Queue models: what an event at a resting order's own price does to it."""
 
 from lobtui.backtest.costs import CAUTIOUS, EXACT
-from lobtui.backtest.matching import inlined
+from lobtui.backtest.orders.state import step
 
 
-@inlined
+@step
 def after_execution(model: int, ahead: float, size: float, joined_later: bool) -> tuple[float, float]:
     """How much of a visible execution reaches the order, and the size that is then ahead of it."""
     if model == EXACT:
@@ -12,7 +12,7 @@ def after_execution(model: int, ahead: float, size: float, joined_later: bool) -
     return max(size - ahead, 0.0), max(ahead - size, 0.0)
 
 
-@inlined
+@step
 def after_cancel(model: int, ahead: float, size: float, joined_later: bool) -> float:
     """The size that is ahead of the order after another's cancel."""
     was_behind = model == CAUTIOUS or (model == EXACT and joined_later)

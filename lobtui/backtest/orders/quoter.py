@@ -34,4 +34,6 @@ def quote(now: Record, orders: Orders, parameters: Record, state: Record) -> Non
                 orders.post(side, price, min(now.quantity, orders.room(side)))
 
 
-QUOTER = OrderStrategy(quote, record("half_spread skew signal_weight", "levels grid_ticks requote_ticks improve_ticks"))
+QUOTER = OrderStrategy(
+    quote, record("half_spread skew signal_weight", "levels grid_ticks requote_ticks improve_ticks"), steady=True
+)

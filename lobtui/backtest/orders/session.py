@@ -66,6 +66,7 @@ class OrderSession:
             address=strategy.compiled.address,
             reacts=strategy.reacts,
             limited=strategy.limited,
+            steady=strategy.steady,
             levels=min(strategy.levels, traits.levels, MAX_LEVELS),
             queue=queue_model(costs.queue, traits),
             sampled=traits.sampled and costs.latency_ns != IMMEDIATE,

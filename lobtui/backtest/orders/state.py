@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
-from lobtui.backtest.matching import FILL_WIDTH, inlined
+from lobtui.backtest.matching import FILL_WIDTH
 from lobtui.backtest.orders.interface import MAX_OPEN, Record, record
 
 STATUSES = ("open", "open", "filled", "cancelled", "refused")
@@ -30,9 +31,13 @@ COUNTERS = record(
     resting=(np.int64, 2),
     started=np.bool_,
     stopped=np.bool_,
+    has_news=np.bool_,  # a score or a report that the strategy has not seen
 )
 # The most that one step adds to an array that grows.
 HEADROOM = 2 * MAX_OPEN + 4
+# A part of the kernel. Copying the state into a call would cost more than the work, and so would compiling a way to
+# call it from Python.
+step = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, forceinline=True)
 
 
 class Setup(NamedTuple):
@@ -41,6 +46,7 @@ class Setup(NamedTuple):
     address: int  # of the strategy's compiled function
     reacts: bool
     limited: bool
+    steady: bool
     levels: int
     queue: int
     sampled: bool  # whether the book may have changed since its last snapshot
@@ -66,7 +72,7 @@ class State(NamedTuple):
     places: np.ndarray
 
 
-@inlined
+@step
 def is_full(state: State) -> bool:
     counters = state.counters
     return (
@@ -77,6 +83,6 @@ def is_full(state: State) -> bool:
     )
 
 
-@inlined
+@step
 def reschedule(counters: Record) -> None:
     counters.due_ns = min(counters.message_ns, counters.report_ns, counters.wake_ns, counters.timer_ns)

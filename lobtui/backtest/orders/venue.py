@@ -5,7 +5,7 @@ import numpy as np
 from lobtui.backtest import matching
 from lobtui.backtest.costs import QUOTE, Costs
 from lobtui.backtest.market import ASK, BID, Events, Market
-from lobtui.backtest.matching import FEE, MARK, PRICE, QUANTITY, ROW, SAME_PRICE, STEP, compiled, displayed, inlined
+from lobtui.backtest.matching import FEE, MARK, PRICE, QUANTITY, ROW, SAME_PRICE, STEP, displayed
 from lobtui.backtest.orders import queues
 from lobtui.backtest.orders.interface import BUY, CROSSING, NEVER, POST_ONLY, Record
 from lobtui.backtest.orders.latency import draw_ns
@@ -20,6 +20,7 @@ from lobtui.backtest.orders.state import (
     Setup,
     State,
     reschedule,
+    step,
 )
 from lobtui.data.columns import Event
 
@@ -28,12 +29,12 @@ EXECUTION, HIDDEN_EXECUTION = Event.EXECUTION.value, Event.HIDDEN_EXECUTION.valu
 AWAITS_SNAPSHOT = NEVER - 1  # as a time at which a message is due, so that the end of the data still delivers it
 
 
-@inlined
+@step
 def _book_side(order: Record) -> int:
     return BID if order.side == BUY else ASK
 
 
-@inlined
+@step
 def _report(state: State, number: int, now_ns: int, costs: Costs) -> Record:
     """Start a report on its way to the strategy. Reports do not overtake each other."""
     counters = state.counters
@@ -47,7 +48,7 @@ def _report(state: State, number: int, now_ns: int, costs: Costs) -> Record:
     return report
 
 
-@inlined
+@step
 def find_next_message(state: State) -> None:
     counters = state.counters
     counters.message_ns = NEVER
@@ -56,7 +57,7 @@ def find_next_message(state: State) -> None:
     reschedule(counters)
 
 
-@inlined
+@step
 def close_order(state: State, number: int, status: int, now_ns: int) -> None:
     """End an order, and take it off the book."""
     order, counters = state.orders[number], state.counters
@@ -69,7 +70,7 @@ def close_order(state: State, number: int, status: int, now_ns: int) -> None:
     order.status, order.end_ns, order.due_ns = status, now_ns, NEVER
 
 
-@inlined
+@step
 def _book_fill(state: State, number: int, row: int, now_ns: int, rested: bool, costs: Costs) -> None:
     """Finish the fill that was just settled, and report it."""
     order, counters = state.orders[number], state.counters
@@ -88,7 +89,7 @@ def _book_fill(state: State, number: int, row: int, now_ns: int, rested: bool, c
         close_order(state, number, FILLED, now_ns)
 
 
-@inlined
+@step
 def _keep_place(state: State, number: int, row: int) -> None:
     order, counters = state.orders[number], state.counters
     place = state.places[counters.places]
@@ -96,7 +97,7 @@ def _keep_place(state: State, number: int, row: int) -> None:
     counters.places += 1
 
 
-@inlined
+@step
 def _rest(market: Market, row: int, number: int, setup: Setup, state: State) -> None:
     """Put an order on the book, behind all that is shown at its price and behind our own earlier orders."""
     order, counters = state.orders[number], state.counters
@@ -113,13 +114,13 @@ def _rest(market: Market, row: int, number: int, setup: Setup, state: State) -> 
         _keep_place(state, number, row)
 
 
-@inlined
+@step
 def _reaches(order: Record, price: float) -> bool:
     """Whether the order would trade with one on the other side at this price."""
     return order.side * (order.price - price) >= -SAME_PRICE * order.price
 
 
-@inlined
+@step
 def _admit(market: Market, row: int, number: int, now_ns: int, setup: Setup, state: State, costs: Costs) -> int:
     """An order reaches the book. Returns its status after that."""
     order, counters, account = state.orders[number], state.counters, state.account
@@ -143,7 +144,7 @@ def _admit(market: Market, row: int, number: int, now_ns: int, setup: Setup, sta
     return RESTING
 
 
-@compiled
+@step
 def deliver(market: Market, row: int, setup: Setup, state: State, costs: Costs) -> None:
     """Deliver the message that is due first. Of those that are due together, cancels go before new orders."""
     counters, number = state.counters, -1
@@ -169,7 +170,7 @@ def deliver(market: Market, row: int, setup: Setup, state: State, costs: Costs) 
     find_next_message(state)
 
 
-@inlined
+@step
 def see_snapshot(now_ns: int, state: State) -> None:
     state.counters.snapshot_ns = now_ns
     if state.counters.message_ns < NEVER:
@@ -179,7 +180,7 @@ def see_snapshot(now_ns: int, state: State) -> None:
         find_next_message(state)
 
 
-@compiled
+@step
 def _quoted_through(market: Market, row: int, order: Record) -> float:
     """The size that this row adds to the other side, at prices that the order would have traded at."""
     other, added = 1 - _book_side(order), 0.0
@@ -192,7 +193,7 @@ def _quoted_through(market: Market, row: int, order: Record) -> float:
     return added
 
 
-@compiled
+@step
 def _fill_resting(market: Market, row: int, number: int, offered: float, state: State, costs: Costs) -> float:
     """Fill a resting order with up to this size. Returns how much it took."""
     order, now_ns, fill = state.orders[number], market.ts[row], state.fills[state.counters.fills]
@@ -211,7 +212,7 @@ def _fill_resting(market: Market, row: int, number: int, offered: float, state: 
     return quantity
 
 
-@inlined
+@step
 def _size_reaching(market: Market, events: Events, row: int, order: Record, queue: int) -> float:
     """How much of this row's event would have traded with a resting order. It also moves the order up its queue."""
     kind, size, reaching = events.kind[row], events.size[row], 0.0
@@ -235,7 +236,39 @@ def _size_reaching(market: Market, events: Events, row: int, order: Record, queu
     return reaching
 
 
-@inlined
+@step
+def _fence(state: State, side: int) -> float:
+    """An order on this side of the book, at a worse price than this, neither queues ahead of ours nor reaches them."""
+    counters, sign, fence = state.counters, 2 * side - 1, np.inf
+    if counters.resting[side]:
+        fence = sign * state.orders[state.resting[side, counters.resting[side] - 1]].price
+    if counters.resting[1 - side]:
+        fence = min(fence, sign * state.orders[state.resting[1 - side, 0]].price)
+    return fence - SAME_PRICE * abs(fence) if fence < np.inf else fence
+
+
+@step
+def skip_idle_rows(market: Market, events: Events, row: int, last: int, until_ns: int, state: State) -> int:
+    """Pass over rows, up to `last`, that move no best price and only add or cancel behind all our orders.
+
+    Most rows are such. Returns the last of them, or `row` if the next is not one.
+    """
+    bid, ask = market.price[BID, 0, row], market.price[ASK, 0, row]
+    buy_fence, sell_fence = _fence(state, BID), _fence(state, ASK)
+    while row < last:
+        at = np.uint64(row + 1)  # which spares the test for a negative index
+        kind, side = events.kind[at], events.side[at]
+        is_behind = (
+            (kind >= NEW) & (kind <= DELETE) & (side * events.price[at] < (buy_fence if side > 0 else sell_fence))
+        )
+        same = (market.price[BID, 0, at] == bid) & (market.price[ASK, 0, at] == ask)
+        if not (is_behind & same & market.tradable[at] & market.tradable[row] & (market.ts[at] <= until_ns)):
+            break
+        row += 1
+    return row
+
+
+@step
 def match(market: Market, events: Events, row: int, setup: Setup, state: State, costs: Costs) -> None:
     """Show a row to the resting orders, in their order of priority. They share the size that it trades."""
     counters = state.counters

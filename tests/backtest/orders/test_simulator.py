@@ -12,7 +12,9 @@ from lobtui.backtest.accounts import TrackedAccounts, trade
 from lobtui.backtest.market import Events, Market
 from lobtui.backtest.matching import FEE, HELD, PRICE, QUANTITY, ROW
 from lobtui.backtest.orders import tables
-from lobtui.backtest.orders.interface import CROSSING, LIMIT, POST_ONLY
+from lobtui.backtest.orders.follower import FOLLOWER
+from lobtui.backtest.orders.interface import CROSSING, LIMIT, POST_ONLY, Program
+from lobtui.backtest.orders.quoter import QUOTER
 from lobtui.backtest.orders.session import OrderSession
 from lobtui.backtest.orders.state import ORDER_NUMBER, RESTED
 from lobtui.errors import InputError
@@ -36,6 +38,7 @@ LATENCIES = st.fixed_dictionaries(
     dict.fromkeys(("latency_ms", "cancel_latency_ms", "report_latency_ms"), DELAYS)
     | {"latency_jitter": st.sampled_from([0, 1])}
 )
+RESTLESS = [replace(strategy, steady=False) for strategy in (QUOTER, FOLLOWER)]
 WAIT = (0, 0, 1, 0, POST_ONLY, -1)
 
 
@@ -160,6 +163,25 @@ def test_latencies_are_drawn_from_a_seeded_lognormal():
 
     assert (drawn(0).mean(), drawn(0).std()) == pytest.approx((0, 0.5), abs=0.03)
     assert np.array_equal(drawn(0), drawn(0)) and not np.array_equal(drawn(0), drawn(1))
+
+
+def test_a_trade_that_is_repeated_as_a_cancel_moves_the_queue_once():
+    events = {"type": [1, 4, 3, 4, 1], "size": [1.0, 4, 4, 6, 1], "ts": np.array([0, 1, 1, 2, 3]) * 10**9}
+    book = snapshots([100] * 5).with_columns(pl.Series(*column) for column in events.items())
+    day = day_of(book.with_columns(side=1, price=100.0), np.array([0, 3]) * 10**9, closes=False)
+    assert not len(traded(day, script([(1, 0, 1, 0, POST_ONLY, -1), WAIT]), queue="optimistic").fills)
+
+
+@given(SEEDS, LATENCIES, st.booleans())
+def test_sparing_a_steady_strategy_its_idle_calls_changes_nothing(seed, latencies, follows):
+    day = day_of(random_book(seed), np.arange(10, 600) * MS // 2)
+    score = np.random.default_rng(seed).integers(-1, 2, 59).repeat(10) * 1.0
+    grid = {"half_spread": 1, "skew": 0.5, "signal_weight": 50, "levels": 2, "grid_ticks": 1, "requote_ticks": 1}
+    steady = Program.of(FOLLOWER, score) if follows else Program.of(QUOTER, score, **grid)
+    restless = replace(steady, strategy=RESTLESS[follows])
+    first, second = (traded(day, program, quantity=2, **latencies) for program in (steady, restless))
+    assert len(first.orders) > 5 and first.equity.tolist() == second.equity.tolist()
+    assert tables.orders_frame(first.orders).equals(tables.orders_frame(second.orders))
 
 
 def test_the_exact_queue_needs_order_ids():
