@@ -46,6 +46,11 @@ class Trading:
         return self.quoting is None or self.quoting.model_adds
 
     @property
+    def crosses_a_book(self) -> bool:
+        """Only a book's profit is split into parts, and only orders that may rest are kept."""
+        return self.final.pnl_parts is not None and self.final.orders is None
+
+    @property
     def final(self) -> Performance:
         """`net`, or where the fees are unknown, `spread`."""
         return self.ladder.get("net") or self.ladder["spread"]

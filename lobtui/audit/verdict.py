@@ -11,6 +11,11 @@ from lobtui.text import counted, milliseconds, percent
 # One-sided, for all looks together. At 5%, one in twenty markets with no edge and low costs would be `tradable`.
 LEVEL = 0.005
 DECIDING = 3  # reasons, at most
+_WITHOUT_CROSSING = (
+    "A signal that cannot pay for crossing the spread may still pay in two other ways. On the same data, "
+    "`lobtui run market-making` skews quotes with one, and `lobtui run execution` times orders that must be "
+    "traded anyway."
+)
 
 
 def judge(evidence: Evidence) -> Verdict:
@@ -26,6 +31,8 @@ def judge(evidence: Evidence) -> Verdict:
     if trading:
         reasons += [reason for reason in _returns(trading) if reason not in reasons]
     deciding = min(len(reasons if skilled else finding.reasons), DECIDING)
+    if trading and grade == "not-tradable" and trading.crosses_a_book:
+        reasons.insert(deciding, _WITHOUT_CROSSING)
     if len(set(evidence.choices)) > 1:
         shares = ", ".join(f"{name} in {count}" for name, count in Counter(evidence.choices).most_common())
         reasons.append(f"{evidence.model} is the model that each fold's validation rows chose: {shares}.")

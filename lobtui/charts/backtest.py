@@ -36,7 +36,7 @@ _SUMMARY = {
     "average_buy_cost": ("average buy cost", ".4f"),
     "average_sell_cost": ("average sell cost", ".4f"),
     "cut_short": ("picks whose prices stopped", ","),
-    "fill_rate": ("fill rate", ".1%"),
+    "fill_rate": ("fill rate", ".2%"),
     "markout_bps": ("mark-out at 1 s, bp", "+.2f"),
 }
 

@@ -130,8 +130,8 @@ def _by_place(style: ChartStyle, name: str, places: list[QueuePlace]) -> Table:
         [
             ahead(place.most_ahead),
             f"{place.orders:,}",
-            f"{place.fill_rate:.1%}",
-            Text(style.bar(place.fill_rate / highest, 6), style.series[0]),
+            f"{place.fill_rate:.2%}",
+            Text(style.bar(place.fill_rate / highest, 5), style.series[0]),
         ]
         for place in places
     ]

@@ -9,7 +9,7 @@ from lobtui.audit.verdict import judge
 from lobtui.data.simulate import Market, write_days
 from lobtui.dataset.targets.base import Skill
 from lobtui.results.assumptions import Assumption
-from lobtui.results.backtest import Performance, PnlParts
+from lobtui.results.backtest import OrderStats, Performance, PnlParts
 from lobtui.results.models import Estimate
 from lobtui.results.quoting import Quoting
 
@@ -106,6 +106,18 @@ def test_grades(evidence, trading, grade, reason):
     verdict = judged(evidence, trading)
     assert verdict.grade == grade and reason in " ".join(verdict.reasons)
     assert len(set(verdict.reasons)) == len(verdict.reasons) and 1 <= verdict.deciding <= 3
+
+
+def test_skill_that_cannot_pay_for_crossing_a_book_points_to_the_other_uses():
+    def points(net, evidence=(), **fields):
+        reasons = " ".join(judged(dict(evidence), LUCK | {"ladder": ladder(net, **fields)}).reasons)
+        return all(f"`lobtui run {study}`" in reasons for study in ("market-making", "execution"))
+
+    assert points(-0.1, pnl_parts=PARTS)
+    assert not points(0.1, pnl_parts=PARTS)
+    assert not points(-0.1)  # bars
+    assert not points(-0.1, pnl_parts=PARTS, orders=OrderStats(sent=9, refused=0, markouts_bps=[], by_place=[]))
+    assert not points(-0.1, {"skill": auc(0.52, 0.03)}, pnl_parts=PARTS)
 
 
 def test_what_decides_comes_first_and_cautions_last():
