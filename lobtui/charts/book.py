@@ -165,6 +165,8 @@ class _Ladder:
 
         now = day.rows.row(self.at.row, named=True)
         yield Text(f"{'':<4}{'price':>9} {'size':>7}" + (f"{'ours':>13}{'ahead':>7}" if orders else ""), style.muted)
+        if orders:  # ours add lines, and the spread should not move as they come and go
+            yield from [Text()] * (count - len(asks))
         yield from (line(level, "ask", style.bad) for level in reversed(asks))
         between = "no quotes" if now["spread"] is None else f"spread {day.price(now['spread'])}"
         yield Text("    HALTED", style.warn) if now["halted"] else Text(f"    {between}", style.muted)
@@ -185,8 +187,9 @@ class _Ladder:
 
 
 def _nearest(levels: list[_Level], count: int) -> list[_Level]:
-    """As many levels as fit: the best, then those with our orders, and then the next best."""
-    kept = sorted(sorted(range(len(levels)), key=lambda k: k > 0 and levels[k].ours is None)[:count])
+    """As many levels as fit: the market's best, then those with our orders, and then the next best."""
+    best = next((k for k, level in enumerate(levels) if level.size), 0)
+    kept = sorted(sorted(range(len(levels)), key=lambda k: (k != best, levels[k].ours is None))[:count])
     return [levels[k]._replace(after_gap=k > 0 and k - 1 not in kept) for k in kept]
 
 
@@ -198,7 +201,7 @@ class _OrderLog:
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         day, style = self.at.day, self.at.style
         events = self.orders.latest(self.at.row, (options.height or 5) - 1)
-        yield Text.assemble(("Our orders", "bold"), ("" if events else "  none yet; o goes to one", style.muted))
+        yield Text.assemble(("Our orders", "bold"), ("  up to the next event" if events else "  none yet", style.muted))
         for event in events:
             word, colour = ("buy", style.good) if event.side > 0 else ("sell", style.bad)
             price = "market" if event.price is None else day.price(event.price)

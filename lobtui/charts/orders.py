@@ -76,7 +76,7 @@ class _ProfitByPart:
 
         headings = ["", *(heading for name in names for heading in ([name, ""] if reach else [name]))]
         table = style.table(
-            [*headings, "model adds"] if len(names) > 1 else headings, [], f"Profit by part at {self.rung}, in currency"
+            [*headings, "difference"] if len(names) > 1 else headings, [], f"Profit by part at {self.rung}, in currency"
         )
         for part in self.parts[names[0]]:
             values, row = [own[part] for own in self.parts.values()], [Text(part)]
@@ -101,7 +101,8 @@ def fills(style: ChartStyle, result: RunResult, strategy: str, height: int = 12)
     shown: list[RenderableType] = []
     if markouts := {name: dict(own.markouts_bps) for name, own in stats.items() if own.markouts_bps}:
         shown.append(_markouts(style, markouts, height))
-    if places := [_by_place(style, name, own.by_place) for name, own in stats.items() if own.by_place]:
+    highest = max((place.fill_rate for own in stats.values() for place in own.by_place), default=0) or 1.0
+    if places := [_by_place(style, name, own.by_place, highest) for name, own in stats.items() if own.by_place]:
         shown.append(Flow(places, 37))
     return shown
 
@@ -121,11 +122,10 @@ def _markouts(style: ChartStyle, markouts: dict[str, dict[float, float]], height
     return Flow([plot, style.table(["after", *markouts], rows, "Mid against a resting fill, bp")], 37)
 
 
-def _by_place(style: ChartStyle, name: str, places: list[QueuePlace]) -> Table:
+def _by_place(style: ChartStyle, name: str, places: list[QueuePlace], highest: float) -> Table:
     def ahead(most: float | None) -> str:
         return "not shown" if most is None else f"up to {compact(most)}" if most else "none"
 
-    highest = max(place.fill_rate for place in places) or 1.0
     rows = [
         [
             ahead(place.most_ahead),

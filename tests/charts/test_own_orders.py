@@ -45,26 +45,30 @@ def test_without_places_no_size_is_made_up():
     assert before.size == 100 and np.isnan([before.ahead, after.size, after.ahead]).all()
 
 
-@pytest.mark.parametrize("glyphs", ["braille", "ascii"])
-def test_the_ladder_makes_room_for_orders_inside_the_spread_and_far_from_it(glyphs):
+def ladder(own, glyphs):
+    """The words of each line, at 80 × 24, on a book of ten levels a side."""
     depth = {}
     for level in range(1, 11):
         depth |= {f"ask_px_{level}": 101.0 + level, f"bid_px_{level}": 100.0 - level}
         depth |= {f"ask_sz_{level}": 500.0, f"bid_sz_{level}": 300.0}
     rest = {"type": 1, "side": 1, "price": 99.0, "size": 1.0, "mid": 100.5, "spread": 3.0, "halted": False}
     day = BookDay(pl.DataFrame({"ts": TS, **depth, **rest}), "UTC")
-    sent = orders(
-        *((side, price, 7.0, "open", 11, 12, None, None) for side, price in [(-1, 101.0), (1, 91.0), (1, 80.0)])
-    )
-    own = OwnOrders(sent, places((1, 0, 0, 7), (2, 0, 300, 7), (3, 0, None, 7)), TS)
     nothing = pl.DataFrame(
         schema={"seq": pl.Int64, "predicted": pl.String, "score": pl.Float64, "quantity": pl.Float64}
     )
     instant = Instant(ChartStyle(glyphs), day, 1, 60, Overlay("m", nothing, nothing, own))
     console = Console(width=79, height=20)
     lines = ["".join(piece.text for piece in line)[:41] for line in console.render_lines(instant)]
-    words = [line.replace("█", "").replace("#", "").replace("▍", "").split() for line in lines]
-    assert words[4:12] == [
+    return [line.replace("█", "").replace("#", "").replace("▍", "").split() for line in lines]
+
+
+@pytest.mark.parametrize("glyphs", ["braille", "ascii"])
+def test_the_ladder_makes_room_for_orders_inside_the_spread_and_far_from_it(glyphs):
+    sent = orders(
+        *((side, price, 7.0, "open", 11, 12, None, None) for side, price in [(-1, 101.0), (1, 91.0), (1, 80.0)])
+    )
+    own = OwnOrders(sent, places((1, 0, 0, 7), (2, 0, 300, 7), (3, 0, None, 7)), TS)
+    assert ladder(own, glyphs)[4:12] == [
         ["ask", "102", "500"],
         ["ask", "101", "<", "7", "0"],
         ["spread", "3"],
@@ -74,3 +78,8 @@ def test_the_ladder_makes_room_for_orders_inside_the_spread_and_far_from_it(glyp
         ["..", "91", "300", "<", "7", "300"],
         ["..", "80", "<", "7", "?"],
     ]
+
+
+def test_a_grid_inside_the_spread_does_not_hide_the_best_quote():
+    sent = orders(*((-1, price, 7.0, "open", 11, 12, None, None) for price in np.arange(100.0, 102, 0.25).tolist()))
+    assert ["..", "102", "500"] in ladder(OwnOrders(sent, places(), TS), "ascii")

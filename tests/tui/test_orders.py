@@ -81,7 +81,7 @@ def test_the_report_has_it_all_as_text_and_as_html(quoted):
     console.print(report.report(ChartStyle("ascii", colour=False), run))
     for page in (console.export_text(), report.as_html(run)):
         for title in (
-            "model adds",
+            "difference",
             "each queue model",
             "Mark-out",
             "Fill rate by place: no_signal",
