@@ -63,6 +63,9 @@ async def test_from_the_profit_to_an_order_in_the_ladder(quoted):
         await user.does("7 m", "no_signal at net")
         await user.does("enter", "no_signal made no prediction")
         assert any(line[:42].split()[-1] == "?" for line in user.screen.splitlines() if "<" in line[:42])
+        await user.does("7", "live_s")
+        await user.does("m", "last_move only crosses the spread")
+        await user.does("v", "Profit by part")
 
 
 def test_every_resting_fill_takes_its_size_from_an_order_in_the_ladder(quoted):

@@ -108,7 +108,9 @@ class BacktestPane(FinishedPane):
         self.show_views(
             plain(f"{strategy} at {rung}", "bold"), style.percent(result.backtests[strategy][rung].total_return)
         )
-        trades.display, self.picture.display = self.view in _TABLES, self.view not in _TABLES
+        lacks_orders = self.view == "Orders" and not result.backtests[strategy][rung].orders
+        trades.display = self.view in _TABLES and not lacks_orders
+        self.picture.display = not trades.display
         if self.view == "Equity":
             self.picture.show(self._equity(), fills=True)
         elif self.view == "Positions" and self.run:
@@ -122,6 +124,9 @@ class BacktestPane(FinishedPane):
         elif self.view == "Fills":
             none = self.empty(f"No order of {strategy} rested. Press m for another strategy.")
             self.picture.show(spaced(orders.fills(style, result, strategy, max(self.size.height - 12, 9)) or [none]))
+        elif lacks_orders:
+            self.picture.show(self.empty(f"{strategy} only crosses the spread. Its fills are under Trades."))
+            self.picture.focus()
         elif self.view == "Orders":
             trades.show(orders.listing(self._orders().collect(), self._timezone).to_arrow(), focus=True)
         elif self.view == "Questions":
@@ -233,7 +238,8 @@ class BacktestPane(FinishedPane):
         await self.app.open_book(trade["symbol"], str(trade["date"]), trade["seq"])
 
     async def _open_order(self) -> None:
-        if (row := self.query_one(ArrowTable).row) is None:
+        table = self.query_one(ArrowTable)
+        if not table.display or (row := table.row) is None:
             raise InputError("There is no order to open.")
         symbol, date = row["symbol"], str(row["date"])
         chosen = self._orders().filter(on_day(symbol, date), order_id=row["order_id"])
