@@ -121,6 +121,16 @@ def _json_cell(value: object) -> object:
     return json.dumps(value) if isinstance(value, dict | list) else value
 
 
+def _by_index(objects: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
+    """Rows from objects that are keyed by their times, or from columns whose cells are, as pandas writes them."""
+    if len(objects) < 2 or any(isinstance(cell, dict | list) for own in objects.values() for cell in own.values()):
+        return []
+    if all(key[:1].isdecimal() for key in objects):
+        return [{"": key} | row for key, row in objects.items()]
+    index = [key for key in next(iter(objects.values())) if key[:1].isdecimal()]
+    return [{"": key} | {name: column.get(key) for name, column in objects.items()} for key in index]
+
+
 def _rows_in(file: InputFile, document: object) -> list[Any]:
     """A list itself, the columns of an object, or the one list of rows that an API's answer wraps."""
     if not isinstance(document, dict):
@@ -130,6 +140,8 @@ def _rows_in(file: InputFile, document: object) -> list[Any]:
     if len(flat) > 1 and len(set(map(len, flat.values()))) == 1:
         return [dict(zip(flat, row, strict=True)) for row in zip(*flat.values(), strict=True)]
     inner = {name: value for name, value in document.items() if isinstance(value, dict)}
+    if rows := _by_index(inner):
+        return rows
     wrapped = {name: rows for name, value in inner.items() if (rows := _rows_in(file, value))}
     wrapped |= {name: value for name, value in lists.items() if name not in flat}
     if len(wrapped) > 1 and file.named:

@@ -98,9 +98,9 @@ def prices(part: Part) -> Fact:
 
 
 def timezone(part: Part) -> Fact:
-    """The zone in which the file's times were read."""
-    if said(part).timezone:
-        return Fact(part.timezone, "file")
+    """The zone in which the file's times were read. Where a file says that, its market's zone may still be a guess."""
+    if (written := said(part).timezone) and not part.stated.timezone:
+        return Fact(written if venue(part).source == "guess" else part.timezone, "file")
     if part.stated.timezone:
         return Fact(part.stated.timezone, "user")
     of_venue = (part.stated.venue or (part.instrument == "shares" and said(part).venue)) and not part.doubt
@@ -122,9 +122,10 @@ def of_part(part: Part) -> dict[str, Fact]:
     """The facts that apply to a part, by the names of the options that state them."""
     if part.kind not in ("book", "bars") or part.instrument == "normalised":
         return {"timezone": timezone(part)} if is_intraday(part) and part.kind == "series" else {}
-    shares = part.instrument == "shares"
+    shares, costs, named = part.instrument == "shares", venue(part), exchange(part)
+    borrowed = costs.source == "guess" and named and named != costs.value
     found = {
-        "venue": venue(part),
+        "venue": Fact(f"{named} with the costs of {costs.value}", "guess") if borrowed else costs,
         "prices": prices(part) if shares else None,
         "timezone": timezone(part),
         "stamp": stamp(part),

@@ -78,11 +78,14 @@ def contradicted(stored: Sequence[Located], new: Sequence[Located], replace: boo
         if old.id in found or not (difference := _difference(old, old_path, part, path)):
             continue
         both = f"{part.symbol} in {part.origin} differs from {old.origin} where they overlap: {difference}."
+        own = "--symbol"
+        if len({each.symbol for each, _ in new if each.file == part.file}) > 1:
+            own = f"""--select "FROM file WHERE symbol <> '{part.symbol}'", to leave it out"""
         if old.id in fresh:
-            raise InputError(f"{both} If they are different instruments, import each alone, with its own --symbol.")
+            raise InputError(f"{both} If they are different instruments, import each alone, and the second with {own}.")
         if not replace:
             raise InputError(
-                f"{both} If it is another instrument, import it with --symbol. To store it in place of all that "
+                f"{both} If it is another instrument, import it with {own}. To store it in place of all that "
                 f"{old.origin} gave for {old.symbol}, import it with --replace."
             )
         found[old.id] = old

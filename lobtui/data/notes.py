@@ -17,7 +17,7 @@ class Notes:
 
     @property
     def left_out(self) -> list[str]:
-        return [name for name in self.columns if name not in self.read]
+        return [f"column {name}" if name.isdecimal() else name for name in self.columns if name not in self.read]
 
     def to_json(self) -> dict[str, object]:
         phrases = {name: sorted(getattr(self, name)) for name in ("units", "choices", "guesses")}

@@ -120,7 +120,8 @@ class Restater:
         if (_written_zone(old), old.timezone, old.instrument) == (_written_zone(new), new.timezone, new.instrument):
             days = [(part, self._linked(path)) for part, path in days]
         else:
-            days = [staging.write_day(old.source, day, self._scratch) for day in _in_other_zone(days, old, new)]
+            written = [staging.write_day(old.source, day, self._scratch) for day in _in_other_zone(days, old, new)]
+            days = _with_readers_counts(written, days)
         staged = []
         for part, path in days:
             part = replace(self._under(part, statement), file=old.file, in_file=old.in_file)
@@ -200,6 +201,17 @@ def _in_other_zone(days: list[Staged], old: Part, new: Part) -> Iterator[ParsedD
             if (head := next(batches, None)) is not None:
                 origin = InputFile(copy[0][0].origin, "", io.BytesIO, simulated=old.simulated)
                 yield ParsedDay(old.symbol, day, new.timezone, new.instrument, origin, chain([head], batches))
+
+
+def _with_readers_counts(written: list[Staged], before: list[Staged]) -> list[Staged]:
+    """Keep the counts that stored rows do not show. They stay with their date, or else go to the first day."""
+    days = {part.date: place for place, (part, _) in enumerate(written)}
+    for old, _ in before:
+        place = days.get(old.date, 0)
+        part, path = written[place]
+        flagged, reordered = part.quality.flagged + old.quality.flagged, part.quality.reordered + old.quality.reordered
+        written[place] = replace(part, quality=replace(part.quality, flagged=flagged, reordered=reordered)), path
+    return written
 
 
 def _on_day(paths: list[Path], day: date, old: Part, new: Part) -> Iterator[pl.DataFrame]:

@@ -97,7 +97,6 @@ class _DayWriter:
         self._quality = QualityCounter()
         self._hashes: dict[str, xxhash.xxh3_128] = {}  # per column, so that the size of batches does not matter
         self._rows = self._last_ts_ns = 0
-        self._by_order = False
         self._failure: Exception | None = None
 
     def write(self, scratch: Path) -> Staged:
@@ -130,7 +129,6 @@ class _DayWriter:
             quality=self._quality.total(),
             in_file=day.in_file,
             extras=tuple(name for name in SNAPSHOT_VALUES if name in first.columns),
-            by_order=self._by_order,
         )
         return part, path
 
@@ -144,7 +142,6 @@ class _DayWriter:
     def _complete(self, batch: pl.DataFrame) -> pl.DataFrame:
         self._quality.add(batch)
         batch = batch.drop("flagged", "reordered", strict=False)
-        self._by_order = self._by_order or bool(batch["order_id"].count())
         for column in batch:
             self._hashes.setdefault(column.name, xxhash.xxh3_128()).update(_hashed(column))
         batch = numbered(batch, self._day.symbol, self._day.date, self._day.timezone, self._rows)

@@ -26,6 +26,7 @@ MAX_LINE_BYTES = 1 << 20
 MAX_COLUMNS = 20_000
 LINE = "\nline"  # every batch carries each row's place in the file, for messages
 _HEAD_BYTES, _HEAD_LINES, _SAMPLE_ROWS = 1 << 16, 8, 50
+_WORDS_IN_CELL = 6  # more make a sentence
 _STAMP = re.compile(r"(1[7-9]|20)\d\d[01]\d[0-3]\d|[12]\d{9}(\d{3}){0,3}(\.\d+)?")  # 19260701, or an epoch
 
 Types = Mapping[str, Any]  # column name to polars type
@@ -323,6 +324,8 @@ def _open_text(file: InputFile) -> Table:
     _check_width(file, max(len(header), len(rows[0])))
     width = max((k + 1 for row in rows for k, cell in enumerate(row[: len(rows[0])]) if cell.strip()), default=0)
     has_header = len(header) >= width and (sum(map(bool, header)) > 1 or any(header[1:]))
+    if not (has_header or file.named) and any(len(cell.split()) > _WORDS_IN_CELL for cell in chain(*rows)):
+        raise NoRows(f"{file} holds no rows of data.")  # a read-me, which --column and --select must not be held to
     given = header if has_header else map(str, range(1, width + 1))
     names = [name or f"_{k}" for k, (name, _) in enumerate(zip_longest(given, rows[0]))]
     numbers, first_byte = dialect.Numbers.of(chain(*rows), delimiter), mark + len("".join(lines[:start]).encode())

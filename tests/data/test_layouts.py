@@ -8,8 +8,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from lobtui.data import catalog, facts, resample, table, timeseries
+from lobtui import api
+from lobtui.data import catalog, facts, resample, restating, table, timeseries
+from lobtui.data.local_times import NEW_YORK
 from lobtui.data.readers import layouts
+from lobtui.data.statement import Statement
 from lobtui.errors import InputError
 from tests.helpers import dataset, sampled
 
@@ -19,6 +22,19 @@ QUOTE = {"bid_px_1": 1.25, "ask_px_1": 1.26}
 
 # A file's name, its header, a row in which {k} counts from 0 and {n} from 1, and what its first stored row holds.
 FILES = [
+    *(
+        (
+            "ABCUSD_PERP-1m-2023-03-07.csv",
+            header,
+            "1678{minute_ms},10,12,9,11,5,1678{minute_end_ms},45,7,3,27,0",
+            {"symbol": "ABCUSD_PERP", "volume": 45, "taker_volume": 27, "quote_volume": None},
+        )
+        for header in (
+            "",
+            "open_time,open,high,low,close,volume,close_time,quote_volume,count,taker_buy_volume,"
+            "taker_buy_quote_volume,ignore",
+        )
+    ),
     (
         "ABCUSDT-1m-2023-03-07.csv",
         "",
@@ -495,3 +511,83 @@ def test_a_holiday_that_all_symbols_share_is_no_gap(lab, shut, stretches):
     dates = days(100) + days(200)[100 + shut :]
     file = write("panel.csv", "date,symbol,close", *(f"{day},{symbol},9" for day in dates for symbol in "AB"))
     assert bars_read(lab, file)["stretch"].n_unique() == stretches
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "options", "message"),
+    [
+        ("symbol,price,size", ["AAA,40,1", "BBB,400,1"], {"symbol": "AAA"}, "would merge"),
+        ("symbol,strike,bid,ask", ["SPY,390,12,13", "SPY,400,5,6"], {}, 'several contracts.*"strike"'),
+        ("contract,price,size", ["ESH3,4000,1", "ESM3,4040,1"], {}, 'several contracts.*"contract"'),
+        ("side,price,size", ["bid,40,1", "ask,41,1"], {}, "'bid' is not buy or sell"),
+        ("order_id,action,side,price,size", ["1,add,B,40,1", "1,cancel,B,40,1"], {}, "events of orders"),
+    ],
+)
+def test_rows_of_several_instruments_or_of_orders_do_not_become_one_stream(lab, header, rows, options, message):
+    file = write("ES.csv", f"time,{header}", *(f"2023-03-07T15:00:0{k}.5Z,{row}" for k, row in enumerate(rows)))
+    with pytest.raises(InputError, match=message):
+        lab.import_data(file, **options)
+
+
+def test_a_symbol_in_two_cases_keeps_all_its_quotes(lab, small_blocks):
+    rows = (f"{1678201200 + k},{name},9,10,1,1" for k, name in enumerate(["acme", "ACME", "Acme"] * 4))
+    lab.import_data(write("quotes.csv", "time,product_id,bid,ask,bid_size,ask_size", *rows))
+    assert column(lab, "symbol", "book") == ["acme"] * 12
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "view"),
+    [("price,size,side", "9,2,buy", "book"), ("price,size,side", "9,2,buy", "trades"), ("bid,ask", "9,10", "book")],
+)
+def test_trades_alone_and_quotes_with_no_sizes_import_again(lab, header, row, view):
+    lab.import_data(write("ETHUSDT.csv", f"time,{header}", *(f"{1678201200 + k},{row}" for k in range(3))))
+    lab.sql(f"FROM {view}").write_csv("out.csv")
+    other = api.open("other")
+    other.import_data("out.csv")
+    assert other.sql("FROM book").equals(lab.sql("FROM book"))
+
+
+@pytest.mark.parametrize(
+    "options", [{"columns": {"close": "Kurs"}}, {"select": "SELECT date, Kurs AS close FROM file"}]
+)
+def test_a_read_me_is_not_held_to_the_columns_of_the_data(lab, options):
+    Path("all").mkdir()
+    write("all/ACME.csv", "date,Kurs", "2023-03-01,7", "2023-03-02,8")
+    write("all/README.txt", "Rows, 2, from the vendor", "They were downloaded by hand on a Thursday in March.")
+    lab.import_data("all", **options)
+    assert column(lab, "close") == [7, 8]
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"Meta": {"Symbol": "ACME"}, "Daily": {"2023-03-02": {"4. close": "8"}, "2023-03-01": {"4. close": "7"}}},
+        {"Open": {"1677628800000": 1, "1677715200000": 1}, "Close": {"1677628800000": 7, "1677715200000": 8}},
+        {"results": [{"t": f"2023-03-0{n}T05:00:00Z", "o": 7, "h": 9, "l": 6, "c": 6 + n, "v": 5} for n in (1, 2)]},
+    ],
+    ids=["Alpha Vantage", "pandas", "Alpaca"],
+)
+def test_bars_in_json_are_bars(lab, document):
+    lab.import_data(write("ACME.json", json.dumps(document)))
+    assert lab.sql("SELECT date, close FROM bars ORDER BY seq").rows() == [(date(2023, 3, 1), 7), (date(2023, 3, 2), 8)]
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "venue", "zone"),
+    [
+        ("time,close", "2023-03-0{n}T06:00:00Z,7", ("XNYS", "guess"), ("UTC", "file")),
+        ("time,close", "2023-03-0{n}T00:00:00+09:00,7", ("XTKS", "guess"), ("Asia/Tokyo", "file")),
+        ("date,exchange,close", "2023-03-0{n},XTKS,7", ("XTKS", "file"), ("Asia/Tokyo", "venue")),
+        ("date,ticker,close", "2023-03-0{n},7203 JP Equity,7", ("XTKS", "file"), ("Asia/Tokyo", "venue")),
+        ("date,exchange,close", "2023-03-0{n},OTC,7", ("OTC with the costs of XNYS", "guess"), (NEW_YORK, "guess")),
+    ],
+)
+def test_only_what_a_file_says_is_reported_as_known(lab, header, row, venue, zone):
+    (part,) = lab.import_data(written("ACME.csv", header, row))
+    assert (facts.of_part(part)["venue"], facts.of_part(part)["timezone"]) == (venue, zone)
+
+
+def test_restating_keeps_the_count_of_rows_put_in_order(lab):
+    file = write("ACME.csv", "time,price,size", *(f"2023-03-07 10:00:0{k},9,1" for k in (0, 2, 1, 3)))
+    (part,) = restating.state(lab.workspace, lab.import_data(file), Statement(timezone=NEW_YORK))
+    assert (part.timezone, part.quality.reordered) == (NEW_YORK, 1)

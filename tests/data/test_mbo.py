@@ -62,7 +62,7 @@ def test_the_rows_give_the_vendors_orders_book_and_volume(lab, monkeypatch, seed
     monkeypatch.setattr(table, "BLOCK_BYTES", 20_000)
     records = made_up(seed, 900, step_ns=100 * 10**9)
     parts = lab.import_data(write_csv("a.csv", records), levels=3)
-    assert [(part.date, part.has_order_ids) for part in parts] == [("2024-03-12", True), ("2024-03-13", True)]
+    assert [part.date for part in parts] == ["2024-03-12", "2024-03-13"]
     hold_to_plain_rebuild(stored(lab, 3), records, 3)
     traded = lab.sql("SELECT side, sum(size) FROM trades GROUP BY side ORDER BY side").rows()
     assert traded == [(s, sum(r.size for r in records if r[1:3] == ("T", name))) for s, name in ((-1, "A"), (1, "B"))]

@@ -87,7 +87,7 @@ def load(
     if "symbol" in texts:
         rows = rows.with_columns(one_spelling(table, rows["symbol"]))
     opens = "known_ts" in texts or ("ts" in texts and texts["ts"] == table.find("open time"))
-    in_file = Statement(stamp="open" if opens else None, timezone="UTC" if zoned or layout.timezone else None)
+    in_file = Statement(stamp="open" if opens else None, timezone="UTC" if zoned else layout.timezone)
     return Dated(table, rows.cast({"date": pl.Date}) if exported else rows, zoned, options, in_file, layout)
 
 
@@ -125,7 +125,7 @@ def pieces(dated: Dated, kind: Kind, interval: str | None = None, known: Known |
     for own in rows.partition_by(keys) if rows.select(keys).n_unique() > 1 else [rows]:
         first = own.row(0, named=True)
         market = found[first["market"]]
-        market = market._replace(venue=market.venue or first.get("venue"))
+        market = markets.at(market, first.get("venue"))
         stated = dated.options.interval or first.get("interval") or interval
         yield from _pieces_in(market, dated.with_rows(own), kind, stated and intervals.normal(stated), known)
 
@@ -147,6 +147,7 @@ def _pieces_in(market: Market, dated: Dated, kind: Kind, interval: str | None, k
     timezone = dated.options.timezone or market.timezone
     if timezone is None:
         timezone = markets.zone_of_shares(rows, interval, bool(dated.in_file.timezone)) if sessions else "UTC"
+    has_offsets = dated.zoned and markets.has_offsets(rows, timezone)
     reading = spans.Reading(interval, timezone, sessions, dated.zoned, dated.layout)
     rows = spans.timed(table, spans.dated_by_start(rows, interval) if kind == "bars" else rows, reading)
     if known:
@@ -156,6 +157,8 @@ def _pieces_in(market: Market, dated: Dated, kind: Kind, interval: str | None, k
     rows = rows.with_columns(interval=pl.lit(interval), name="symbol", gap=gap)
 
     in_file = replace(dated.in_file, venue=dated.in_file.venue or market.venue)
+    if has_offsets:
+        in_file = replace(in_file, timezone=timezone)
     if dated.layout.stamp and not local_times.is_dated(interval):
         in_file = replace(in_file, stamp="open")
     stored = timeseries.conformed(rows, kind)

@@ -20,8 +20,10 @@ from lobtui.errors import InputError
 
 DATA = tomllib.loads(files.read_text(Path(__file__).with_name("layouts.toml")))
 TIMES: dict[str, list[str]] = DATA["names"]["times"]
-NAMES = {kind: TIMES | DATA["names"][kind] for kind in ("bars", "quotes", "trades")}
-_TEXTS = {*TIMES, "known_ts", "seconds", "symbol", "venue", "interval", "halted"}
+CONTRACT_TERMS: dict[str, list[str]] = DATA["names"]["contracts"]
+_TICKS = TIMES | DATA["names"]["ticks"] | CONTRACT_TERMS
+NAMES = {kind: (TIMES if kind == "bars" else _TICKS) | DATA["names"][kind] for kind in ("bars", "quotes", "trades")}
+_TEXTS = {*TIMES, *CONTRACT_TERMS, "known_ts", "seconds", "symbol", "venue", "interval", "halted"}
 
 
 class Rule(BaseModel):

@@ -48,6 +48,8 @@ def _role(table: Table) -> str | None:
         return None
     if find_levels(table.names):
         return "book" if len(find_levels(table.names)) == width else None
+    if (time := table.find(*_MESSAGE_NAMES["seconds"])) and table.holds_dates(time):
+        return None
     if table.find(*_MESSAGE_NAMES["type"]) and table.find(*_MESSAGE_NAMES["side"]):
         return "message"
     named = _ROLE.search(table.file.name)

@@ -42,6 +42,13 @@ def of(symbol: str, layout: Layout) -> Market:
     return Market(named.instrument, layout.venue or named.venue, local or named.timezone)
 
 
+def at(market: Market, venue: str | None) -> Market:
+    """Add the venue that a column names, with its zone if it is a MIC."""
+    if market.venue or not venue:
+        return market
+    return market._replace(venue=venue, timezone=profiles.zones().get(venue, market.timezone))
+
+
 def zone_of_shares(rows: pl.DataFrame, interval: str, zoned: bool) -> str:
     """Guess where shares trade, from the times as they are `written`, and as `ts` in UTC if they are `zoned`."""
     times = rows.select("ts", "written").unique("ts")
@@ -52,9 +59,11 @@ def zone_of_shares(rows: pl.DataFrame, interval: str, zoned: bool) -> str:
         if not zoned:
             ends = (times["written"] + timedelta(seconds=length_ns(interval) / 1e9)).dt.time().sort()[-1]
             return str(DATA["markets"]["hours"].get(f"{opens:%H:%M}-{ends:%H:%M}", local_times.NEW_YORK))
-    if (times["ts"] != times["written"]).any():
-        for zone in dict.fromkeys([*DATA["markets"]["zones"], *profiles.zones().values()]):
-            agrees = local_times.local_time(zone).dt.replace_time_zone(None) == pl.col("written")
-            if times.select(agrees.mean() > 0.99).item():
-                return str(zone)
-    return local_times.NEW_YORK
+    zones = dict.fromkeys([*DATA["markets"]["zones"], *profiles.zones().values()])
+    return next((zone for zone in zones if has_offsets(times, zone)), local_times.NEW_YORK)
+
+
+def has_offsets(rows: pl.DataFrame, zone: str) -> bool:
+    """Whether times are `written` with a zone's offsets, and not all in UTC."""
+    agrees = local_times.local_time(zone).dt.replace_time_zone(None) == pl.col("written")
+    return bool((rows["ts"] != rows["written"]).any() and rows.select(agrees.mean() > 0.99).item())

@@ -157,12 +157,15 @@ def read(inbox: Inbox) -> Iterator[Piece]:
 
 
 def _pieces(table: Table, options: ImportOptions) -> Iterator[Piece]:
+    table.file.notes.layout = "a table of values"
     loaded = _long(table, options, str)
     if options.kind == "bars" or (options.kind is None and _is_prices(loaded.rows)):
         if options.kind is None:
             table.file.notes.guesses.add("each column holds the closes of a symbol (--as series)")
         rows = loaded.rows.rename({"value": "close"}).with_columns(pl.col("symbol").str.to_uppercase())
         return dated.pieces(loaded.with_rows(rows), "bars")
+    if options.kind is None and loaded.rows["symbol"].n_unique() > 1 and not table.find("value"):
+        table.file.notes.guesses.add("each column is a series, and none is a bar's close (--column close=NAME)")
     return dated.pieces(loaded, "series")
 
 

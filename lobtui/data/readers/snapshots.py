@@ -50,8 +50,11 @@ def _columns(table: Table, layout: Layout, given: dict[str, str]) -> dict[str, s
     if "ts" in found and "seconds" not in given:
         found.pop("seconds", None)
     levels = level_columns(max(levels_in(found), 1))
-    if len(levels) == 4 and found.keys().isdisjoint(_SIZES):
+    sizes = [found[name] for name in _SIZES if name in found]
+    unsized = not sizes or (table.first(found.get("bid_px_1", "")) and not any(map(table.first, sizes)))
+    if len(levels) == 4 and unsized:
         levels = [name for name in levels if name not in _SIZES]
+        found = {ours: name for ours, name in found.items() if ours not in _SIZES}
     missing = ["ts"] * found.keys().isdisjoint({"ts", "date", "seconds"}) + [n for n in levels if n not in found]
     if missing:
         raise InputError(

@@ -11,7 +11,8 @@ import polars as pl
 
 from lobtui.data.options import ImportOptions
 from lobtui.data.readers import markets, naming, times
-from lobtui.data.readers.layouts import Layout
+from lobtui.data.readers.layouts import CONTRACT_TERMS, Layout
+from lobtui.data.readers.rows import Renaming
 from lobtui.data.readers.spool import MarketInfo, Spool
 from lobtui.data.statement import Statement
 from lobtui.data.table import LINE, Table
@@ -20,26 +21,53 @@ from lobtui.errors import InputError
 _SORT_MEMORY = "1GB"  # beyond which DuckDB sorts on the disk
 
 
+def is_exported(table: Table) -> bool:
+    """Whether lobtui itself wrote a table, whose times are then in UTC."""
+    return bool(table.find("ts") and table.find("local_time"))
+
+
 class Ticks:
     """A table that is read in batches, as a book's is."""
 
     def __init__(self, table: Table, layout: Layout, columns: Mapping[str, str], options: ImportOptions) -> None:
         self._table, self._layout, self._columns, self._options = table, layout, columns, options
-        self._in_utc = bool(table.find("ts") and table.find("local_time"))  # lobtui's own export
+        self._in_utc = is_exported(table)
         self._zoned = self._in_utc or bool(layout.timezone)
         self._fractional: bool | None = None  # whether the first sizes are, as those of coins
+        self._spellings: dict[str, str] = {}  # each symbol's first, by its upper case
+        self._contracts = pl.DataFrame()  # each symbol's terms
 
     def batches(self, optional: Collection[str]) -> Iterator[pl.DataFrame]:
         """Read rows under our names, with a `symbol`, and `ts` in UTC."""
         table, layout, options, clock = self._table, self._layout, self._options, None
-        for batch in layout.batches(table, *layout.split(self._columns), optional):
-            if options.symbol or "symbol" not in batch.columns:
+        renaming = Renaming(table, options.symbol)
+        for batch in layout.batches(table, *layout.split(self._columns), [*optional, *CONTRACT_TERMS]):
+            if "symbol" not in batch.columns:
                 batch = batch.with_columns(symbol=pl.lit(naming.symbol_of(table.file, options, layout.symbol)))
+            batch = self._of_one_contract(renaming.apply(self._in_one_case(batch)))
             layout.check(table, batch)
             text = batch["seconds"] if "seconds" in batch.columns else times.written(batch)
             clock = clock or self._clock(batch, text)
             venue = [pl.col("venue").fill_null("")] if "venue" in batch.columns else []
             yield batch.with_columns(clock.parse(text, batch[LINE]), *venue)
+
+    def _in_one_case(self, batch: pl.DataFrame) -> pl.DataFrame:
+        names = batch["symbol"].unique(maintain_order=True)
+        others = {name: first for name in names if (first := self._spellings.setdefault(name.upper(), name)) != name}
+        return batch.with_columns(pl.col("symbol").replace(others)) if others else batch
+
+    def _of_one_contract(self, batch: pl.DataFrame) -> pl.DataFrame:
+        """Refuse a chain of options or futures whose symbol is that of their underlying."""
+        if not (terms := [name for name in CONTRACT_TERMS if name in batch.columns]):
+            return batch
+        self._contracts = self._contracts.vstack(batch.select("symbol", *terms)).unique()
+        if self._contracts["symbol"].is_duplicated().any():
+            names = [f'"{self._columns[name]}"' for name in terms]
+            raise InputError(
+                f"{self._table.file} holds several contracts under one symbol, told apart by {' and '.join(names)}. "
+                "Choose one with --select, as in SELECT * FROM file WHERE ..., or give each a symbol of its own there."
+            )
+        return batch.drop(terms)
 
     def _clock(self, batch: pl.DataFrame, text: pl.Series) -> times.Clock:
         table, options = self._table, self._options
@@ -71,7 +99,7 @@ class Ticks:
     def _market(self, symbol: str) -> MarketInfo:
         market = markets.of(symbol, self._layout)
         instrument = self._options.instrument or market.instrument or ("crypto" if self._fractional else "shares")
-        in_file = Statement(market.venue, timezone="UTC" if self._zoned else None)
+        in_file = Statement(market.venue, timezone=self._layout.timezone or ("UTC" if self._zoned else None))
         return MarketInfo(self._zone(symbol), instrument, in_file)
 
 

@@ -11,9 +11,11 @@ from lobtui.data.readers import Inbox, ParsedDay, layouts, ticks
 from lobtui.data.readers.spool import Spool
 from lobtui.data.readers.times import is_epoch
 from lobtui.data.table import LINE, Table
+from lobtui.errors import InputError
 
 # The resting order's side, by the aggressor's.
 _RESTING = dict.fromkeys(("buy", "b", "1"), -1) | dict.fromkeys(("sell", "s", "-1"), 1)
+_NO_SIDE = ("", "0", "n", "none", "u", "unknown", "neutral")
 
 
 def read(inbox: Inbox) -> Iterator[ParsedDay]:
@@ -26,12 +28,17 @@ def read(inbox: Inbox) -> Iterator[ParsedDay]:
 
     for table in inbox.take_tables(wanted):
         layout = layouts.of(table, inbox.options)
+        if table.find("order id") and table.find("action", "event", "event type") and not inbox.options.select:
+            raise InputError(
+                f"{table.file} holds events of orders, which are read only in LOBSTER's and Databento's layouts. "
+                'To read its trades alone, choose them with --select "SELECT * FROM file WHERE ...".'
+            )
         layout = layout.model_copy(update={"texts": [*layout.texts, "side"]})
         source = ticks.Ticks(table, layout, columns(table, inbox.options), inbox.options_for(table.file))
         executions = (_executions(table, batch) for batch in source.batches(["price", "size"] if layout.keep else []))
         for batch in ticks.in_order(executions, inbox.scratch):
             source.add_to(spool, batch.drop("sequence", strict=False), "size")
-        if not layout.kind and "side" in columns(table, inbox.options):
+        if not (layout.kind or ticks.is_exported(table)) and "side" in columns(table, inbox.options):
             table.file.notes.guesses.add("the side is the aggressor's (--select)")
     return (stream.day() for stream in spool.streams())
 
@@ -59,10 +66,14 @@ def columns(table: Table, options: ImportOptions) -> dict[str, str]:
 
 def _executions(table: Table, batch: pl.DataFrame) -> pl.DataFrame:
     table.require(batch, pl.col("size") >= 0, "the size {size} is negative.")
-    aggressor = pl.col("side").str.to_lowercase() if "side" in batch.columns else pl.lit("")
+    aggressor = pl.col("side").str.to_lowercase().str.strip_suffix(".0") if "side" in batch.columns else pl.lit("")
+    cause = "the side {side!r} is not buy or sell. If these are trades, map their aggressors' sides with --select."
+    table.require(batch, aggressor.is_in([*_RESTING, *_NO_SIDE]), cause)
+    side = aggressor.replace_strict(_RESTING, default=None, return_dtype=pl.Int8)
+    is_resting = ticks.is_exported(table) and table.find("halted")  # from the view `book`, and not from `trades`
     return batch.select(
         LINE,
         *(name for name in ("symbol", "venue", "sequence", "ts", "size", "price") if name in batch.columns),
         type=pl.lit(Event.EXECUTION.value, pl.Int8),
-        side=aggressor.replace_strict(_RESTING, default=None, return_dtype=pl.Int8),
+        side=-side if is_resting else side,
     )
