@@ -215,6 +215,8 @@ class _Batch:
         earlier = self._stored[lineage]
         same_day = next((each for each in earlier if each.date == part.date), earlier[-1])
         stated = applying(part, same_day.stated.then(self._statement))
+        if not same_day.file and same_day.date == part.date and not stated and same_day.timezone != part.timezone:
+            self.outdated.append(same_day)  # 0.2.0 guessed another zone, and its rows would stand beside these
         if lineage not in self._compared:
             self._compared.add(lineage)
             self.outdated += [

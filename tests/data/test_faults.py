@@ -82,7 +82,8 @@ def test_too_many_values(lab, monkeypatch):
             lab.import_data(path)
 
 
-def test_kills(tmp_path):
+def test_kills(tmp_path, monkeypatch):
+    monkeypatch.delenv("LOBTUI_BINANCE_URL")  # a recorder that is given only a stream asks no REST API
     data_faults.kill_imports(tmp_path, 1, random.Random(0), stocks=20)
     data_faults.kill_recordings(tmp_path, 2, random.Random(0))
 

@@ -1,5 +1,6 @@
 """Different instruments never share a name in the store."""
 
+import json
 from datetime import date, timedelta
 
 import numpy as np
@@ -44,6 +45,26 @@ def test_another_company_under_a_stored_symbol_is_refused_until_it_is_to_replace
     lab.import_data(other, replace=True)
     assert closes(lab) == list(walk(1)[10:])
     assert catalog.versions(lab.workspace, [first.id]).scan(first).collect()["close"].to_list() == list(walk(0))
+
+
+def test_a_panel_with_one_other_company_imports_as_the_message_says(lab, tmp_path):
+    lab.import_data(prices(tmp_path / "a", walk(0)))
+    panel = [pl.DataFrame({"date": DAYS, "symbol": name, "close": walk(1)}) for name in ("ACME", "BOLT")]
+    pl.concat(panel).write_csv(tmp_path / "panel.csv")
+    with pytest.raises(InputError, match="--select") as refusal:
+        lab.import_data(tmp_path / "panel.csv")
+    lab.import_data(tmp_path / "panel.csv", select=str(refusal.value).split('"')[1])
+    assert closes(lab) == [*walk(0), *walk(1)]
+
+
+def test_a_file_that_0_2_0_read_in_another_zone_is_not_doubled(lab, tmp_path):
+    (file := tmp_path / "EURUSD.csv").write_text("time,close\n2023-03-07 10:00,1.1\n2023-03-07 10:01,1.2\n")
+    lab.import_data(file, timezone="America/New_York")
+    path = lab.workspace.store / "manifest.json"
+    parts = [part | {"file": "", "stated": {}} for part in json.loads(path.read_text())["parts"]]
+    path.write_text(json.dumps({"format": 2, "parts": parts, "seen": {}}))
+    lab.import_data(file)
+    assert lab.sql("SELECT hour(ts) AS hour FROM bars")["hour"].to_list() == [10, 10]
 
 
 def test_two_companies_in_one_import_are_refused_even_with_replace(lab, tmp_path):
