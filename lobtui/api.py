@@ -30,6 +30,7 @@ if TYPE_CHECKING:  # the heavy imports wait until they are needed, since the com
 
     import polars as pl
 
+    from lobtui.data.frames import Frame
     from lobtui.data.holdout import Holdout
     from lobtui.data.staging import Progress
     from lobtui.data.store import Kind, Part, Pool
@@ -343,16 +344,30 @@ class Lab:
         self._say_sealed()
         return gym.from_study(self.workspace, self.pool(data), loaded, split, lags, episode)
 
-    def predict(self, model: Result | Path | str, data: Paths = (), only: Sequence[str] = ()) -> pl.DataFrame:
-        """Score data with a run's models, or with a folder that `lobtui export model` wrote."""
+    def predict(
+        self, model: Result | Path | str, data: Paths | Frame = (), only: Sequence[str] = (), **options: Any
+    ) -> pl.DataFrame:
+        """Score files, or a polars or pandas DataFrame, with a run's models or with those that were exported.
+
+        A DataFrame is read as a file with its columns would be, under the `options` of `import_data`, and is not kept.
+        """
         import polars as pl
 
+        from lobtui.data import frames
+        from lobtui.data.options import ImportOptions
+
         self._say_sealed()
-        return pl.concat(self.predictions_by_model(model, data, only))
+        if not isinstance(data, frames.Frame):
+            if options:
+                raise InputError(f"{', '.join(options)} is for a DataFrame. Give it to import_data with the files.")
+            return pl.concat(self.predictions_by_model(model, data, only))
+        with frames.as_pool(self.workspace, data, ImportOptions(**options)) as pool:
+            return pl.concat(self.predictions_by_model(model, pool, only))
 
     def predictions_by_model(
-        self, model: Result | Path | str, data: Paths, only: Sequence[str]
+        self, model: Result | Path | str, data: Paths | Pool, only: Sequence[str]
     ) -> Iterator[pl.DataFrame]:
+        from lobtui.data.store import Pool
         from lobtui.pipeline import exports
 
         if not isinstance(model, Result) and (Path(model) / "study.toml").exists():
@@ -360,7 +375,7 @@ class Lab:
         else:
             run = self.result(model if isinstance(model, Result) else str(model)).run
             study_file, folder = run.study_file, exports.model_folder(run)
-        pool = self.pool(data)
+        pool = data if isinstance(data, Pool) else self.pool(data)
         registry.load(self.plugins)
         from lobtui.pipeline.predict import predict
 

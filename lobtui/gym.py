@@ -8,7 +8,6 @@ from lobtui.backtest.decisions import agent_market
 from lobtui.backtest.environment import SEEN, AgentMarket, Environment, Shards
 from lobtui.data import holdout
 from lobtui.data.store import Pool
-from lobtui.dataset import scaling
 from lobtui.dataset.scaling import Rows
 from lobtui.errors import InputError, missing_extra
 from lobtui.pipeline.preparing import prepare
@@ -75,5 +74,5 @@ def from_study(workspace: Workspace, pool: Pool, study: Study, split: str, lags:
         raise InputError(f"split is train or validation, not {split!r}.")
     with prepare(workspace, holdout.require_visible(pool), study) as dataset:
         source, fold = dataset.source, dataset.folds[0]
-        scaler, rows = scaling.fit(source.x, fold.train, study.features.clip)[0], getattr(fold, split)
+        scaler, rows = source.fit_scaler(fold.train)[0], getattr(fold, split)
         return TradingEnv(agent_market(source), scaler(source.x[: rows[-1] + 1]), rows, lags, episode)

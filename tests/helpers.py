@@ -60,16 +60,16 @@ def as_settings(changes):
     return [f"{key}={toml.as_setting(value)}" for key, value in changes.items()]
 
 
-def study(*settings, name="quickstart"):
+def study(*settings, name="imbalance"):
     return toml.load(name, settings)
 
 
 @contextmanager
-def sampled(lab, data, *settings, name="quickstart"):
+def sampled(lab, data, *settings, name="imbalance"):
     with loading.load(lab.workspace, lab.pool(data), study(*settings, name=name)) as found:
         yield found
 
 
-def dataset(lab, data, *settings, name="quickstart"):
+def dataset(lab, data, *settings, name="imbalance"):
     with sampled(lab, data, *settings, name=name) as found:
         return prepared.prepare(found)

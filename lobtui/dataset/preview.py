@@ -9,7 +9,7 @@ import polars as pl
 
 from lobtui.data import holdout
 from lobtui.data.store import Pool
-from lobtui.dataset import prepared, selection
+from lobtui.dataset import automatic, prepared, selection
 from lobtui.dataset.prepared import Dataset
 from lobtui.dataset.sources import loading
 from lobtui.dataset.sources.base import Source
@@ -28,6 +28,7 @@ _MAX_ROWS = 500_000
 
 @dataclass(frozen=True)
 class Preview:
+    study: Study  # with its `auto` keys settled
     rows: dict[str, int]
     labels: dict[str, int]
     beyond_costs: dict[int, float]  # by horizon, the share of moves larger than the spread and two fees
@@ -76,6 +77,7 @@ def _round_trip_bps(source: Source, rows: np.ndarray) -> np.ndarray:
 
 def preview(workspace: Workspace, pool: Pool, study: Study) -> Preview:
     pool = holdout.require_visible(pool)
+    study = automatic.resolved(study, pool)
     data = _dataset(workspace, pool, study)
     source, train = data.source, data.folds[0].train
     rows, beyond = thinned(train, _MAX_ROWS), {}
@@ -86,6 +88,7 @@ def preview(workspace: Workspace, pool: Pool, study: Study) -> Preview:
             beyond[horizon] = float(np.sum(moves > cost_bps) / max(np.isfinite(moves).sum(), 1))
     widths = source.feature_widths(study, pool, workspace)
     return Preview(
+        study=study,
         rows=data.row_counts(),
         labels=data.target.class_counts(data.first_values(), train),
         beyond_costs=beyond,

@@ -1,14 +1,16 @@
-"""Winsorising and z-scores, fitted on training rows only."""
+"""Winsorising, asinh and z-scores, fitted on training rows only."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
+from lobtui.dataset.mirror import Mirror
 from lobtui.metrics.thinning import thinned
 
 FIT_ROWS = 500_000  # more training rows than this are thinned evenly
 _READ_VALUES = 2**24
+_ROUNDING = 1e-4  # of a column's mean size. Anything smaller is taken for a zero that was computed inexactly
 
 
 class Rows(Protocol):
@@ -33,32 +35,48 @@ class Scaler:
     high: np.ndarray
     mean: np.ndarray
     deviation: np.ndarray
+    unit: np.ndarray | None = None  # if given, values become asinh(value / unit) before their z-score is taken
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """A missing value becomes the training mean."""
         scaled = np.minimum(np.maximum(values, self.low), self.high).astype(np.float32, copy=False)
+        if self.unit is not None:
+            scaled /= self.unit
+            np.arcsinh(scaled, out=scaled)
         scaled -= self.mean
         scaled /= self.deviation
         scaled[~np.isfinite(scaled)] = 0
         return scaled
 
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {name: values for name, values in vars(self).items() if values is not None}
+
     def of(self, columns: np.ndarray | slice) -> "Scaler":
-        return Scaler(*(values[columns] for values in vars(self).values()))
+        return Scaler(**{name: values[columns] for name, values in self.arrays.items()})
 
     def without(self, unwanted: np.ndarray) -> "Scaler":
         """These columns come out as zeros."""
         low, high, mean = (np.where(unwanted, 0, values) for values in (self.low, self.high, self.mean))
-        return Scaler(low, high, mean, self.deviation)
+        return replace(self, low=low, high=high, mean=mean)
 
     def undo(self, scaled: np.ndarray) -> np.ndarray:
-        return scaled * self.deviation + self.mean
+        values = scaled * self.deviation + self.mean
+        return values if self.unit is None else np.sinh(values) * self.unit
 
 
-def fit(table: Rows, train: np.ndarray, clip: float) -> tuple[Scaler, np.ndarray]:
-    """The scaler, and each column's share of missing values."""
-    values = take(table, thinned(train, FIT_ROWS))
-    settings, missing = np.zeros((4, values.shape[1]), np.float32), np.zeros(values.shape[1])
+def fit(
+    table: Rows, train: np.ndarray, clip: float, asinh: bool = False, mirror: Mirror | None = None
+) -> tuple[Scaler, np.ndarray]:
+    """The scaler, and each column's share of missing values.
+
+    With a mirror it is fitted on the rows and their images, so that scaled rows can be mirrored as raw ones are.
+    """
+    values = take(table, thinned(train, FIT_ROWS // 4 if mirror else FIT_ROWS))
+    settings, missing = np.zeros((5, values.shape[1]), np.float32), np.zeros(values.shape[1])
     for j, column in enumerate(values.T):
+        if mirror:
+            column = np.concatenate([column, values[:, mirror.partners[j]] * mirror.signs[j]])
         present = column[np.isfinite(column)].astype(np.float64)
         missing[j] = 1 - len(present) / len(column)
         present = present if len(present) else np.zeros(1)
@@ -66,8 +84,17 @@ def fit(table: Rows, train: np.ndarray, clip: float) -> tuple[Scaler, np.ndarray
         if low == high:  # a rare event would be clipped away
             low, high = present.min(), present.max()
         clipped = np.clip(present, low, high)
-        settings[:, j] = low, high, clipped.mean(), clipped.std() if np.ptp(clipped) else 1
-    return Scaler(*settings), missing
+        unit = _typical_size(clipped) if asinh else 1.0
+        shaped = np.arcsinh(clipped / unit) if asinh else clipped
+        settings[:, j] = low, high, shaped.mean(), shaped.std() if np.ptp(shaped) else 1, unit
+    return Scaler(*settings[: 5 if asinh else 4]), missing
+
+
+def _typical_size(values: np.ndarray) -> float:
+    """The median size of the values that are not zero."""
+    sizes = np.abs(values)
+    sizes = sizes[sizes > _ROUNDING * sizes.mean()]
+    return float(np.median(sizes)) if len(sizes) else 1.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from pathlib import Path
 from lobtui import files
 from lobtui.data import catalog
 from lobtui.data.store import Part, Pool, Seal, shown
-from lobtui.dataset import selection
+from lobtui.dataset import automatic, selection
 from lobtui.errors import InputError
 from lobtui.events.fold import LIVE
 from lobtui.events.types import Launched, Queued
@@ -34,7 +34,8 @@ def launch(
     applicability.require_used([(study, selection.data_kind(sampled, study.data))], toml.bundled(study.name))
     selection.require_both_sides(sampled, study.data, pool.seal, dev)
     signals = signal_files(workspace, study, settings)
-    request = new_request(pool, dev, plugins)
+    asked, study = study, automatic.resolved(study, pool)
+    request = replace(new_request(pool, dev, plugins), settled=automatic.changes(asked, study))
     about = Queued(study.name, selection.describe_selected(sampled, study.data), sampled.simulated, dev)
     return start(workspace, session.new_run(), study, request, about, plugins, signals)
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from lobtui import files
 from lobtui.data import catalog
-from lobtui.data.store import Pool
-from lobtui.dataset import selection
+from lobtui.data.store import Pool, Seal
+from lobtui.dataset import automatic, selection
 from lobtui.errors import InputError
 from lobtui.events.types import Queued
 from lobtui.jobs import runs
@@ -70,12 +70,13 @@ def promote(workspace: Workspace, sweep: Run, number: int, run: Run, dev: bool, 
     state, trial = sweep.state(), Trial.of(sweep, number)
     if state.trials[number].status != "finished":
         raise InputError(f"Trial {number} is {state.trials[number].status}. This needs a finished trial.")
-    study = Plan(toml.parse(files.read_text(sweep.study_file))).trial(state.trials[number].values)
-    pool = catalog.requested(workspace, sweep.request().parts)
+    asked = Plan(toml.parse(files.read_text(sweep.study_file))).trial(state.trials[number].values)
+    pool, day = catalog.requested(workspace, sweep.request().parts), sweep.request().sealed_from
+    study = automatic.resolved(asked, replace(pool, seal=Seal(day) if day else None))
     outcomes = filter(None, (Trial.of(sweep, other).outcome() for other in state.trials))
     spent = sorted({tuple(outcome.span) for outcome in outcomes if outcome.span})
     parts, own = runs.versions(selection.needed(pool, study).parts), selection.sampled(pool, study.data)
-    request = replace(sweep.request(), parts=parts, dev=dev, parent=sweep.id)
+    request = replace(sweep.request(), parts=parts, dev=dev, parent=sweep.id, settled=automatic.changes(asked, study))
     request = replace(request, tried=len(state.trials), spent=list(map(list, spent)), graded=state.trials[number].model)
     about = Queued(
         f"{study.name} #{number}", selection.describe_selected(own, study.data), own.simulated, dev, sweep.id

@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
 
 import numpy as np
 
+from lobtui.dataset.mirror import Mirror, mirrored_targets
 from lobtui.dataset.scaling import Rows, take
 from lobtui.metrics.thinning import thinned
 from lobtui.results.models import FitFacts
@@ -27,6 +28,11 @@ class Inputs:
     classify: bool
     series: Mapping[str, np.ndarray]  # unscaled, for models that read no features: the mid, a signal and so on
     book: tuple[int, int] = field(default=(0, 0), kw_only=True)  # where the columns of `raw_book` start and stop
+    mirror: Mirror | None = None  # of `x`, for a model that is to treat bids and asks alike
+
+    @property
+    def classes(self) -> int | None:
+        return self.outputs if self.classify else None
 
     def lagged(self, rows: np.ndarray, lags: int) -> Iterator[np.ndarray]:
         """The last `lags` rows of features for each of the sorted rows, flattened, a block at a time."""
@@ -40,6 +46,19 @@ class Inputs:
 
 
 @dataclass(frozen=True, eq=False)
+class _Mirrored:
+    table: Rows
+    mirror: Mirror
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.table.shape
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return self.mirror(self.table[rows])
+
+
+@dataclass(frozen=True, eq=False)
 class Task:
     inputs: Inputs
     y: np.ndarray  # class numbers, or scaled returns
@@ -49,12 +68,22 @@ class Task:
 
     def class_weights(self) -> np.ndarray:
         counts = np.bincount(self.y[self.train], minlength=self.inputs.outputs)
+        if self.inputs.mirror:
+            counts = (counts + counts[::-1]) / 2
         return len(self.train) / (self.inputs.outputs * np.maximum(counts, 1))
 
     def table(self, rows: np.ndarray, lags: int, most: int) -> tuple[np.ndarray, np.ndarray]:
-        """Lagged features and targets for at most so many of the rows, spread over all of them."""
-        rows = thinned(rows, most)
-        return np.concatenate(list(self.inputs.lagged(rows, lags))), self.y[rows]
+        """Lagged features and targets for at most so many of the rows, spread over all of them.
+
+        With a mirror, each row comes twice, once as its image, and counts twice.
+        """
+        mirror = self.inputs.mirror
+        rows = thinned(rows, most // 2 if mirror else most)
+        x, y = np.concatenate(list(self.inputs.lagged(rows, lags))), self.y[rows]
+        if not mirror:
+            return x, y
+        images = mirror(x.reshape(len(x), lags, -1)).reshape(x.shape)
+        return np.concatenate([x, images]), np.concatenate([y, mirrored_targets(y, self.inputs.classes)])
 
 
 class Model(ABC, Generic[Settings]):
@@ -72,6 +101,14 @@ class Model(ABC, Generic[Settings]):
     @abstractmethod
     def predict(self, state: State, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
         """Class probabilities or scaled returns: rows × outputs, or members × rows × outputs for a population."""
+
+    def score(self, state: State, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+        """What every user of a fitted model calls: `predict`, averaged with its image where there is a mirror."""
+        outputs = self.predict(state, inputs, rows)
+        if not inputs.mirror:
+            return outputs
+        images = self.predict(state, replace(inputs, x=_Mirrored(inputs.x, inputs.mirror)), rows)
+        return (outputs + (images[..., ::-1] if inputs.classify else -images)) / 2
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

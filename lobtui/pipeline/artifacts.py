@@ -19,6 +19,7 @@ from lobtui.dataset.targets.kinds import label_kind
 from lobtui.dataset.targets.predictions import Prediction
 from lobtui.errors import InputError, check_format
 from lobtui.models.base import Inputs, Model, State
+from lobtui.pipeline.sql_inputs import SqlInputs
 from lobtui.results.models import FitFacts
 
 FORMAT = 1
@@ -50,12 +51,14 @@ class Preparation:
     resolution: Resolution
     scaler: Scaler
     target: TargetFit
+    sql_inputs: SqlInputs
 
     def save(self, folder: Path) -> None:
         target = self.target
         scalers = {"inputs": self.scaler} | ({"targets": target.scaler} if target.scaler else {})
-        arrays = {f"{name}.{part}": array for name, scaler in scalers.items() for part, array in asdict(scaler).items()}
+        arrays = {f"{name}.{part}": array for name, scaler in scalers.items() for part, array in scaler.arrays.items()}
         facts = {name: value for name, value in vars(target).items() if name != "scaler"}
+        facts["sql_inputs"] = asdict(self.sql_inputs)
         save(folder / SCALER_FILE, arrays, {"features": self.features} | self.resolution._asdict() | facts)
 
     @classmethod
@@ -66,8 +69,9 @@ class Preparation:
             return Scaler(**{key.split(".")[1]: array for key, array in arrays.items() if key.startswith(name)})
 
         features, resolution = facts.pop("features"), Resolution(facts.pop("levels"), facts.pop("interval", ""))
+        sql_inputs = SqlInputs(**facts.pop("sql_inputs", {}))
         target = TargetFit(**facts, scaler=scaler("targets") if "targets.mean" in arrays else None)
-        return cls(features, resolution, scaler("inputs"), target)
+        return cls(features, resolution, scaler("inputs"), target, sql_inputs)
 
     def inputs_for(self, target: Target, name: str) -> Inputs:
         """What one model may read. A signal's values are shown to that model alone."""
@@ -78,10 +82,10 @@ class Preparation:
         ready = source.series() | ({"signal": source.signals[name]} if name in source.signals else {})
         on_demand = target.series(self.target) | {"known_part": partial(label_kind(source).known_part, source)}
         x, series = Scaled(source.x, self.scaler.of(columns), columns), _Series(ready, on_demand)
-        book = source.study.book_columns(name, {group: len(names) for group, names in source.groups.items()})
-        return Inputs(
-            x, source.starts, source.study.features.window, self.target.outputs, target.classify, series, book=book
-        )
+        study, window = source.study, source.study.features.window
+        book = study.book_columns(name, {group: len(names) for group, names in source.groups.items()})
+        mirror = source.mirror(np.array(source.names)[columns].tolist()) if name in study.feature_models else None
+        return Inputs(x, source.starts, window, self.target.outputs, target.classify, series, mirror, book=book)
 
 
 class _Series(Mapping[str, np.ndarray]):
@@ -121,6 +125,6 @@ class FittedModel:
         return cls(model, state, target, target_fit)
 
     def predict(self, inputs: Inputs, rows: np.ndarray) -> Prediction:
-        outputs = self.model.predict(self.state, inputs, rows)
+        outputs = self.model.score(self.state, inputs, rows)
         members = outputs.reshape(-1, *outputs.shape[-2:])
         return Prediction(self.target, self.target.unscaled(members, self.target_fit))

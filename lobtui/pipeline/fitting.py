@@ -13,7 +13,6 @@ from typing import Any, cast
 import numpy as np
 
 from lobtui.backtest.decisions import agent_market
-from lobtui.dataset import scaling
 from lobtui.dataset.prepared import Dataset
 from lobtui.dataset.scaling import Scaler
 from lobtui.dataset.sources.base import Fold
@@ -27,6 +26,7 @@ from lobtui.pipeline import artifacts, blending
 from lobtui.pipeline.artifacts import FittedModel, Preparation
 from lobtui.pipeline.blending import FittedBlend
 from lobtui.pipeline.context import RunContext
+from lobtui.pipeline.sql_inputs import SqlInputs
 from lobtui.results.models import FitFacts
 from lobtui.training import factory
 from lobtui.training.learner import Learner, fit_each
@@ -46,7 +46,9 @@ class FoldFitter:
         if not (self._folder / artifacts.SCALER_FILE).exists():
             context.stage("scaling", index, len(dataset.folds))
             target_fit = dataset.target.fit(dataset.labels, self.fold.train)
-            Preparation(dataset.source.names, dataset.source.resolution, self._scaler(), target_fit).save(self._folder)
+            source, (scaler, missing) = dataset.source, self._scaler()
+            read = SqlInputs.of(source, missing)
+            Preparation(source.names, source.resolution, scaler, target_fit, read).save(self._folder)
         self.preparation = Preparation.load(self._folder)
 
     @cached_property
@@ -68,9 +70,10 @@ class FoldFitter:
         models = {name: fitted.model.facts for name, fitted in self.models.items()}
         return models | {name: blend.facts for name, blend in self.blends.items()}
 
-    def _scaler(self) -> Scaler:
+    def _scaler(self) -> tuple[Scaler, np.ndarray]:
+        """The scaler, and each feature's share of missing values."""
         source = self.dataset.source
-        scaler, missing = scaling.fit(source.x, self.fold.train, self.study.features.clip)
+        scaler, missing = source.fit_scaler(self.fold.train)
         unusable = np.isin(source.names, source.groups.get("alphas", ())) & (missing > MOSTLY_EMPTY)
         patchy = {name: share for name, share, out in zip(source.names, missing, unusable, strict=True) if not out}
         if empty := [name for name, share in patchy.items() if share == 1]:
@@ -81,7 +84,7 @@ class FoldFitter:
             )
         if self.index == 0:
             self._remark_on_missing(patchy)
-        return scaler.without(unusable)
+        return scaler.without(unusable), missing
 
     def _remark_on_missing(self, shares: dict[str, float]) -> None:
         worst = sorted((name for name, share in shares.items() if share >= 0.001), key=lambda name: -shares[name])

@@ -41,6 +41,7 @@ def predict(
     needed = dict.fromkeys(own for name in wanted for own in (blends[name].weights if name in blends else [name]))
     study = study.model_copy(update={"only": list(needed)})
     with loading.load(workspace, holdout.require_visible(pool), study, resolution=preparation.resolution) as source:
+        preparation.sql_inputs.require(source)
         rows, study_target = source.with_window(), kinds.label_kind(source).target(source)
 
         def predictor(name: str) -> Callable[[np.ndarray], Prediction]:

@@ -33,6 +33,8 @@ def execute(context: RunContext) -> RunResult:
 def _research(context: RunContext, dataset: Dataset) -> RunResult:
     counts = Prepared(dataset.row_counts(), dataset.class_counts(context.dev))
     context.run.log(counts)
+    if settled := context.run.request().settled:
+        context.remark(f"Chosen for this data: {' '.join(settled)}")
     for remark in preparing.remarks(dataset) + looks.holdout_remarks(context, dataset):
         context.remark(remark)
     trader = trader_for(context, dataset)

@@ -44,6 +44,7 @@ class Request:
     graded: str = ""  # the model that the sweep ranked, which the verdict must be about
     sealed_from: str | None = None  # the holdout's date when the run was made
     tuned: list[dict[str, float]] = field(default_factory=list)  # what was tuned in the run that this one reprices
+    settled: list[str] = field(default_factory=list)  # the `auto` keys, with the values that the data gave them
 
     @property
     def part_ids(self) -> list[str]:

@@ -7,12 +7,13 @@ from typing import Literal
 from lobtui.errors import InputError
 from lobtui.study import fields, toml
 from lobtui.study.agents import Ppo
+from lobtui.study.groups import AUTO, BAR_GROUPS, BOOK_GROUPS
 from lobtui.study.models import Forest
 from lobtui.study.networks import Mlp, Network
 from lobtui.study.schema import Study
 from lobtui.study.section import Reader
 
-_BEST_QUOTES_ONLY = frozenset({"last_move", "returns", "volatility", "trade_flow"})
+_BEST_QUOTES_ONLY = frozenset({"last_move", "returns", "volatility", "trade_flow", "path", "trades", "orders"})
 _QUOTER_KEYS = "quoter half_spread inventory_skew risk_aversion risk_horizon_ms signal_weight"
 _QUOTER_KEYS += " quote_levels grid_ticks requote_ticks"
 
@@ -62,6 +63,7 @@ def _unused(study: Study, data: DataKind) -> dict[str, str]:
 
 def _data_uses(study: Study, data: DataKind) -> Iterator[Use]:
     clock, groups, label, split = study.samples.clock, study.features.groups, study.label.kind, study.split
+    has_own_columns = bool(study.features.sql) or not {AUTO, *BOOK_GROUPS, *BAR_GROUPS}.issuperset(groups)
     yield "data.hours", data.intraday and data.source != "fi2010", "data within a day"
     yield "data.survivorship_free", data.source == "bars" and not data.quoted, "bars"
     yield "data.interval", not study.data.decide_at, "bars that data.decide_at does not make"
@@ -72,6 +74,12 @@ def _data_uses(study: Study, data: DataKind) -> Iterator[Use]:
     yield sampling, data.source == "book", "order books with real times"
     yield "features.levels", not _BEST_QUOTES_ONLY.issuperset(groups), "feature groups that read the depth"
     yield "features.levels", data.source in ("book", "fi2010"), "order books"
+    yield "features.mirror", data.source == "book", "order books with real prices"
+    yield (
+        "features.signed features.unsigned",
+        study.features.mirror and has_own_columns,
+        "the mirror of your own columns",
+    )
     yield "features.alphas features.typical_vwap", "alphas" in groups, "the `alphas` group"
     forecast = "features.forecaster features.forecast_window features.forecast_horizon features.forecast_refit"
     yield forecast, "forecast" in groups, "the `forecast` group"
@@ -101,18 +109,21 @@ def _model_uses(study: Study) -> Iterator[Use]:
     recurrent = any(network.recurrent for network in networks)
     winsorises = study.label.kind == "returns" or any(isinstance(model, Reader) for model in models)
     yield "features.clip", winsorises, "models that read features"
+    yield "features.scaling", any(isinstance(model, Reader) for model in models), "models that read features"
     yield "split.per_symbol", not all(model.baseline for model in models), "models other than baselines"
     draws = trained or study.backtest.latency_jitter > 0 or any(isinstance(model, Forest) for model in models)
     yield "seed", draws, "networks, agents, forests and latencies with jitter"
     yield "seeds train.max_epochs train.max_steps train.validate_every", trained, "networks and agents"
     yield "train.mode", recurrent, "recurrent networks"
     warms_up = any(network.recurrent and not network.reach for network in networks)
-    yield "train.warmup", warms_up and train.mode == "stream", "recurrent networks that train on streams"
+    streams = warms_up and train.mode == "stream"
+    yield "train.warmup train.scoring", streams, "recurrent networks that train on streams"
     yield "train.loss", bool(networks) and not classify, "networks that predict returns or values"
     yield "train.rate", any(not network.rate for network in networks), "networks with no rate of their own"
     yield "train.batch", any(not network.batch for network in networks), "networks with no batch of their own"
     yield "train.decay_epochs", train.rate_decay < 1, "a rate that decays"
     yield "train.optimiser train.rate_decay train.decay_epochs train.l2 train.patience", bool(networks), "networks"
+    yield "train.schedule", bool(networks), "networks"
     for name, model in study.models.items():
         narrowed = isinstance(model, Reader) and any(isinstance(o, Reader) and o is not model for o in models)
         yield f"models.{name}.groups", narrowed, "studies in which another model reads the other groups"

@@ -16,7 +16,29 @@ BOOK_GROUPS = {
     "order_flow": "flow",
     "ofi": "flow",
     "raw_book": "prices",
+    "quotes": "state",
+    "queues": "state",
+    "path": "recent",
+    "flows": "recent",
+    "bursts": "recent",
+    "trades": "recent",
+    "orders": "recent",
+    "last_price": "recent",
+    "turnover": "recent",
 }
+# What a book must hold besides prices, for the groups that need more.
+NEEDS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(
+        ["imbalance", "microprice", "sizes", "size_ratios", "depth", "value", "order_flow", "ofi"], ("sizes",)
+    ),
+    **dict.fromkeys(("queues", "flows", "bursts"), ("sizes",)),
+    **dict.fromkeys(("trade_flow", "trades"), ("trades",)),
+    "orders": ("orders",),
+    "last_price": ("last_price",),
+    "turnover": ("turnover", "last_price", "sizes"),
+}
+AUTO = "auto"  # among groups, it stands for those of the following that the data can give
+AUTO_GROUPS = ("quotes", "queues", "path", "flows", "bursts", "trades", "last_price", "turnover")
 
 BAR_GROUPS = {
     name: f"bars.{module}"
@@ -31,4 +53,4 @@ BAR_GROUPS = {
     }.items()
     for name in names.split()
 }
-MANY_FEATURES = 50
+MANY_FEATURES = 100

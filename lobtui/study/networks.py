@@ -20,7 +20,7 @@ class Network(Weighted, Reader):
     """A torch model, trained by the `train` settings."""
 
     recurrent: ClassVar[bool] = False  # has an output at every step, so it can train on streams
-    carries_state: ClassVar[bool] = False  # from one batch to the next, under `train.mode = "stateful"`
+    carries_state: ClassVar[bool] = False  # from one batch to the next, in scoring and in `stateful` training
     reach: ClassVar[int | None] = None  # the most rows that an output on a stream depends on, if there is a most
 
     rate: float | None = Field(None, gt=0)
@@ -39,23 +39,25 @@ class Network(Weighted, Reader):
 
 
 class Recurrent(Network):
-    recurrent = True
+    recurrent = carries_state = True
     hidden: int = Field(64, ge=1, le=2048)
-    """Units in each recurrent layer."""
+    """Units in each recurrent layer. `auto` takes more for more training rows."""
     layers: int = Field(1, ge=1, le=8)
     """Recurrent layers, stacked."""
     dense: int = Field(10, ge=0, le=4096)
     """Units in the dense layer before the output, or 0 for no such layer."""
+    skip: bool = False
+    """Give the newest row a short way: the head reads it beside the state, and a linear map adds it to the output."""
 
 
 class Lstm(Recurrent):
     implementation = "lobtui.models.networks.lstm:Lstm"
-    carries_state = True
     kind: Literal["lstm"] = "lstm"
     batch_norm: bool = False
     """Normalise each feature by batch statistics. Needs window training, since on a stream they see later steps."""
     dropout: float = Field(0, ge=0, le=0.95)
-    """The share of each layer's inputs and recurrent connections dropped in training, with one mask per sequence."""
+    """The share of each layer's inputs and recurrent connections dropped in training, with one mask per sequence.
+    `auto` takes less for more training rows."""
 
     @property
     def kernel_width(self) -> int:

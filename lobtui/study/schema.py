@@ -3,13 +3,23 @@
 import re
 from collections.abc import Collection, Mapping
 from datetime import date, datetime, time
+from functools import reduce
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveInt, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PositiveInt,
+    SerializationInfo,
+    SerializerFunctionWrapHandler,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from lobtui.study import models as kinds
 from lobtui.study.agents import Ppo
-from lobtui.study.groups import BAR_GROUPS, BOOK_GROUPS
+from lobtui.study.groups import AUTO, BAR_GROUPS, BOOK_GROUPS
 from lobtui.study.models import ModelSettings
 from lobtui.study.networks import Network
 from lobtui.study.section import ModelBase, Names, Reader, Section, split_commas
@@ -25,6 +35,7 @@ _FORMAT_1_DEFAULTS = {
     "maker_fee_per_share": -0.002,
     "borrow_bps": 50,
 }
+AUTO_KEYS = r"samples\.clock|label\.horizon|train\.(max_steps|l2)|models\.[^.]+\.(hidden|dropout)"
 REFERENCE_STRATEGIES = ("oracle", "buy_and_hold", "ceiling", "horizon_ceiling")
 _LEARNERS = (Network, kinds.Tabular, kinds.Forecaster, kinds.Markov)  # what a blend weighs, unless it names others
 _YEAR_MS = 366 * 86_400_000
@@ -80,7 +91,7 @@ class Data(Section):
 
 class Sampling(Section):
     clock: Literal["executions", "events", "mid_changes", "time", "volume"] = "executions"
-    """What makes a sample."""
+    """What makes a sample. `auto` takes executions where the data has enough, and else every event or snapshot."""
     interval_ms: float = Field(1000, ge=10, le=60_000)
     """The step of the `time` clock."""
     volume: float = Field(1000, gt=0)
@@ -93,7 +104,7 @@ class Sampling(Section):
 
 class Features(Section):
     groups: Names = Field(default_factory=lambda: ["imbalance", "last_move"])
-    """The feature groups, bundled or from a plugin."""
+    """The feature groups, bundled or from a plugin. `auto` stands for the best that the data can give."""
     window: int = Field(100, ge=1, le=10_000)
     """Samples of history that a model may read."""
     levels: int = Field(10, ge=1, le=200)
@@ -102,6 +113,14 @@ class Features(Section):
     """A query that returns `symbol, date, seq` and one column per extra feature."""
     clip: float = Field(0, ge=0, lt=0.5)
     """Winsorise features and return targets at this training quantile and its mirror, before scaling."""
+    scaling: Literal["standard", "asinh"] = "standard"
+    """Z-scores of the features, or of asinh(feature / its usual size), which tames long tails."""
+    mirror: bool = False
+    """Also train on the book with bids and asks swapped, and average each score with its image's."""
+    signed: Names = Field(default_factory=list)
+    """For the mirror, your own columns that change sign when bids and asks swap. `*` matches any letters."""
+    unsigned: Names = Field(default_factory=list)
+    """Those that do not. Columns whose names differ only in `bid` and `ask` also swap places."""
     alphas: list[Annotated[int, Field(ge=1, le=101)]] = Field(default_factory=list)
     """The numbers of the alphas in the `alphas` group. Empty means all 101."""
     typical_vwap: bool = False
@@ -130,7 +149,7 @@ class Label(Section):
     """Your own label: a query that returns `symbol, date, seq`, a `label`, and the `known_ts` at which it is known. Its
     sign is the class under `move` and `direction`, and under `returns` it is a return in basis points."""
     horizon: int = Field(1, ge=1, le=1_000_000)
-    """How many samples ahead."""
+    """How many samples ahead. `auto` takes 1, or 10 where every row of a book without trades is a sample."""
     horizon_ms: float | None = Field(None, gt=0, le=86_400_000)
     """A horizon in time, in place of `horizon`. For `returns` it is the longest; unset, twice the mean time between
     mid changes on training rows."""
@@ -319,10 +338,11 @@ class Backtest(Section):
 
 def upgraded(tables: dict[str, Any]) -> dict[str, Any]:
     """A study's tables in today's format."""
-    if tables.get("format") != 1 or not isinstance(backtest := tables.get("backtest", {}), dict):
+    backtest, train = tables.get("backtest", {}), tables.get("train", {})
+    if tables.get("format") != 1 or not isinstance(backtest, dict) or not isinstance(train, dict):
         return tables
     chosen = {key: value for key, value in backtest.items() if (key, value) not in _FORMAT_1_DEFAULTS.items()}
-    return tables | {"format": FORMAT, "backtest": chosen}
+    return tables | {"format": FORMAT, "backtest": chosen, "train": {"scoring": "stretches"} | train}
 
 
 class Study(Section):
@@ -348,6 +368,32 @@ class Study(Section):
     backtest: Backtest = Field(default_factory=Backtest)
     sweep: Sweep = Field(default_factory=dict)
     """What `lobtui sweep` tries: quoted study keys, each with its values or its range."""
+    auto: list[str] = Field(default_factory=list, exclude=True)
+    """The keys that were given as "auto". Each has its default until `dataset.automatic` settles it."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _auto_keys(cls, tables: Any) -> Any:
+        found: list[str] = []
+
+        def without_auto(table: dict[str, Any], prefix: str) -> dict[str, Any]:
+            kept = {}
+            for key, value in table.items():
+                if isinstance(value, str) and value.lower() == AUTO and re.fullmatch(AUTO_KEYS, prefix + key):
+                    found.append(prefix + key)
+                else:
+                    kept[key] = without_auto(value, f"{prefix}{key}.") if isinstance(value, dict) else value
+            return kept
+
+        return without_auto(tables, "") | {"auto": sorted(found)} if isinstance(tables, dict) else tables
+
+    @model_serializer(mode="wrap")
+    def _with_auto_keys(self, serialise: SerializerFunctionWrapHandler, info: SerializationInfo) -> dict[str, Any]:
+        tables: dict[str, Any] = serialise(self)
+        for *parents, leaf in (key.split(".") for key in self.auto):
+            if parents[0] not in (info.exclude or ()):
+                reduce(lambda table, name: table.setdefault(name, {}), parents, tables)[leaf] = AUTO
+        return tables
 
     @field_validator("models", mode="before")
     @classmethod
@@ -369,6 +415,11 @@ class Study(Section):
             > MAX_BATCH_ROWS
         ):
             problems.append(f"features.window × train.batch × seeds is over the limit of {MAX_BATCH_ROWS:,}")
+        problems += [
+            f"{key}: no such key"
+            for key in self.auto
+            if key.startswith("models.") and not hasattr(self.models[key.split(".")[1]], key.split(".")[2])
+        ]
         if not self.features.groups and not self.features.sql:
             problems.append("features.groups: choose a group, or give features.sql")
         if self.label.horizon_ms and self.label.kind in ("direction", "smoothed", "smoothed_past", "given", "values"):

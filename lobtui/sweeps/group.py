@@ -9,7 +9,7 @@ import shutil
 import threading
 import traceback
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
@@ -19,7 +19,8 @@ from typing import Any
 from lobtui import files, plugins
 from lobtui.audit import validation_overlap
 from lobtui.data import catalog
-from lobtui.dataset import selection
+from lobtui.data.store import Pool
+from lobtui.dataset import automatic, selection
 from lobtui.dataset.prepared import Dataset
 from lobtui.errors import InputError, LobtuiError, Stopped, explain
 from lobtui.events.types import Event, Queued, Started, Step, Tried
@@ -125,6 +126,8 @@ class _Group:
 
     def _context(self, run: Run, values: Values) -> _Context:
         study = self._plan.trial(values)
+        with suppress(InputError):  # loading the data will say so, and end this trial alone
+            study = automatic.resolved(study, self._pool)
         train = study.train.model_copy(update={"device": self._device or study.train.device})
         study = study.model_copy(update={"only": self._plan.ranked(study), "train": train})
         return _Context(self._workspace, run, study, True, self._plugins, sweep=self._sweep)
@@ -189,9 +192,13 @@ class _Group:
             _ = fitter.models
             _copy_missing(own, shared)
 
-    def _load(self, study: Study, held: ExitStack) -> Dataset:
+    @cached_property
+    def _pool(self) -> Pool:
         request = self._sweep.request()
-        pool = selection.needed(catalog.for_run(self._workspace, request.parts, request.sealed_from, dev=True), study)
+        return catalog.for_run(self._workspace, request.parts, request.sealed_from, dev=True)
+
+    def _load(self, study: Study, held: ExitStack) -> Dataset:
+        pool = selection.needed(self._pool, study)
         key = self._sweep.folder, data_of(study)
         preparing = prepare(self._workspace, pool, study, self._sweep.signals, check_leaks=key not in _CHECKED)
         dataset = held.enter_context(preparing)

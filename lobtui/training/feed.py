@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lobtui.dataset.mirror import mirrored_targets
 from lobtui.dataset.scaling import Rows
 from lobtui.models.base import Task
 from lobtui.training.devices import upload
@@ -71,16 +72,31 @@ class Feed:
         self._counts = torch.zeros(size, device=device)
         self._ends = torch.zeros(len(seeds), self.batch, 1, dtype=torch.int64, device=device)
         self._back = torch.arange(1 - window, 1, device=device)
+        if mirror := task.inputs.mirror:
+            self._swapped = upload(np.flatnonzero(mirror.partners != np.arange(features)), device)
+            self._partners = upload(mirror.partners, device)[self._swapped]
+            self._signs = upload(mirror.signs, device)
 
     @staticmethod
     def batch_for(task: Task, asked: int) -> int:
         return min(asked, len(task.train))
 
     def current(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Windows, the targets of their scored steps, and whether each of those is a training row."""
+        """Windows, the targets of their scored steps, and whether each of those is a training row.
+
+        With a mirror, every second window is its image.
+        """
         rows = self._ends + self._back
         scored = rows[..., -self._scored :]
-        return self._x[rows], self._y[scored], self._counts[scored]
+        windows, targets = self._x.index_select(0, rows.flatten()).unflatten(0, rows.shape), self._y[scored]
+        if self._task.inputs.mirror:
+            self._mirror(windows[:, 1::2], targets[:, 1::2])
+        return windows, targets, self._counts[scored]
+
+    def _mirror(self, windows: Tensor, targets: Tensor) -> None:
+        """Turn them into their images, in place."""
+        windows.index_copy_(-1, self._swapped, windows.index_select(-1, self._partners)).mul_(self._signs)
+        targets.copy_(mirrored_targets(targets, self._task.inputs.classes))
 
     def steps(self, done: int) -> Generator[int, None, None]:
         """Make each batch current in turn, from the one after `done`. Yields its epoch."""

@@ -20,6 +20,13 @@ from lobtui.training.step import MemberGroup, step_function
 from lobtui.training.validation import Validator
 
 _BLOWN_UP = 1e3  # times the loss of a model that knows nothing, which is about 1
+_VALIDATIONS_IN_A_CYCLE = 5
+_CLIMB = 0.1  # of a cycle
+
+
+def one_cycle(done: int, steps: int) -> float:
+    """The share of the highest rate for the next step: a straight climb, and then a straight fall."""
+    return min((done + 1) / math.ceil(_CLIMB * steps), (steps - done) / (steps - math.ceil(_CLIMB * steps) + 1))
 
 
 class Fit:
@@ -33,7 +40,10 @@ class Fit:
         self._rate = spec.settings.rate or spec.train.rate
         self._max_steps = spec.max_steps(self.group.feed.steps_per_epoch)
         rows_per_step = self.group.feed.batch * spec.scored
-        self._validate_every = spec.train.validate_every or max(10, self.validator.scorer.rows_run // rows_per_step)
+        # A cycle's best weights come near its end, so little is lost by validating seldom.
+        seldom = math.ceil(self._max_steps / _VALIDATIONS_IN_A_CYCLE) if spec.train.schedule == "one_cycle" else 0
+        affordable = self.validator.scorer.rows_run // rows_per_step
+        self._validate_every = spec.train.validate_every or max(10, affordable, seldom)
         self._step, self._epoch = 0, 0
         self._training = list(range(spec.members))  # the members that have not stopped early
         torch.manual_seed(task.seed)  # for a plugin's dropout
@@ -73,7 +83,9 @@ class Fit:
             self._reported = time.monotonic()
 
     def _current_rate(self) -> float:
-        return self._rate * self._spec.train.rate_decay ** (self._epoch // self._spec.train.decay_epochs)
+        train = self._spec.train
+        cycle = one_cycle(self._step, self._max_steps) if train.schedule == "one_cycle" else 1
+        return self._rate * cycle * train.rate_decay ** (self._epoch // train.decay_epochs)
 
     def _progress(self, validate: bool) -> Step:
         if validate:

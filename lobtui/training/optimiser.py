@@ -49,7 +49,8 @@ class Optimiser:
                 for tensors in (self.parameters, gradients, self._first, self._second, self._steps)
             )
             common: dict[str, Any] = {"lr": rate, "weight_decay": penalty, "maximize": False}
-            if self._kind == "adam":
+            if self._kind in ("adam", "adamw"):
+                common["decoupled_weight_decay"] = self._kind == "adamw"
                 adam(weights, grads, first, second, [], steps, capturable=self._capturable, **common, **_ADAM)
             elif self._kind == "rmsprop":
                 rmsprop(weights, grads, second, [], [], steps, capturable=self._capturable, **common, **_RMSPROP)

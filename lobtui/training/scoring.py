@@ -1,8 +1,8 @@
 """Running a network over given rows. Validation, test and `predict` all come through here.
 
-A window-trained model sees the window that ends at each row. A stream-trained one sees what it was trained on:
-stretches one window long that overlap by the warm-up, laid from the start of the row's unbroken run of samples. A
-stateful one carries its state from that start.
+`StatefulScorer` carries a network's state from the start of each row's unbroken run of samples, as a live model does.
+`Scorer` shows it the window that ends at each row or, with several scored steps, stretches one window long that overlap
+by the warm-up, laid from that start.
 """
 
 from collections.abc import Iterator
@@ -64,7 +64,8 @@ class Scorer:
 
 
 class StatefulScorer:
-    LANES, STEPS = 16, 512  # stretches side by side, and the rows of each in one call
+    LANES = 16  # stretches side by side
+    STEPS, LEAST_STEPS = 4096, 128  # the rows of each in one call, which the members share
     resident = False
 
     def __init__(self, inputs: Inputs, rows: np.ndarray, device: torch.device) -> None:
@@ -83,15 +84,18 @@ class StatefulScorer:
 
     def _through(self, network: Population, stretches: list[tuple[int, np.ndarray]]) -> list[Tensor]:
         carried, pieces = network.initial_state(len(stretches)), [list[Tensor]() for _ in stretches]
-        for done in range(0, max(wanted[-1] + 1 - start for start, wanted in stretches), self.STEPS):
-            x = np.zeros((len(stretches), self.STEPS, self._inputs.x.shape[1]), np.float32)
+        longest = max(wanted[-1] + 1 - start for start, wanted in stretches)
+        most = max(self.STEPS // len(carried), self.LEAST_STEPS)
+        for done in range(0, longest, most):
+            steps = min(most, longest - done)
+            x = np.zeros((len(stretches), steps, self._inputs.x.shape[1]), np.float32)
             for lane, (start, wanted) in enumerate(stretches):
-                if (length := min(wanted[-1] + 1 - start - done, self.STEPS)) > 0:
+                if (length := min(wanted[-1] + 1 - start - done, steps)) > 0:
                     x[lane, :length] = self._inputs.x[start + done : start + done + length]
             windows = upload(x, self._device).expand(len(carried), -1, -1, -1)
             outputs = network(windows, True, carried=carried)
             for lane, (start, wanted) in enumerate(stretches):
-                low, high = np.searchsorted(wanted, [start + done, start + done + self.STEPS])
+                low, high = np.searchsorted(wanted, [start + done, start + done + steps])
                 if low < high:
                     pieces[lane].append(outputs[:, lane, upload(wanted[low:high] - start - done, self._device)])
         return [piece for lane in pieces for piece in lane]

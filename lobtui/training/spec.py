@@ -61,6 +61,15 @@ class NetworkSpec:
         return self._feed_type(self._windowed(task), seeds, self.batch(task), self.scored, device)
 
     def scorer(self, inputs: Inputs, rows: np.ndarray, device: torch.device) -> Scorer | StatefulScorer:
+        """For predictions, each of which depends only on the rows before it."""
+        if self.scored == 1 or self.settings.reach or self.train.scoring == "stretches":
+            return self.loss_scorer(inputs, rows, device)
+        if self.settings.carries_state:
+            return StatefulScorer(inputs, rows, device)
+        return Scorer(inputs, rows, 1, self.members, device)
+
+    def loss_scorer(self, inputs: Inputs, rows: np.ndarray, device: torch.device) -> Scorer | StatefulScorer:
+        """For the loss that stops training. It lays the rows out as training does, which is quick."""
         inputs = replace(inputs, window=self.shape.window)
         if self.stateful:
             return StatefulScorer(inputs, rows, device)

@@ -83,7 +83,7 @@ class MemberGroup:
                 if self.spec.dropout:
                     self.extras["masks"].flatten(1).copy_(self._masks.at(step))
                 if isinstance(self.feed, StatefulFeed):
-                    self.extras["carried"].mul_(self.feed.continues[:, None, None, None])
+                    self.extras["carried"].movedim(1, -1).mul_(self.feed.continues)
                 yield epoch
 
 

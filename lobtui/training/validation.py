@@ -13,7 +13,7 @@ from lobtui.training.step import MemberGroup, row_losses
 class Validator:
     def __init__(self, group: MemberGroup, task: Task) -> None:
         spec, device = group.spec, group.backend.device
-        self._group, self.scorer = group, spec.scorer(task.inputs, task.validation, device)
+        self._group, self.scorer = group, spec.loss_scorer(task.inputs, task.validation, device)
         targets = upload(task.y[task.validation].astype(np.int64 if spec.classify else np.float32), device)
         self._targets = targets.expand(spec.members, *targets.shape)
         self.best = {name: weights.clone() for name, weights in group.network.stacked().items()}

@@ -3,21 +3,64 @@
 import hashlib
 import inspect
 import json
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
 from lobtui import plugins, resources
+from lobtui.dataset.mirror import Image
 from lobtui.errors import InputError, unknown
 from lobtui.study.groups import BAR_GROUPS, BOOK_GROUPS
 from lobtui.study.schema import Study
 
 BPS = 10_000
 MID = pl.col("mid")
+LOOK_BACK = 100  # samples, for running means and for sums over time
 Columns = dict[str, pl.Expr]
+Group = TypeVar("Group", bound=Callable[..., Columns])
+_OTHER_SIDE = {"bid": "ask", "ask": "bid"}
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What a group of book features declares about itself."""
+
+    signed: tuple[str, ...]  # patterns of the columns that change sign in the mirror
+    look_back: int  # no column reads a book row from before the sample so many back
+
+
+def traits(signed: str = "", look_back: int = 0) -> Callable[[Group], Group]:
+    """Declare a group's `Traits`. Spaces part the patterns in `signed`."""
+
+    def declare(function: Group) -> Group:
+        vars(function)["traits"] = Traits(tuple(signed.split()), look_back)
+        return function
+
+    return declare
+
+
+def traits_of(name: str) -> Traits | None:
+    """Those of a group of book features. A plugin's may have none."""
+    return getattr(group(name), "traits", None)
+
+
+def matches(name: str, patterns: Iterable[str]) -> bool:
+    return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def images(names: list[str], signed: Iterable[str]) -> dict[str, Image]:
+    """Each column in the mirror. Two whose names differ only in `bid` and `ask` swap."""
+    found = {}
+    for name in names:
+        other = re.sub("(?<![a-z])(bid|ask)(?![a-z])", lambda side: _OTHER_SIDE[side[0]], name)
+        sign = -1 if matches(name, signed) else 1
+        found[name] = Image(other if other in names else name, sign)
+    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +68,7 @@ class Context:
     """Expressions run over every book row of an unbroken stretch, and `at` picks out the samples."""
 
     rows: pl.Series
+    times: pl.Series  # of the decisions, in nanoseconds
     levels: int
     normalised: bool = False  # prices and sizes are already z-scores, as in FI-2010
 
@@ -35,6 +79,19 @@ class Context:
     def since(self, expression: pl.Expr) -> pl.Expr:
         """The sum over the book rows since the sample before."""
         return self.at(expression.fill_null(0).cum_sum()).diff()
+
+    @property
+    def first_rows(self) -> pl.Series:
+        """The first book row of each sample's look-back."""
+        return self.rows.shift(LOOK_BACK, fill_value=-1) + 1
+
+    def within(self, expression: pl.Expr, ms: int) -> pl.Expr:
+        """The sum over the book rows of the last so many milliseconds, as far as they are in the look-back."""
+        values = expression.fill_null(0)
+        first = pl.col("ts").cast(pl.Int64).search_sorted(self.times - ms * 10**6, "left").cast(pl.Int64)
+        first = pl.max_horizontal(first, pl.lit(self.first_rows))
+        total = values.cum_sum()
+        return self.at(total) - pl.when(first > 0).then(total.gather((first - 1).clip(0))).otherwise(0)
 
     def top(self, most: int | None = None) -> range:
         """Level numbers, from 1."""

@@ -4,7 +4,7 @@ import math
 
 import polars as pl
 
-from lobtui.dataset.features import Columns, Context
+from lobtui.dataset.features import Columns, Context, traits
 
 IMBALANCE_LEVELS, IMBALANCE_DECAY = 3, 0.5
 _SIDES = ("bid", "ask")
@@ -14,6 +14,7 @@ def _balance(bid: pl.Expr, ask: pl.Expr) -> pl.Expr:
     return (bid - ask) / (bid + ask)
 
 
+@traits(signed="*")
 def imbalance(book: Context) -> Columns:
     """Bid depth against ask depth over three levels, weighted towards the best."""
     bid, ask = (
@@ -23,16 +24,19 @@ def imbalance(book: Context) -> Columns:
     return {"imbalance": _balance(bid, ask)}
 
 
+@traits()
 def sizes(book: Context) -> Columns:
     """Log size at each of five levels."""
     return {f"log_{side}_size_{j}": book.size(side, j).log1p() for j in book.top(5) for side in _SIDES}
 
 
+@traits(signed="*")
 def size_ratios(book: Context) -> Columns:
     """Bid size against ask size at each of five levels."""
     return {f"size_ratio_{j}": _balance(book.size("bid", j), book.size("ask", j)) for j in book.top(5)}
 
 
+@traits(signed="depth_balance_*")
 def depth(book: Context) -> Columns:
     """Log size summed to 1, 3 and all levels, and its balance."""
     columns: Columns = {}
@@ -43,6 +47,7 @@ def depth(book: Context) -> Columns:
     return columns
 
 
+@traits(signed="value_balance_*")
 def value(book: Context) -> Columns:
     """Log value on offer at the best level and at all levels, and its balance."""
     columns: Columns = {}

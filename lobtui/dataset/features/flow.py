@@ -3,7 +3,7 @@
 import polars as pl
 
 from lobtui.data.columns import EXECUTIONS
-from lobtui.dataset.features import Columns, Context
+from lobtui.dataset.features import Columns, Context, traits
 
 
 def _flow(side: str, level: int) -> pl.Expr:
@@ -14,16 +14,23 @@ def _flow(side: str, level: int) -> pl.Expr:
     return size * (keenness >= keenness.shift()) - size.shift() * (keenness <= keenness.shift())
 
 
+def net_flow(level: int) -> pl.Expr:
+    return _flow("bid", level) - _flow("ask", level)
+
+
+@traits(look_back=1)
 def order_flow(book: Context) -> Columns:
     """Bid and ask flow at every level."""
     return {f"{side}_flow_{j}": book.since(_flow(side, j)) for j in book.top() for side in ("bid", "ask")}
 
 
+@traits(signed="*", look_back=1)
 def ofi(book: Context) -> Columns:
     """Order flow imbalance, bid flow less ask flow, at every level."""
-    return {f"ofi_{j}": book.since(_flow("bid", j) - _flow("ask", j)) for j in book.top()}
+    return {f"ofi_{j}": book.since(net_flow(j)) for j in book.top()}
 
 
+@traits(signed="*", look_back=100)
 def trade_flow(book: Context) -> Columns:
     """Size bought less size sold by aggressors over the last 1 to 100 samples, on a signed log scale."""
     signed = book.since(-pl.col("side") * pl.col("size") * pl.col("type").is_in(EXECUTIONS))

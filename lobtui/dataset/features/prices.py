@@ -3,18 +3,20 @@
 import polars as pl
 
 from lobtui.data.columns import level_columns
-from lobtui.dataset.features import BPS, MID, Columns, Context
+from lobtui.dataset.features import BPS, MID, Columns, Context, traits
 
 
 def _bps(book: Context, difference: pl.Expr) -> pl.Expr:
     return difference / book.at(MID) * BPS
 
 
+@traits()
 def spreads(book: Context) -> Columns:
     """Ask less bid at each of five levels."""
     return {f"spread_{j}": _bps(book, book.price("ask", j) - book.price("bid", j)) for j in book.top(5)}
 
 
+@traits()
 def steps(book: Context) -> Columns:
     """The distance from each of five levels to the one before, the first from the mid."""
     return {
@@ -25,6 +27,7 @@ def steps(book: Context) -> Columns:
     }
 
 
+@traits(signed="*")
 def microprice(book: Context) -> Columns:
     """Each level's prices weighted by the opposite sizes, against the mid, for five levels."""
     columns = {}
@@ -35,6 +38,7 @@ def microprice(book: Context) -> Columns:
     return columns
 
 
+@traits(signed="*_px_*")
 def raw_book(book: Context) -> Columns:
     """Every level's price against the mid and its log size, in the order that DeepLOB's convolutions expect."""
     raw = {name: book.at(pl.col(name)) for name in level_columns(book.levels)}

@@ -19,8 +19,9 @@ import polars as pl
 
 from lobtui.data.facts import Facts
 from lobtui.data.store import Part, Pool, Seal
-from lobtui.dataset import selection
-from lobtui.dataset.scaling import Rows
+from lobtui.dataset import scaling, selection
+from lobtui.dataset.mirror import Mirror
+from lobtui.dataset.scaling import Rows, Scaler
 from lobtui.dataset.sources.probes import LeakCheck, Read
 from lobtui.errors import InputError
 from lobtui.metrics.grouping import equal_shares
@@ -132,6 +133,15 @@ class Source(ABC):
     def series(self) -> dict[str, np.ndarray]:
         """What baselines may read besides the features."""
         return {"mid": self.mid, "before": self.before}
+
+    def mirror(self, names: list[str]) -> Mirror | None:
+        """The mirror of these features, where the study asks for one and there is one."""
+        return None
+
+    def fit_scaler(self, train: np.ndarray) -> tuple[Scaler, np.ndarray]:
+        """The study's scaler, and each feature's share of missing values on these rows."""
+        settings = self.study.features
+        return scaling.fit(self.x, train, settings.clip, settings.scaling == "asinh", self.mirror(self.names))
 
     @property
     def traded_spread(self) -> np.ndarray:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lobtui import files
 from lobtui.data.store import Pool
-from lobtui.dataset import features, selection
+from lobtui.dataset import automatic, features, selection
 from lobtui.dataset.sources.bars.source import BarSource, SeriesSource
 from lobtui.dataset.sources.base import Resolution, Source
 from lobtui.dataset.sources.book.source import BookSource
@@ -29,6 +29,7 @@ def load(
 
     `signals` is the folder of its signal files, and `resolution` the one that a saved model was fitted at.
     """
+    study = automatic.resolved(study, pool)
     if resolution:
         study = _at_resolution(study, resolution)
     own = selection.sampled(pool, study.data)

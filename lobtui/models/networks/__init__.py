@@ -5,7 +5,7 @@ They train as a `Population`: several members with their own seeds, each with it
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -97,10 +97,14 @@ class Stack(Population):
         self.training_members = list(range(len(members)))
         self.droppable = getattr(members[0], "droppable", ())
 
-    def forward(self, x: Tensor, every_step: bool, masks: Tensor | None = None) -> Tensor:
+    def initial_state(self, batch: int) -> Tensor:
+        return torch.stack([cast(Population, member).initial_state(batch) for member in self.members])
+
+    def forward(self, x: Tensor, every_step: bool, **extras: Tensor) -> Tensor:
+        """Each member gets its own share of the `masks` or the `carried` state."""
         outputs = {}
         for i in self.training_members:
-            output = self.members[i](x[i]) if masks is None else self.members[i](x[i], masks[i])
+            output = self.members[i](x[i], **{name: extra[i] for name, extra in extras.items()})
             outputs[i] = output[:, -1] if output.dim() == 3 and not every_step else output
         idle = torch.zeros_like(outputs[self.training_members[0]])
         return torch.stack([outputs.get(i, idle) for i in range(len(x))])

@@ -29,6 +29,7 @@ class Lstm(Population):
         weights: dict[str, Tensor] = dict(self.named_parameters())
         if self.settings.batch_norm:
             x = self._normalised(x) * weights["norm_weight"][:, None, None] + weights["norm_bias"][:, None, None]
+        newest = (x if every_step else x[:, :, -1]).flatten(1, -2)
         zeros = x.new_zeros(*x.shape[:2], self.settings.hidden)
         for layer in range(self.settings.layers):
             w_input, w_hidden, bias = (weights[f"lstm{layer + 1}_{part}"] for part in ("input", "hidden", "bias"))
@@ -40,10 +41,17 @@ class Lstm(Population):
             x, state = self.recurrence(x, w_input, w_hidden, bias, (hidden, cell), whole, self.training_members, mask)
             if carried is not None:
                 carried[:, :, layer] = torch.stack(state, dim=2).detach()
-        output = x.flatten(1, -2)
-        if self.settings.dense:
-            output = functional.leaky_relu(self.affine(output, weights["dense_weight"], weights["dense_bias"]), 0.1)
-        return self.affine(output, weights["output_weight"], weights["output_bias"]).reshape(*x.shape[:-1], -1)
+        return self._head(x.flatten(1, -2), newest, weights).reshape(*x.shape[:-1], -1)
+
+    def _head(self, state: Tensor, newest: Tensor, weights: dict[str, Tensor]) -> Tensor:
+        def layer(name: str, x: Tensor) -> Tensor:
+            """The newest row has a product of its own, so that no gradient is computed for it."""
+            output = self.affine(x, weights[f"{name}_weight"], weights[f"{name}_bias"])
+            if self.settings.skip:
+                output = output + self.affine(newest, weights[f"skip_{name}"], torch.zeros_like(output[:, 0]))
+            return output
+
+        return layer("output", functional.leaky_relu(layer("dense", state), 0.1) if self.settings.dense else state)
 
     def _normalised(self, x: Tensor) -> Tensor:
         mean, variance = self.get_buffer("running_mean"), self.get_buffer("running_var")
@@ -62,6 +70,7 @@ class Lstm(Population):
 
     def layers(self) -> list[tuple[str, int]]:
         titles = {"norm": "batch norm", "dense": f"dense {self.settings.dense}, leaky ReLU", "output": "dense output"}
+        titles["skip"] = "from the newest row"
         sizes: dict[str, int] = {}
         for name, parameter in self.named_parameters():
             layer = name.split("_")[0]
@@ -84,4 +93,9 @@ def _first_weights(settings: kinds.Lstm, shape: Shape) -> dict[str, Tensor]:
     if settings.dense:
         weights |= {"dense_weight": glorot(settings.dense, hidden), "dense_bias": torch.zeros(settings.dense)}
     last = settings.dense or hidden
-    return weights | {"output_weight": glorot(shape.outputs, last), "output_bias": torch.zeros(shape.outputs)}
+    weights |= {"output_weight": glorot(shape.outputs, last), "output_bias": torch.zeros(shape.outputs)}
+    if settings.skip and settings.dense:
+        weights["skip_dense"] = glorot(settings.dense, shape.features)
+    if settings.skip:
+        weights["skip_output"] = torch.zeros(shape.outputs, shape.features)
+    return weights

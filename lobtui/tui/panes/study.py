@@ -18,7 +18,7 @@ from lobtui.errors import InputError, explain
 from lobtui.jobs import tasks
 from lobtui.study import fields, models, toml
 from lobtui.study.fields import Key
-from lobtui.study.groups import BAR_GROUPS, BOOK_GROUPS
+from lobtui.study.groups import AUTO, BAR_GROUPS, BOOK_GROUPS
 from lobtui.study.schema import Study
 from lobtui.text import printable, slug
 from lobtui.tui.panes.base import Pane
@@ -253,7 +253,7 @@ class StudyPane(Pane):
 
             def count() -> preview.Preview:  # in a worker, since it takes torch
                 self._parameters[networks] = tasks.count_parameters(
-                    session.workspace, study, found.shape, session.plugins, self.app.while_wanted
+                    session.workspace, found.study, found.shape, session.plugins, self.app.while_wanted
                 )
                 return found
 
@@ -271,10 +271,11 @@ def _entries(study: Study) -> list[Entry]:
     for key in fields.keys_of(study):
         if key.name == "features.groups":
             offered = {"book": [*BOOK_GROUPS], "any": [*BAR_GROUPS, *BOOK_GROUPS]}.get(study.data.kind, [*BAR_GROUPS])
-            for name in dict.fromkeys([*offered, *plugins.FEATURES, *key.value]):
+            entries.append(Entry(key, AUTO, "The best groups that the data can give."))
+            for name in dict.fromkeys([*offered, *plugins.FEATURES, *(name for name in key.value if name != AUTO)]):
                 bars, known = study.data.kind != "book" and name in BAR_GROUPS, name in (*offered, *plugins.FEATURES)
                 about = (features.group(name, bars).__doc__ or "") if known else "There is no such group for this data."
-                entries.append(Entry(key, name, about))
+                entries.append(Entry(key, name, " ".join(about.split())))
         elif key.name == "only":
             entries += [
                 Entry(key, name, f"Whether to fit this {model.kind} model.") for name, model in study.models.items()

@@ -10,18 +10,20 @@ import numpy as np
 import polars as pl
 
 from lobtui import files
-from lobtui.data.columns import level_columns
+from lobtui.data.columns import SNAPSHOT_VALUES, level_columns
 from lobtui.data.store import Part, Pool
-from lobtui.dataset import features
+from lobtui.dataset import contents, features
 from lobtui.dataset.features.depth import IMBALANCE_LEVELS, imbalance
+from lobtui.dataset.mirror import Image
 from lobtui.dataset.sources.book import clocks
 from lobtui.errors import InputError
-from lobtui.study.groups import BOOK_GROUPS
+from lobtui.study.groups import BOOK_GROUPS, NEEDS
 from lobtui.study.schema import Study
 
 _INDEX = {"seq": pl.Int64, "ts": pl.Int64, "first": pl.Boolean, "mid": pl.Float64, "before": pl.Float64}
 _INDEX |= {"spread": pl.Float32, "imbalance": pl.Float32}
 _EVENTS = ["symbol", "date", "seq", "ts", "local_time", "type", "size", "price", "side", "halted", "mid", "spread"]
+_ONE = np.zeros(1, np.int64)
 PREFIX = "feature:"
 _AS_BARS = 'Study it as bars, with data.kind = "bars" and a data.interval, or import a book with sizes.'
 
@@ -38,7 +40,7 @@ class BookFeatures:
     @cached_property
     def groups(self) -> dict[str, list[str]]:
         """Each group's columns."""
-        context = features.Context(pl.Series([0]), self.levels, self.normalised)
+        context = self._context(_ONE, _ONE)
         return {name: list(features.group(name)(context)) for name in features.chosen(self.study, bars=False)}
 
     @property
@@ -51,13 +53,14 @@ class BookFeatures:
 
     def columns(self) -> list[str]:
         """The book's columns that it reads."""
-        if self.has_plugins:
-            return _EVENTS + level_columns(self.levels)
-        used = {name for column in self._expressions(pl.Series([0])) for name in column.meta.root_names()}
-        return _EVENTS + [name for name in level_columns(self.levels) if name in used]
+        used = {name for column in self._expressions(self._context(_ONE, _ONE)) for name in column.meta.root_names()}
+        levels = [name for name in level_columns(self.levels) if name in used or self.has_plugins]
+        return _EVENTS + levels + [name for name in SNAPSHOT_VALUES if name in used]
 
-    def _expressions(self, rows: pl.Series) -> list[pl.Expr]:
-        context = features.Context(rows, self.levels, self.normalised)
+    def _context(self, rows: np.ndarray, times: np.ndarray) -> features.Context:
+        return features.Context(pl.Series(rows), pl.Series(times), self.levels, self.normalised)
+
+    def _expressions(self, context: features.Context) -> list[pl.Expr]:
         named = [item for name in self.groups for item in features.group(name)(context).items()]
         return [
             context.at(pl.col("seq")),
@@ -76,7 +79,8 @@ class BookFeatures:
             if len(rows) < 2:
                 continue
             try:  # the streaming engine is 30 times slower at gathers
-                frame = segment.lazy().select(self._expressions(pl.Series(rows))).collect(engine="in-memory")
+                expressions = self._expressions(self._context(rows, times))
+                frame = segment.lazy().select(expressions).collect(engine="in-memory")
             except pl.exceptions.PolarsError as error:
                 raise InputError(
                     f"features.groups: {str(error).splitlines()[0]}. A feature needs one number per sample."
@@ -104,8 +108,32 @@ class BookFeatures:
                 frame.write_ipc(scratch)
         return path
 
-    def remarks(self) -> list[str]:
+    def images(self, groups: dict[str, list[str]]) -> dict[str, Image]:
+        """Each column of these groups in the mirror. There is none unless it is known what becomes of them all."""
+        if not self.study.features.mirror or self.normalised or self._undeclared(groups):
+            return {}
+        found: dict[str, Image] = {}
+        for name, columns in groups.items():
+            traits = self._traits(name)
+            found |= features.images(columns, traits.signed if traits else self.study.features.signed)
+        return found
+
+    def _traits(self, group: str) -> features.Traits | None:
+        return features.traits_of(group) if group in self.groups else None
+
+    def _undeclared(self, groups: dict[str, list[str]]) -> list[str]:
+        """The user's columns that are called neither signed nor unsigned."""
+        patterns = [*self.study.features.signed, *self.study.features.unsigned]
+        own = [column for name, columns in groups.items() if not self._traits(name) for column in columns]
+        return [column for column in own if not features.matches(column, patterns)]
+
+    def remarks(self, groups: dict[str, list[str]]) -> list[str]:
+        undeclared = self._undeclared(groups)
         remarks = {
+            f"The mirror is off, since it is not known what swapping bids and asks does to {', '.join(undeclared[:3])}"
+            f"{' and others' if undeclared[3:] else ''}. Name each in features.signed or features.unsigned.": (
+                self.study.features.mirror and bool(undeclared)
+            ),
             f"Imbalance uses the {self.levels} of its {IMBALANCE_LEVELS} levels that are there.": (
                 "imbalance" in self.groups and self.levels < IMBALANCE_LEVELS
             ),
@@ -134,16 +162,15 @@ class BookFeatures:
         return made
 
     def _require_inputs(self, pool: Pool) -> None:
-        needs_trades = self.study.samples.clock in ("executions", "volume") or "trade_flow" in self.groups
-        if needs_trades and not any(part.quality.executions for part in pool.parts):
+        clock, lacking = self.study.samples.clock, contents.lacking(pool)
+        if clock in ("executions", "volume") and not any(part.quality.executions for part in pool.parts):
             raise InputError(
-                "The data holds no trades, which the executions and volume clocks and trade_flow need. "
-                "Set samples.clock to events, mid_changes or time."
+                f"The data holds no trades, which the {clock} clock needs. "
+                "To train on it, set samples.clock to events, mid_changes or time."
             )
-
-
-def _lacks_sizes(pool: Pool, part: Part) -> bool:
-    if (part.source, part.levels) != ("snapshots", 1):
-        return False
-    prices, sizes = pool.scan(part).head(1000).select(pl.col("bid_px_1", "bid_sz_1").count()).collect().row(0)
-    return bool(prices and not sizes)
+        for group in self.groups:
+            for need in (need for need in NEEDS.get(group, ()) if need in lacking):
+                raise InputError(
+                    f"{lacking[need].symbol} {lacking[need].date} holds no {contents.NOUNS[need]}, which the feature "
+                    f"group `{group}` needs."
+                )

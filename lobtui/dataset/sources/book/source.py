@@ -15,6 +15,7 @@ import polars as pl
 from lobtui.data import facts, sql
 from lobtui.data.store import Part, Pool
 from lobtui.dataset import selection, sql_features
+from lobtui.dataset.mirror import Image, Mirror
 from lobtui.dataset.sources.base import Fold, PricePath, Resolution, Source, Spans, epoch_ns, share_of, too_few
 from lobtui.dataset.sources.book import clocks, probes
 from lobtui.dataset.sources.book.features import PREFIX, BookFeatures
@@ -50,6 +51,7 @@ class BookSource(Source):
 
     features: BookFeatures
     imbalance: np.ndarray
+    images: dict[str, Image]  # each feature in the mirror; empty where there is no mirror
 
     @classmethod
     def load(
@@ -98,8 +100,9 @@ class BookSource(Source):
             x=Matrix(days, offsets, sum(map(len, groups.values()))),
             groups=groups,
             signals={key.split(".")[1]: np.concatenate(pieces) for key, pieces in values.items()},
-            remarks=features.remarks(),
+            remarks=features.remarks(groups),
             connect=connect,
+            images=features.images(groups),
             features=features,
             **columns,
         )
@@ -114,6 +117,9 @@ class BookSource(Source):
 
     def series(self) -> dict[str, np.ndarray]:
         return super().series() | {"imbalance": self.imbalance}
+
+    def mirror(self, names: list[str]) -> Mirror | None:
+        return Mirror.of(names, self.images) if self.images else None
 
     def mids(self, part: Part) -> tuple[np.ndarray, np.ndarray]:
         """The time and mid of every row of a day that can be traded on, sampled or not."""
