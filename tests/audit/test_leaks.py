@@ -3,6 +3,7 @@ import pytest
 from lobtui import plugins
 from lobtui.audit import leaks
 from lobtui.data import queries
+from lobtui.data.columns import SNAPSHOT_VALUES
 from lobtui.dataset.features import MID
 from lobtui.dataset.sources.book import probes
 from lobtui.errors import InputError, LeakError
@@ -74,7 +75,8 @@ def test_a_sound_feature_passes(lab, pair, kind):
 @pytest.mark.parametrize("clock", ["executions", "events", "mid_changes", "time", "volume"])
 def test_every_bundled_feature_passes(lab, pair, clock):
     library = queries.resolve(lab.workspace, "order_flow" if clock == "events" else "microprice_edge")
-    settings = [f"features.groups={','.join(BOOK_GROUPS)}", f"samples.clock={clock}", f"features.sql={library}"]
+    groups = [group for group in BOOK_GROUPS if group not in SNAPSHOT_VALUES]  # a run on snapshots checks those
+    settings = [f"features.groups={','.join(groups)}", f"samples.clock={clock}", f"features.sql={library}"]
     assert len(check(lab, pair, *settings)) > 60
 
 

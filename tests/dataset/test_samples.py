@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 
+from lobtui.data.columns import SNAPSHOT_VALUES
 from lobtui.dataset import scaling
 from lobtui.dataset.sources.book.features import BookFeatures
 from lobtui.errors import InputError
@@ -60,7 +61,7 @@ def test_imbalance_matches_its_formula(lab, day):
         assert samples.x[9:10][0, 0] == pytest.approx((bid - ask) / (bid + ask), rel=1e-6)
 
 
-@pytest.mark.parametrize("group", BOOK_GROUPS)
+@pytest.mark.parametrize("group", [group for group in BOOK_GROUPS if group not in SNAPSHOT_VALUES])
 def test_every_group_gives_finite_varying_values(lab, day, group):
     with sampled(lab, day, f"features.groups={group}") as samples:
         assert np.isfinite(samples.x[:]).all() and samples.x[:].std(axis=0).max() > 0

@@ -10,7 +10,7 @@ from lobtui.dataset.features.state import LEVELS, usual, usual_size, usual_sprea
 SPANS = (1, 2, 5, 20)
 SPANS_MS = (0, 1, 100, 1000, 10_000)
 _TYPE, _SIDE, _SIZE = pl.col("type"), pl.col("side"), pl.col("size")
-_EXECUTED = _TYPE.is_in(EXECUTIONS)
+_EXECUTED, _HIDDEN = _TYPE.is_in(EXECUTIONS), _TYPE.eq(Event.HIDDEN_EXECUTION.value)
 
 
 def _over_samples(name: str, per_sample: pl.Expr, unit: pl.Expr | int = 1, spans: tuple[int, ...] = SPANS) -> Columns:
@@ -70,10 +70,10 @@ def trades(book: Context) -> Columns:
     last = {
         "trade_to_mid": (price - mid) / usual_spread(book),
         "trade_to_mid_in_spread": ((price - mid) / book.at(pl.col("spread"))).clip(-0.5, 0.5),
-        "trade_side_hidden": _latest(book, -_SIDE * (Event.HIDDEN_EXECUTION.value == _TYPE), _EXECUTED),
+        "trade_side_hidden": _latest(book, -_SIDE * _HIDDEN, _EXECUTED),
         "trade_size": _latest(book, _SIZE, _EXECUTED).sqrt() / unit,
         "trade_side": _latest(book, -_SIDE, _EXECUTED),
-        "trade_hidden": _latest(book, Event.HIDDEN_EXECUTION.value == _TYPE, _EXECUTED),
+        "trade_hidden": _latest(book, _HIDDEN, _EXECUTED),
     }
     return {
         **{name: column.cast(pl.Float64).fill_null(0).round(6) for name, column in last.items()},

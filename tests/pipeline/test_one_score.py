@@ -1,0 +1,127 @@
+"""A row has one score, wherever it is computed, and `quickstart` settles its own keys from the data."""
+
+from datetime import date
+
+import polars as pl
+import pytest
+
+from lobtui import api
+from lobtui.data.simulate import Market, write_days
+from lobtui.dataset import automatic
+from lobtui.errors import InputError
+from lobtui.jobs import process
+from lobtui.study import fields, toml
+from tests.helpers import spawn_inline
+
+KEY = ["model", "symbol", "date", "seq"]
+NO_TRADING = {"backtest.enabled": False}
+
+
+def agreement(first, second):
+    """The rows that both score, and the largest difference between their scores."""
+    both = first.join(second, ["model", "symbol", "ts"])
+    return both.height, (both["score"] - both["score_right"]).abs().max()
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """A workspace, simulated snapshots with a last price and turnover, and `quickstart` on them beside a GRU."""
+    folder = tmp_path_factory.mktemp("snapshots")
+    write_days(folder / "day", Market("planted", minutes=5, levels=3, seed=4), ["SIM"], date(2024, 1, 2), 1)
+    (source := api.open(folder / "source")).import_data(folder / "day")
+    rows = source.sql(
+        "SELECT 'SNAP' AS symbol, ts, COLUMNS('^(ask|bid)_'), "
+        "last_value(CASE WHEN type = 4 THEN price END IGNORE NULLS) OVER (ORDER BY seq) AS last_price, "
+        "CASE WHEN type = 4 THEN size * price ELSE 0 END AS turnover FROM book ORDER BY seq"
+    ).unique("ts", keep="last", maintain_order=True)
+    rows.write_parquet(folder / "snapshots.parquet")
+    lab, gru = api.open(folder / "workspace"), {"models.gru.hidden": 4, "models.gru.skip": True, "train.max_steps": 30}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(process, "spawn", spawn_inline)
+        return lab, rows, lab.run("quickstart", gru | NO_TRADING, data=folder / "snapshots.parquet")
+
+
+def test_quickstart_takes_what_the_data_has_and_stores_and_says_it(trained):
+    _, _, result = trained
+    stored = toml.load(str(result.run.study_file))
+    assert (stored.auto, stored.samples.clock, stored.label.horizon, stored.train.max_steps) == ([], "events", 10, 30)
+    assert {"last_price", "turnover"} <= set(stored.features.groups) and "trades" not in stored.features.groups
+    [said] = [remark for remark in result.summary["remarks"] if remark.startswith("Chosen for this data")]
+    assert "samples.clock=events" in said and "models.lstm.hidden=32" in said and "max_steps" not in said
+
+
+def test_a_data_frame_gets_the_scores_of_validation_and_test_and_is_not_kept(trained):
+    lab, rows, result = trained
+    before, parts = result.predictions(), lab.pool().parts
+    assert set(before["split"]) == {"validation", "test"}
+    count, difference = agreement(before, lab.predict(result, rows))
+    assert count == before.height and difference < 1e-5 and lab.pool().parts == parts
+
+
+def test_scores_do_not_depend_on_where_the_data_starts(trained):
+    lab, rows, result = trained
+    late = lab.predict(result, rows.slice(333)).filter(pl.col("seq") >= 500)
+    count, difference = agreement(result.predictions(), late)
+    assert count > 2000 and difference < 0.01 and late.filter(model="lstm")["score"].std() > 0.05
+
+
+def test_the_mirrored_book_gets_the_opposite_score(trained):
+    lab, rows, result = trained
+    other = {name: name.replace("ask", "bid") if "ask" in name else name.replace("bid", "ask") for name in rows.columns}
+    axis = round(2 * rows["ask_px_1"][100])
+    image = rows.rename(other).with_columns((-pl.col("^.*_px_.*|last_price$") + axis).round(4))
+    opposite = lab.predict(result, image, only=["lstm", "logistic"]).with_columns(-pl.col("score"))
+    count, difference = agreement(result.predictions(), opposite)
+    assert count > 1000 and difference < 0.01
+
+
+def test_predict_refuses_data_without_an_input(trained):
+    lab, rows, result = trained
+    with pytest.raises(InputError, match="SNAP 2024-01-02 holds no last price"):
+        lab.predict(result, rows.drop("last_price"))
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [("= 'BBB'", "reads BBB, which this data lacks"), ("> 'AAA'", "'other'")],
+)
+def test_predict_refuses_data_without_a_symbol_that_sql_joins(lab, week, other, message):
+    query = (
+        f"SELECT b.symbol, b.date, b.seq, o.spread AS other FROM book b ASOF LEFT JOIN (SELECT date, ts, "
+        f"max(spread) AS spread FROM book WHERE symbol {other} GROUP BY ALL) o ON b.date = o.date AND b.ts > o.ts"
+    )
+    files = sorted(week.glob("*2024-01-02*"))
+    settings = {"features.sql": query, "data.symbols": "AAA", "only": "logistic", "features.window": 5} | NO_TRADING
+    result = lab.run("imbalance", settings, data=files, dev=True)
+    with pytest.raises(InputError, match=message):
+        lab.predict(result, [file for file in files if file.name.startswith("AAA")])
+
+
+def test_more_data_gets_more_steps_and_less_regularisation(lab, week):
+    pool = lab.pool(week)
+    small, large = (
+        automatic.resolved(toml.load("quickstart", [f"samples.clock={c}"]), pool) for c in ("auto", "events")
+    )
+    assert (small.samples.clock, small.label.horizon, large.label.horizon) == ("executions", 1, 1)
+    assert large.train.max_steps > small.train.max_steps and large.train.l2 < small.train.l2
+    assert large.models["lstm"].dropout < small.models["lstm"].dropout
+    assert automatic.resolved(toml.load("quickstart", ["train.optimiser=adam"]), pool).train.l2 == 0
+
+
+def test_auto_survives_writing_and_gives_way_to_a_value():
+    study = toml.load("quickstart")
+    assert toml.parse(toml.dump(study)) == toml.parse(toml.dump_changes(study)) == study
+    fixed = toml.load("quickstart", ["label.horizon=1"])
+    assert toml.settings_between(study, fixed) == ["label.horizon=1"] and "label.horizon" not in fixed.auto
+    assert next(key for key in fields.keys_of(study) if key.name == "samples.clock").value == "auto"
+    with pytest.raises(InputError, match=r"models\.logistic\.hidden: no such key"):
+        toml.load("quickstart", ["models.logistic.hidden=auto"])
+
+
+def test_real_scores_do_not_depend_on_where_the_data_starts(lab, real_data):
+    settings = {"only": "lstm"} | NO_TRADING
+    result = lab.run("quickstart", settings, data=next((real_data / "lobster").glob("*AMZN*.zip")), dev=True)
+    late = lab.predict(result, lab.sql("SELECT * FROM book WHERE seq >= 40000 ORDER BY seq"))
+    count, difference = agreement(result.predictions(), late.slice(500))
+    assert count > 500 and difference < 0.01
+    assert result.summary["models"]["lstm"]["validation"]["direction_auc"] > 0.79
