@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from lobtui.data.columns import SNAPSHOT_VALUES, Event
+from lobtui.data.columns import Event
 from lobtui.data.store import Part, Pool
 
 NOUNS = {
@@ -17,7 +17,7 @@ _PEEK_ROWS = 20_000
 
 def lacking(pool: Pool) -> dict[str, Part]:
     """Each of `NOUNS` that some of the books are without, with a day that shows it."""
-    found = {name: part for part in pool.parts for name in SNAPSHOT_VALUES if name not in part.extras}
+    found = {name: part for part in pool.parts for name in ("last_price", "turnover") if name not in part.extras}
     for _, group in groupby(sorted(pool.parts, key=_feed), _feed):
         days = list(group)
         if not any(day.quality.executions for day in days):  # one quiet day is no sign of a feed without trades

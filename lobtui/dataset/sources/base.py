@@ -67,7 +67,6 @@ class Fold:
 class Source(ABC):
     """A study's samples: one row for each decision, in unbroken stretches."""
 
-    untradable: ClassVar[str] = ""  # why there can be no backtest, if there cannot
     most_tabled_symbols: ClassVar[float] = np.inf  # in a breakdown of the scores
     most_tabled_days: ClassVar[float] = np.inf
 
@@ -133,6 +132,11 @@ class Source(ABC):
     def series(self) -> dict[str, np.ndarray]:
         """What baselines may read besides the features."""
         return {"mid": self.mid, "before": self.before}
+
+    @property
+    def untradable(self) -> str:
+        """Why there can be no backtest, if there cannot."""
+        return ""
 
     def mirror(self, names: list[str]) -> Mirror | None:
         """The mirror of these features, where the study asks for one and there is one."""

@@ -25,7 +25,7 @@ _INDEX |= {"spread": pl.Float32, "imbalance": pl.Float32}
 _EVENTS = ["symbol", "date", "seq", "ts", "local_time", "type", "size", "price", "side", "halted", "mid", "spread"]
 _ONE = np.zeros(1, np.int64)
 PREFIX = "feature:"
-_AS_BARS = 'Study it as bars, with data.kind = "bars" and a data.interval, or import a book with sizes.'
+AS_BARS = 'Study it as bars, with data.kind = "bars" and a data.interval, or import a book with sizes.'
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class BookFeatures:
 
     def images(self, groups: dict[str, list[str]]) -> dict[str, Image]:
         """Each column of these groups in the mirror. There is none unless it is known what becomes of them all."""
-        if not self.study.features.mirror or self.normalised or self._undeclared(groups):
+        if not self.study.mirrors or self.normalised or self._undeclared(groups):
             return {}
         found: dict[str, Image] = {}
         for name, columns in groups.items():
@@ -132,7 +132,10 @@ class BookFeatures:
         remarks = {
             f"The mirror is off, since it is not known what swapping bids and asks does to {', '.join(undeclared[:3])}"
             f"{' and others' if undeclared[3:] else ''}. Name each in features.signed or features.unsigned.": (
-                self.study.features.mirror and bool(undeclared)
+                self.study.mirrors and bool(undeclared)
+            ),
+            "The mirror is off, since this label may not turn over when bids and asks are swapped.": (
+                self.study.features.mirror and not self.study.mirrors
             ),
             f"Imbalance uses the {self.levels} of its {IMBALANCE_LEVELS} levels that are there.": (
                 "imbalance" in self.groups and self.levels < IMBALANCE_LEVELS
@@ -150,10 +153,8 @@ class BookFeatures:
         if shallowest.levels < (levels or 1):
             raise InputError(
                 f"{shallowest.symbol} {shallowest.date} has {shallowest.levels} book levels, and the study needs "
-                f"{levels or 1}." + ("" if shallowest.levels else f" It holds only trades. {_AS_BARS}")
+                f"{levels or 1}." + ("" if shallowest.levels else f" It holds only trades. {AS_BARS}")
             )
-        if sizeless := next((part for part in pool.parts if _lacks_sizes(pool, part)), None):
-            raise InputError(f"{sizeless.symbol} {sizeless.date} has quotes with no sizes. {_AS_BARS}")
         # Other vendors show a trade on the book before its fill, which only the timestamp's last row has applied.
         tied_rows = study.samples.tied_rows and all(part.source == "lobster" for part in pool.parts)
         made = cls(study, levels or min(study.features.levels, shallowest.levels), tied_rows)
@@ -172,5 +173,5 @@ class BookFeatures:
             for need in (need for need in NEEDS.get(group, ()) if need in lacking):
                 raise InputError(
                     f"{lacking[need].symbol} {lacking[need].date} holds no {contents.NOUNS[need]}, which the feature "
-                    f"group `{group}` needs."
+                    f"group `{group}` needs." + (f" {AS_BARS}" if need == "sizes" else "")
                 )

@@ -14,11 +14,11 @@ import polars as pl
 
 from lobtui.data import facts, sql
 from lobtui.data.store import Part, Pool
-from lobtui.dataset import selection, sql_features
+from lobtui.dataset import contents, selection, sql_features
 from lobtui.dataset.mirror import Image, Mirror
 from lobtui.dataset.sources.base import Fold, PricePath, Resolution, Source, Spans, epoch_ns, share_of, too_few
 from lobtui.dataset.sources.book import clocks, probes
-from lobtui.dataset.sources.book.features import PREFIX, BookFeatures
+from lobtui.dataset.sources.book.features import AS_BARS, PREFIX, BookFeatures
 from lobtui.dataset.sources.probes import LeakCheck, Read
 from lobtui.errors import InputError
 from lobtui.study.schema import Study
@@ -117,6 +117,11 @@ class BookSource(Source):
 
     def series(self) -> dict[str, np.ndarray]:
         return super().series() | {"imbalance": self.imbalance}
+
+    @cached_property
+    def untradable(self) -> str:
+        sizeless = contents.lacking(self.pool).get("sizes")
+        return f"{sizeless.symbol} has quotes with no sizes, so there is no backtest. {AS_BARS}" if sizeless else ""
 
     def mirror(self, names: list[str]) -> Mirror | None:
         return Mirror.of(names, self.images) if self.images else None
