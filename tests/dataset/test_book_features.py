@@ -25,7 +25,7 @@ def book(tmp_path_factory):
     [part] = lab.import_data(folder / "day")
     traded = pl.when(pl.col("type").is_in([4, 5]))
     extras = {"last_price": traded.then("price").forward_fill(), "turnover": traded.then(pl.col("size") * 100.0)}
-    gaps = pl.col("^ask_px_[2-5]$") + 0.01 * (pl.col("seq") // 50 % 3)  # which simulated books lack
+    gaps = (pl.col("^ask_px_[2-5]$") + 0.01 * (pl.col("seq") // 50 % 3)).round(4)  # which simulated books lack
     return lab.pool().scan(part).with_columns(gaps, **extras).collect(), part
 
 
