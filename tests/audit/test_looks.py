@@ -70,17 +70,17 @@ def test_exploring_and_then_confirming_is_one_look(lab, flips, split):
 
 def test_each_seed_of_an_ensemble_is_a_look_for_later_runs(lab, day):
     settings = SMALL | {"only": "lstm", "backtest.enabled": False}
-    assert looks(lab.run(settings=settings | {"seeds": 3}, data=day)) == 1
-    assert looks(lab.run(settings=settings | {"seed": 2})) == 4  # the ensemble, and its three seeds
+    assert looks(lab.run("imbalance", settings | {"seeds": 3}, data=day)) == 1
+    assert looks(lab.run("imbalance", settings | {"seed": 2})) == 4  # the ensemble, and its three seeds
 
 
 def test_the_same_time_as_a_book_and_as_bars_is_two_looks_on_real_names(lab, day, tmp_path):
     for path in day.glob("*.csv"):
         shutil.copy(path, tmp_path / path.name.replace("SIM", "REAL"))
     settings = {"only": "logistic", "features.window": 5}
-    lab.run("quickstart", settings, data=list(tmp_path.glob("*.csv")), dev=True)
+    lab.run("imbalance", settings, data=list(tmp_path.glob("*.csv")), dev=True)
     as_bars = {"data.kind": "bars", "features.groups": "returns", "split.test": 0.7}
-    assert looks(lab.run("quickstart", settings | as_bars)) == 2
+    assert looks(lab.run("imbalance", settings | as_bars)) == 2
 
 
 def look(workspace, model, spans):

@@ -35,7 +35,7 @@ def days(tmp_path_factory):
 
 
 def check(lab, view, *settings):
-    name = "quickstart" if view == "book" else "crypto-forecast"
+    name = "imbalance" if view == "book" else "crypto-forecast"
     with sampled(lab, (), "features.groups=", *settings, name=name) as samples:
         leaks.check(samples, lab.pool())
         return samples.names

@@ -132,8 +132,8 @@ def test_the_same_time_as_a_book_and_as_bars_is_two_looks(lab, day, tmp_path, si
     for path in [] if simulated else day.glob("*.csv"):
         shutil.copy(path, tmp_path / path.name.replace("SIM", "REAL"))
     data, settings = day if simulated else tmp_path.glob("*.csv"), {"only": "logistic", "features.window": 5}
-    as_book = lab.run("quickstart", settings, data=data if simulated else list(data))
-    as_bars = lab.run("quickstart", settings | {"data.kind": "bars", "features.groups": "returns"})
+    as_book = lab.run("imbalance", settings, data=data if simulated else list(data))
+    as_bars = lab.run("imbalance", settings | {"data.kind": "bars", "features.groups": "returns"})
     assert as_bars.summary["simulated"] == simulated and (as_book.verdict["looks"], as_bars.verdict["looks"]) == (1, 2)
 
 
@@ -149,4 +149,4 @@ def test_the_same_time_as_a_book_and_as_bars_is_two_looks(lab, day, tmp_path, si
 )
 def test_controls(lab, tmp_path, market, grade):
     write_days(tmp_path / "market", replace(market, minutes=6, levels=3), ["SIM"], date(2024, 1, 2), 40)
-    assert lab.run(data=tmp_path / "market").verdict["grade"] == grade
+    assert lab.run("imbalance", data=tmp_path / "market").verdict["grade"] == grade

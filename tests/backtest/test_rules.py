@@ -85,5 +85,5 @@ def test_a_position_is_held_through_a_halt_that_ends_the_day(lab, tmp_path):
     pl.concat([day(0, 100), day(1, 100), day(2, 100, halted_from=30), day(3, 75)]).write_csv(tmp_path / "AAA.csv")
     lab.import_data(tmp_path / "AAA.csv", venue="XNAS")
     settings = {"only": "last_move", "samples.clock": "events", "features.window": 2}
-    held = lab.run(settings=settings).summary["backtests"]["buy_and_hold"]["net"]
+    held = lab.run("imbalance", settings).summary["backtests"]["buy_and_hold"]["net"]
     assert held["total_return"] == pytest.approx(-0.25, abs=0.01)

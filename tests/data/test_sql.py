@@ -47,7 +47,7 @@ def test_a_trivial_query_makes_no_files(lab):
 
 def test_every_bundled_query_runs(lab, week):
     lab.import_data(resources.bundled("sample_data") / "timed.7z")
-    lab.run(settings={"only": "logistic", "backtest.execution": "passive"}, data=week)
+    lab.run("imbalance", {"only": "logistic", "backtest.execution": "passive"}, data=week)
     library = queries.named(lab.workspace)
     assert len(library) >= 12
     for name, path in library.items():
@@ -61,7 +61,7 @@ def test_a_symbol_is_only_text(lab, day):
     symbol = "../x'; DROP--\x1b[2J"
     lab.import_data(day, symbol=symbol)
     assert lab.sql("SELECT DISTINCT symbol FROM book").item() == symbol
-    lab.run(settings={"only": "logistic"})
+    lab.run("imbalance", {"only": "logistic"})
     assert lab.sql("SELECT data FROM runs").item().startswith(symbol)
 
 

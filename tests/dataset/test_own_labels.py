@@ -201,9 +201,9 @@ def test_barriers_on_a_book_are_those_of_a_plain_loop(lab, minutes, limit):
 def test_own_labels_are_previewed_traded_graded_swept_and_predicted(lab, walk, settings, swept):
     settings = [*BARS, *as_settings({"only": "logistic"} | settings)]
     if swept:
-        run = lab.sweep("quickstart", [*settings, *as_settings(swept), "sweep.rank=direction_auc"], data=walk)
+        run = lab.sweep("imbalance", [*settings, *as_settings(swept), "sweep.rank=direction_auc"], data=walk)
     else:
-        run = lab.run("quickstart", settings, data=walk)
+        run = lab.run("imbalance", settings, data=walk)
     previewed = preview.preview(lab.workspace, lab.pool(walk), study(*settings))
     assert previewed.rows["test"] < run.predictions().filter(split="test").height <= 150
     assert previewed.independent_samples < previewed.rows["train"] / 2 and run.equity().height

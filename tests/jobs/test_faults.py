@@ -45,7 +45,7 @@ def test_whichever_library_writes_a_refusal_is_an_os_error_and_the_old_file_stay
 @pytest.mark.usefixtures("threads")
 def test_a_sweep_whose_every_third_write_fails_resumes_to_the_same_end(lab, day, monkeypatch):
     settings = SMALL | {"backtest.enabled": False, "only": "lstm", "sweep.seed": [1, 2]}
-    whole, sync, writes = lab.sweep("quickstart", settings, data=day).summary, files.sync, count(1)
+    whole, sync, writes = lab.sweep("imbalance", settings, data=day).summary, files.sync, count(1)
 
     def failing(path):
         if "trials" in path.parts and next(writes) % 3 == 0:
@@ -53,7 +53,7 @@ def test_a_sweep_whose_every_third_write_fails_resumes_to_the_same_end(lab, day,
         sync(path)
 
     monkeypatch.setattr(files, "sync", failing)
-    sweep, failures = lab.sweep("quickstart", settings, wait=False), 0
+    sweep, failures = lab.sweep("imbalance", settings, wait=False), 0
     while sweep.status != "finished":
         with pytest.raises(LobtuiError, match="No space left"):
             sweep.wait()

@@ -30,7 +30,7 @@ def training(result):
 def test_stop_crash_and_resume_end_with_the_same_weights(detached, day, monkeypatch):
     workers, popen = [], subprocess.Popen
     monkeypatch.setattr(subprocess, "Popen", lambda *a, **k: workers.append(popen(*a, **k)) or workers[-1])
-    result = detached.run(settings=LONG, data=day, wait=False)
+    result = detached.run("imbalance", LONG, data=day, wait=False)
     assert os.getsid(workers[-1].pid) != os.getsid(0)
     wait_for(lambda: training(result))
     with pytest.raises(InputError, match="nothing to resume"):
@@ -45,7 +45,7 @@ def test_stop_crash_and_resume_end_with_the_same_weights(detached, day, monkeypa
     assert process.follow(result.run).status == detached.runs()[0]["status"] == "crashed"
 
     runs.resume(detached.workspace, result.run)
-    both = (result.wait(), detached.run(settings=LONG))
+    both = (result.wait(), detached.run("imbalance", LONG))
     resumed, unbroken = (artifacts.load(each.run.models / "fold1" / "lstm.safetensors")[0] for each in both)
     assert all(np.array_equal(resumed[name], unbroken[name]) for name in unbroken)
 
@@ -54,9 +54,9 @@ def test_runs_wait_their_turn_and_a_deleted_one_stays_deleted(detached, day, mon
     import shutil
 
     monkeypatch.setenv("LOBTUI_SLOTS", "1")
-    first = detached.run(settings=LONG | {"train.max_steps": 10**6}, data=day, wait=False)
+    first = detached.run("imbalance", LONG | {"train.max_steps": 10**6}, data=day, wait=False)
     wait_for(lambda: first.status == "running")
-    second, third = (detached.run(settings={"only": "majority"}, wait=False) for _ in range(2))
+    second, third = (detached.run("imbalance", {"only": "majority"}, wait=False) for _ in range(2))
     wait_for(lambda: training(first))
     assert (second.status, third.status) == ("queued", "queued")
     process.stop(second.run)

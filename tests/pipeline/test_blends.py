@@ -41,7 +41,7 @@ def scores(table, name, split=None):
 
 
 def test_a_blend_is_saved_confirmed_and_predicted_like_any_model(lab, day):
-    run = lab.confirm(lab.run("quickstart", BLENDED, data=day, dev=True))
+    run = lab.confirm(lab.run("imbalance", BLENDED, data=day, dev=True))
     weights, table = run.summary["models"]["blend"]["weights"], run.predictions()
     assert weights.keys() == {"logistic", "trees"} and sum(weights.values()) == pytest.approx(1)
 
@@ -57,14 +57,14 @@ def test_a_blend_is_saved_confirmed_and_predicted_like_any_model(lab, day):
 
 def test_a_blend_is_another_look_when_one_of_its_models_changes(lab, day):
     changes = [{}, {"models.trees.depth": 2}]
-    runs = [lab.run("quickstart", BLENDED | change, data=day) for change in changes]
+    runs = [lab.run("imbalance", BLENDED | change, data=day) for change in changes]
     assert [run.verdict["looks"] for run in runs] == [1, 3]  # the first run's trees, and its blend
 
 
 def test_a_blend_of_returns_is_fitted_in_every_fold_and_swept(lab, day):
     settings = BLENDED | {"label.kind": "returns", "label.horizons": 2, "models.ridge.kind": "ridge"}
     settings |= {"only": "blend", "models.blend.models": "ridge,trees", "split.kind": "rolling", "split.folds": 2}
-    run = lab.sweep("quickstart", settings | {'sweep."label.horizon_ms"': [1000, 2000]}, data=day)
+    run = lab.sweep("imbalance", settings | {'sweep."label.horizon_ms"': [1000, 2000]}, data=day)
     assert run.predictions().filter(pl.col("model") == "blend")["fold"].unique().sort().to_list() == [1, 2]
 
 

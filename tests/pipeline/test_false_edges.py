@@ -116,7 +116,7 @@ def test_a_panel_is_unproven_until_its_universe_is_known_to_hold_the_failures(la
 @pytest.mark.parametrize("facts", [{"venue": "XSHG"}, {"timezone": "Asia/Shanghai"}])
 def test_a_shares_trade_under_shanghais_tax_and_rules(lab, real_data, facts):
     lab.import_data(real_data / "ashare" / "CN2.parquet", **facts)
-    result = lab.run(settings={"samples.clock": "events", "label.horizon": 10, "only": "logistic"})
+    result = lab.run("imbalance", {"samples.clock": "events", "label.horizon": 10, "only": "logistic"})
     reasons, fills = " ".join(result.verdict["reasons"]), result.trades().filter(strategy="logistic")
     assert result.verdict["grade"] == "not-tradable" and "stamp duty of 10 bp" in reasons and "T+1" in reasons
     assert fills["position"].min() == 0 and (fills["quantity"] % 100 == 0).all()
@@ -151,7 +151,7 @@ def test_rolls_and_interest_are_in_doubt_until_the_prices_allow_for_them(lab, tm
 
 def test_bars_from_a_book_say_nothing_of_its_depth(lab, week):
     settings = {"data.kind": "bars", "features.groups": "last_move", "only": "logistic"}
-    assert doubts(lab.run(settings=settings, data=week).verdict) == ["size"]
+    assert doubts(lab.run("imbalance", settings, data=week).verdict) == ["size"]
 
 
 @pytest.mark.parametrize(

@@ -108,6 +108,23 @@ def test_more_data_gets_more_steps_and_less_regularisation(lab, week):
     assert automatic.resolved(toml.load("quickstart", ["train.optimiser=adam"]), pool).train.l2 == 0
 
 
+def test_each_trial_of_a_sweep_is_settled_as_a_run_of_it_would_be(lab, day):
+    settings = {"only": "logistic", "features.groups": "path", "features.window": 5} | NO_TRADING
+    sweep = lab.sweep("quickstart", settings | {"sweep.samples.clock": ["auto", "mid_changes"]}, data=day, dev=True)
+    [automatic_clock] = [trial for trial in sweep.summary["sweep"]["trials"] if "auto" in trial["values"].values()]
+    alone = lab.run("quickstart", settings, data=day, dev=True).summary["models"]["logistic"]["validation"]
+    assert automatic_clock["value"] == pytest.approx(alone["direction_auc"])
+    assert not toml.load(str(lab.result(sweep).run.study_file)).auto
+
+
+def test_quickstart_scores_quotes_with_no_sizes_and_does_not_trade_them(trained, lab):
+    quotes = trained[1].select("ts", bid="bid_px_1", ask="ask_px_1")
+    quotes.write_csv("EURUSD.csv")
+    summary = lab.run("quickstart", {"only": "logistic"}, data="EURUSD.csv").summary
+    assert "features.groups=quotes,path" in summary["remarks"][0] and "no sizes" in " ".join(summary["remarks"])
+    assert not summary["backtests"]
+
+
 def test_auto_survives_writing_and_gives_way_to_a_value():
     study = toml.load("quickstart")
     assert toml.parse(toml.dump(study)) == toml.parse(toml.dump_changes(study)) == study

@@ -29,4 +29,4 @@ def test_the_published_recipe_gives_the_known_answers(lab, real_data, name):
     assert found["backtests"]["oracle"]["mid"]["max_drawdown"] == 0
     assert found["models"]["risky"]["test"]["auc"] >= 0.62
     assert found["verdict"]["grade"] == "not-tradable"
-    assert lab.run(data=data).summary["models"]["lstm"]["test"]["direction_auc"] >= 0.71
+    assert lab.run(data=data).summary["models"]["lstm"]["test"]["direction_auc"] >= 0.84

@@ -41,10 +41,10 @@ def test_every_bundled_book_study_runs_and_reports(lab, week, name):
 
 
 def test_the_same_seed_gives_the_same_results(lab, day):
-    result = lab.run(settings=SMALL, data=day)
+    result = lab.run("imbalance", SMALL, data=day)
     assert list(verify.session(lab.workspace, lab.session)) == [(f"run {result.id}", [])]
     assert (
-        lab.run(settings=SMALL | {"seed": 1}).summary["models"]["lstm"]["test"]
+        lab.run("imbalance", SMALL | {"seed": 1}).summary["models"]["lstm"]["test"]
         != result.summary["models"]["lstm"]["test"]
     )
     stored = result.run.result().to_json()
@@ -60,19 +60,19 @@ def test_test_rows_have_no_say_in_anything_fitted(lab, week, tmp_path):
     for path in other.glob("*2024-01-09*orderbook*"):
         (pl.read_csv(path, has_header=False) * 3).write_csv(path, include_header=False)
     settings = SMALL | {"label.kind": "smoothed", "label.horizon": 5, "features.clip": 0.01, "features.groups": "sizes"}
-    first, second = (lab.run(settings=settings, data=data) for data in (week, other))
+    first, second = (lab.run("imbalance", settings, data=data) for data in (week, other))
     earlier = [r.predictions().filter(pl.col("date") < pl.date(2024, 1, 9)).drop("run") for r in (first, second)]
     assert earlier[0].equals(earlier[1]) and not first.predictions()["score"].equals(second.predictions()["score"])
     assert len({str(r.run.finished_result().details.models["lstm"].tuned) for r in (first, second)}) == 1
 
 
 def test_dev_leaves_the_test_rows_until_confirm(lab, day, monkeypatch):
-    dev = lab.run(settings=SMALL, data=day, dev=True)
+    dev = lab.run("imbalance", SMALL, data=day, dev=True)
     assert "test" not in dev.summary["models"]["lstm"] and set(dev.predictions()["split"]) == {"validation"}
     assert "The test rows are untouched" in str(dev.verdict)
     exports.features(lab.workspace, dev.run, Path("features.parquet"))
     assert "test" not in set(pl.read_parquet("features.parquet")["split"])
-    direct = lab.run(settings=SMALL)
+    direct = lab.run("imbalance", SMALL)
     no_training(monkeypatch)
     confirmed = lab.confirm(dev)
     assert (confirmed.summary["backtests"], confirmed.verdict) == (direct.summary["backtests"], direct.verdict)
@@ -81,7 +81,7 @@ def test_dev_leaves_the_test_rows_until_confirm(lab, day, monkeypatch):
 
 
 def test_repricing_does_not_train_and_is_another_look(lab, day, monkeypatch):
-    first = lab.run(settings=SMALL | {"backtest.strategy": "long_short"}, data=day)
+    first = lab.run("imbalance", SMALL | {"backtest.strategy": "long_short"}, data=day)
     no_training(monkeypatch)
     dearer = lab.reprice(first, {"backtest.fee_bps": 2})
     before, after = (result.summary["backtests"]["lstm"] for result in (first, dearer))
@@ -99,7 +99,7 @@ def test_repricing_does_not_train_and_is_another_look(lab, day, monkeypatch):
 
 
 def test_walk_forward_refits_each_fold_and_the_parts_add_up(lab, week):
-    result = lab.run(settings=BASELINES | {"split.kind": "rolling", "split.folds": 3}, data=week)
+    result = lab.run("imbalance", BASELINES | {"split.kind": "rolling", "split.folds": 3}, data=week)
     scalers = {path.read_bytes() for path in result.run.models.glob("*/inputs.scaler.safetensors")}
     details, net = (
         result.run.result().to_json()["details"]["models"]["logistic"],
@@ -115,7 +115,7 @@ def test_walk_forward_refits_each_fold_and_the_parts_add_up(lab, week):
 
 
 def test_a_population_shows_its_mean_spread_and_ensemble(lab, day):
-    model = lab.run(settings=SMALL | {"seeds": 3, "only": "lstm"}, data=day).summary["models"]["lstm"]
+    model = lab.run("imbalance", SMALL | {"seeds": 3, "only": "lstm"}, data=day).summary["models"]["lstm"]
     seeds = model["seeds"]["test"]["direction_auc"]
     assert len(set(seeds["values"])) == 3 and seeds["deviation"] == pytest.approx(np.std(seeds["values"], ddof=1))
     assert model["test"]["direction_auc"] not in seeds["values"]
@@ -134,7 +134,7 @@ def test_universal_tables_pooled_against_per_symbol_models(lab, week):
 
 
 def test_importance_finds_the_group_that_matters(lab, day):
-    losses = lab.run(settings=BASELINES, data=day).run.finished_result().details.models["logistic"].importance
+    losses = lab.run("imbalance", BASELINES, data=day).run.finished_result().details.models["logistic"].importance
     assert losses["imbalance"] > 0.15 > abs(losses["last_move"])
 
 
@@ -145,7 +145,7 @@ def test_a_signal_from_sql_or_from_a_file(lab, day, tmp_path):
     settings = {f"models.{key}": value for key, value in sources.items()} | {
         f"models.{n}.kind": "signal" for n in "abc"
     }
-    summary = lab.run(settings=settings | {"only": "a,b,c"}).summary
+    summary = lab.run("imbalance", settings | {"only": "a,b,c"}).summary
     a, b, c = (summary["models"][name]["test"]["direction_auc"] for name in "abc")
     assert a == b == pytest.approx(1 - c) and a > 0.8
     assert summary["backtests"]["a"] == summary["backtests"]["b"]
@@ -167,10 +167,10 @@ def test_a_class_absent_from_training_is_named(lab, tmp_path):
         tmp_path / "up", [(34200 + k, 4, 1, 1, 1, 1) for k in range(400)], [(9 + k, 1, 1, 1) for k in range(400)]
     )
     with pytest.raises(InputError, match="No training row has the class 'loss'"):
-        lab.run(data=rising)
+        lab.run("imbalance", data=rising)
 
 
-@pytest.mark.parametrize("study", ["quickstart", "order-flow"])
+@pytest.mark.parametrize("study", ["imbalance", "order-flow"])
 def test_predict_gives_the_stored_predictions(lab, day, study):
     result = lab.run(study, SMALL | {"seeds": 2}, data=day)
     stored = result.predictions().filter(split="test")
@@ -189,9 +189,9 @@ def test_the_documented_plugin(lab, day):
         "only": "mine",
     }
     with pytest.raises(InputError, match="--plugin"):
-        lab.run(settings=settings, data=day)
+        lab.run("imbalance", settings, data=day)
     own = api.open(lab.workspace.root, plugin)
-    result = own.run(settings=settings | {"train.max_steps": 100, "models.mine.options.channels": 8})
+    result = own.run("imbalance", settings | {"train.max_steps": 100, "models.mine.options.channels": 8})
     assert result.summary["models"]["mine"]["test"]["direction_auc"] > 0.7
     with pytest.raises(InputError, match=r"my_plugin\.py\. Pass it again"):
         lab.reprice(result, {"backtest.fee_bps": 1})
@@ -205,5 +205,5 @@ def test_crypto_pays_basis_points_and_carries_over_midnight(lab, week):
     lab.sql("SELECT * FROM book WHERE symbol = 'AAA'").with_columns(symbol=pl.lit("XUSDT")).write_parquet(
         "coin.parquet"
     )
-    fills = lab.run(settings=BASELINES, data="coin.parquet").trades().filter(strategy="buy_and_hold")
+    fills = lab.run("imbalance", BASELINES, data="coin.parquet").trades().filter(strategy="buy_and_hold")
     assert fills.height == 2 and fills["fee"][0] == pytest.approx(10_000 * (1 - 1 / 1.001))

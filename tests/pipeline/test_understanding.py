@@ -224,7 +224,7 @@ def test_what_cannot_be_explained_says_why(lab, run, week):
 
 async def test_the_screens_show_decay_inputs_drivers_and_paired_runs(lab, run, day):
     run({"only": "logistic"}, data=day)
-    lab.run("quickstart", SMALL | {"only": "lstm", "backtest.enabled": False}, data=day)
+    lab.run("imbalance", SMALL | {"only": "lstm", "backtest.enabled": False}, data=day)
     async with workstation(lab) as user:
         await user.does("6 V", "lstm: permutation importance")
         await user.does("V", "lstm by delay")

@@ -178,5 +178,5 @@ def test_keys_that_a_bundled_study_or_an_earlier_run_brought_along_may_stay(lab,
 def test_a_sweep_refuses_only_a_key_that_none_of_its_trials_uses(lab, day):
     swept = SMALL | {'sweep."backtest.strategy"': ["threshold", "long_short"]}
     with pytest.raises(InputError, match=r"backtest\.k is only for"):
-        lab.sweep("quickstart", swept | {'sweep."backtest.k"': [2, 3]}, data=day)
-    assert lab.sweep("quickstart", swept | {"backtest.hold_ms": 5}, data=day, dev=True).status == "finished"
+        lab.sweep("imbalance", swept | {'sweep."backtest.k"': [2, 3]}, data=day)
+    assert lab.sweep("imbalance", swept | {"backtest.hold_ms": 5}, data=day, dev=True).status == "finished"

@@ -80,13 +80,13 @@ def test_a_cluster_that_loses_a_worker_gives_what_this_machine_does(cluster, det
     }
     (tmp_path / "plugin.py").write_text(PLUGIN)
     lab = api.open(detached.workspace.root, tmp_path / "plugin.py")
-    sweep = lab.sweep("quickstart", settings, dev=True, scheduler=address, wait=False)
+    sweep = lab.sweep("imbalance", settings, dev=True, scheduler=address, wait=False)
     until(lambda: (tmp_path / "pid").exists() or sweep.status not in ("queued", "running"))
     finished = Trial.of(sweep.run, 1).events.read_bytes()  # in the same group as the one that is held up
     assert Trial.of(sweep.run, 1).outcome() and not Trial.of(sweep.run, 2).outcome()
     processes[int((tmp_path / "pid").read_text())].kill()
 
-    local = detached.sweep("quickstart", settings, dev=True)
+    local = detached.sweep("imbalance", settings, dev=True)
     assert scores(sweep.wait().run) == scores(local.run) and len({s for _, _, s in scores(local.run).values()}) == 6
     assert endings(sweep.run) == dict.fromkeys(range(1, 7), 1)
     assert Trial.of(sweep.run, 1).events.read_bytes() == finished

@@ -50,7 +50,7 @@ def test_processes_go_to_gpus_only_where_those_work_and_are_faster(
 
 def test_the_first_trial_is_asked_about_as_a_population(lab, day, threads, monkeypatch):
     settings = SMALL | {"only": "lstm", 'sweep."train.rate"': [0.01, 0.02, 0.03]}
-    sweep, asked = lab.sweep("quickstart", settings, data=day, dev=True).run, []
+    sweep, asked = lab.sweep("imbalance", settings, data=day, dev=True).run, []
     with files.hold(sweep.lock):
         assert not group.trains_on_gpu(lab.workspace.root, sweep.folder, [])
         on_gpu = Backend("graphed", pretend.DEVICE)

@@ -29,7 +29,7 @@ def endings(sweep):
 
 
 def test_a_trial_scores_as_its_own_run_and_only_the_winner_is_tested(lab, day):
-    sweep = lab.sweep("quickstart", GRID | {"sweep.train.rate": [0.003, 0.03, 1e9]}, data=day)
+    sweep = lab.sweep("imbalance", GRID | {"sweep.train.rate": [0.003, 0.03, 1e9]}, data=day)
     trials, winner = sweep.summary["sweep"]["trials"], lab.result(sweep.id)
     assert Counter(trial["status"] for trial in trials) == {"finished": 4, "failed": 2}
     assert "diverged" in trials[-1]["message"] and sweep.summary["sweep"]["winner"]["run"] == winner.id
@@ -37,7 +37,7 @@ def test_a_trial_scores_as_its_own_run_and_only_the_winner_is_tested(lab, day):
     assert (winner.verdict["tried"], winner.verdict["looks"]) == (6, 1) and "6 trials" in str(winner.verdict)
     assert not winner.run.state().fits
 
-    alone = lab.run("quickstart", QUICK | trials[0]["values"], data=day)
+    alone = lab.run("imbalance", QUICK | trials[0]["values"], data=day)
     assert alone.summary["models"]["lstm"]["validation"]["direction_auc"] == pytest.approx(trials[0]["score"], 1e-12)
     assert alone.predictions().drop("run").equals(sweep.predictions().drop("run")) and alone.verdict["looks"] == 1
 
@@ -50,9 +50,9 @@ def test_rows_that_a_trial_validated_on_do_not_test_the_winner(lab, day, monkeyp
 
     monkeypatch.setattr(ranking, "best", favouring_the_earliest)
     settings = QUICK | {"only": "logistic", "split.validation": 0.3}
-    sweep = lab.sweep("quickstart", settings | {"sweep.split.test": [0.3, 0.5]}, data=day, dev=True)
+    sweep = lab.sweep("imbalance", settings | {"sweep.split.test": [0.3, 0.5]}, data=day, dev=True)
     assert "test" not in set(sweep.predictions()["split"])
-    confirmed, other = lab.confirm(sweep), lab.run("quickstart", settings | {"split.test": 0.3}, data=day, dev=True)
+    confirmed, other = lab.confirm(sweep), lab.run("imbalance", settings | {"split.test": 0.3}, data=day, dev=True)
     tested = confirmed.predictions().filter(pl.col("split") == "test")
     assert tested["ts"].min() > other.predictions()["ts"].max() and "left out" in str(confirmed.verdict)
     assert confirmed.summary["rows"]["test"] == pytest.approx(other.summary["rows"]["test"], abs=2)
@@ -60,18 +60,18 @@ def test_rows_that_a_trial_validated_on_do_not_test_the_winner(lab, day, monkeyp
 
 def test_symbols_and_days_can_be_swept(lab, week):
     table = {"sweep.data.symbols": ["AAA", "BBB"], "sweep.data.start": ["2024-01-02", "2024-01-04"], "only": "logistic"}
-    sweep = lab.sweep("quickstart", QUICK | table, data=week)
+    sweep = lab.sweep("imbalance", QUICK | table, data=week)
     best = sweep.summary["sweep"]["trials"][0]
     assert sweep.summary["data"].startswith(" ".join(best["values"].values()))
     assert all(0 < trial["score"] < trial["value"] for trial in sweep.summary["sweep"]["trials"])
     with pytest.raises(InputError, match="no symbol 'ZZZ'"):
-        lab.sweep("quickstart", {"sweep.data.symbols": ["AAA", "ZZZ"]}, data=week)
+        lab.sweep("imbalance", {"sweep.data.symbols": ["AAA", "ZZZ"]}, data=week)
     assert len(lab.runs()) == 2
 
 
 def test_the_verdict_is_about_the_model_that_was_swept(lab, day):
     settings = QUICK | {"sweep.train.rate": [1e-9, 2e-9], "train.max_steps": 1}
-    summary = lab.sweep("quickstart", settings, data=day, dev=True).summary
+    summary = lab.sweep("imbalance", settings, data=day, dev=True).summary
     merits = {name: model["validation"]["direction_auc"] for name, model in summary["models"].items()}
     assert merits["logistic"] > merits["lstm"] and summary["verdict"]["model"] == "lstm"
 
@@ -79,9 +79,9 @@ def test_the_verdict_is_about_the_model_that_was_swept(lab, day):
 def test_backtest_keys_are_ranked_by_net_return(lab, week):
     settings = SMALL | {"only": "logistic", "backtest.strategy": "long_short"}
     best, worst = (
-        lab.sweep("quickstart", settings | {"sweep.backtest.fee_bps": [5, 0]}, data=week).run.state().leaderboard()
+        lab.sweep("imbalance", settings | {"sweep.backtest.fee_bps": [5, 0]}, data=week).run.state().leaderboard()
     )
-    alone = lab.run("quickstart", settings | {"backtest.fee_bps": 5}, data=week, dev=True)
+    alone = lab.run("imbalance", settings | {"backtest.fee_bps": 5}, data=week, dev=True)
     assert best.values == {"backtest.fee_bps": 0}
     assert worst.score == pytest.approx(alone.summary["backtests"]["logistic"]["net"]["total_return"])
 
@@ -89,19 +89,19 @@ def test_backtest_keys_are_ranked_by_net_return(lab, week):
 def test_a_leak_or_a_clash_fails_its_own_trials(lab, day):
     query = "SELECT symbol, date, seq, {}(mid) OVER (ORDER BY seq) AS m FROM book"
     table = {"sweep.features.sql": json.dumps([query.format("lead"), query.format("lag")]), "only": "logistic"}
-    sound, leaky = lab.sweep("quickstart", QUICK | table, data=day, dev=True).run.state().leaderboard()
+    sound, leaky = lab.sweep("imbalance", QUICK | table, data=day, dev=True).run.state().leaderboard()
     assert "Look-ahead" in leaky.message and sound.status == "finished"
     table = {"sweep.features.window": [2, 20], "sweep.models.logistic.lags": [1, 3], "only": "logistic"}
-    trials = lab.sweep("quickstart", QUICK | table, data=day, dev=True).run.state().trials
+    trials = lab.sweep("imbalance", QUICK | table, data=day, dev=True).run.state().trials
     assert [number for number, tried in trials.items() if "more rows" in tried.message] == [2]
     with pytest.raises(LeakError, match="No trial finished"):
-        lab.sweep("quickstart", QUICK | {"features.sql": query.format("lead"), "sweep.seed": [1, 2]}, data=day)
+        lab.sweep("imbalance", QUICK | {"features.sql": query.format("lead"), "sweep.seed": [1, 2]}, data=day)
 
 
 def test_optuna_prunes_and_comes_out_the_same_however_it_is_run(lab, day, threads, monkeypatch):
     settings = QUICK | {"sweep.train.rate": "{low = 1e-5, high = 0.1, log = true}", "sweep.trials": 12}
     settings |= {"sweep.round": 4, "train.validate_every": 4, "only": "lstm"}
-    whole = lab.sweep("quickstart", settings, data=day, dev=True).run
+    whole = lab.sweep("imbalance", settings, data=day, dev=True).run
     pruned = [tried for tried in whole.state().trials.values() if tried.status == "pruned"]
     assert pruned and all(Trial.of(whole, t.number).state().fits["lstm"].step < 20 and t.number > 4 for t in pruned[:1])
 
@@ -115,7 +115,7 @@ def test_optuna_prunes_and_comes_out_the_same_however_it_is_run(lab, day, thread
     monkeypatch.setattr(threads, "size", 1)
     with monkeypatch.context() as patched:
         patched.setattr(group._Watched, "log", stopping)
-        stopped = lab.sweep("quickstart", settings, data=day, dev=True, wait=False)
+        stopped = lab.sweep("imbalance", settings, data=day, dev=True, wait=False)
     with pytest.raises(Stopped):
         stopped.wait()
     done = Trial.of(stopped.run, 1).events.read_bytes()
@@ -134,7 +134,7 @@ def test_a_trial_that_kills_its_worker_fails_alone(lab, day, threads, monkeypatc
 
     monkeypatch.setattr(group, "attempt", fatal_for_two)
     monkeypatch.setattr(threads, "size", 1)
-    trials = lab.sweep("quickstart", GRID, data=day, dev=True).run.state().trials
+    trials = lab.sweep("imbalance", GRID, data=day, dev=True).run.state().trials
     assert [trials[n].status for n in range(1, 5)] == ["finished", "failed", "finished", "finished"]
 
 
@@ -177,8 +177,8 @@ def test_a_sweep_of_backtest_keys_trains_once(lab, day, monkeypatch):
     saved, save = [], fitting._save
     monkeypatch.setattr(fitting, "_save", lambda path, *rest: (saved.append(path.stem), save(path, *rest)))
     settings = SMALL | {"only": "lstm,logistic", "backtest.strategy": "long_short"}
-    sweep = lab.sweep("quickstart", settings | {"sweep.backtest.fee_bps": [0, 1, 5]}, data=day, dev=True)
+    sweep = lab.sweep("imbalance", settings | {"sweep.backtest.fee_bps": [0, 1, 5]}, data=day, dev=True)
     assert sorted(saved) == ["logistic", "lstm"]
     worst = sweep.summary["sweep"]["trials"][-1]
-    alone = lab.run("quickstart", settings | {"backtest.fee_bps": 5}, data=day, dev=True)
+    alone = lab.run("imbalance", settings | {"backtest.fee_bps": 5}, data=day, dev=True)
     assert worst["score"] == pytest.approx(alone.summary["backtests"][worst["model"]]["net"]["total_return"])

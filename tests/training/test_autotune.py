@@ -65,16 +65,16 @@ def breaking(folder, fault):
 def test_a_faulty_path_is_passed_over_and_the_run_finishes(lab, day, tmp_path, monkeypatch, fault):
     monkeypatch.setattr(autotune, "SHORT_SECONDS", 0)
     settings = SMALL | {"only": "lstm", "train.device": "cpu"}
-    plain = lab.run("quickstart", settings | {"train.path": "plain"}, data=day, dev=True).summary
+    plain = lab.run("imbalance", settings | {"train.path": "plain"}, data=day, dev=True).summary
     lab.plugins.append(breaking(tmp_path, fault))
-    found = lab.run("quickstart", settings, data=day, dev=True).summary
+    found = lab.run("imbalance", settings, data=day, dev=True).summary
     [remark] = [remark for remark in found["remarks"] if "Passed over the fused path on cpu" in remark]
     assert FAULTS[fault][1] in remark and "\n" not in remark
     assert found["models"]["lstm"]["path"] == "plain"
     assert found["models"]["lstm"]["validation"] == plain["models"]["lstm"]["validation"]
 
     monkeypatch.setattr(isolation, "check_each", None)  # it is remembered
-    assert remark in lab.run("quickstart", settings, data=day, dev=True).summary["remarks"]
+    assert remark in lab.run("imbalance", settings, data=day, dev=True).summary["remarks"]
 
 
 @pytest.mark.parametrize("fault", ["wrong numbers", "wrong gradients", "raises"])
@@ -97,7 +97,7 @@ def test_a_path_that_has_crashed_is_never_again_tried_in_a_runs_own_process(tmp_
 
 def test_a_short_run_whose_path_ends_its_worker_finishes_when_resumed(detached, day, tmp_path):
     detached.plugins.append(breaking(tmp_path, "kills"))
-    result = detached.run("quickstart", SMALL | {"only": "lstm", "train.device": "cpu"}, data=day, dev=True, wait=False)
+    result = detached.run("imbalance", SMALL | {"only": "lstm", "train.device": "cpu"}, data=day, dev=True, wait=False)
     assert process.follow(result.run).status == "crashed"
     runs.resume(detached.workspace, result.run, detached.plugins)
     assert result.wait().summary["models"]["lstm"]["path"] == "plain"

@@ -169,7 +169,7 @@ async def test_the_form_and_the_toml_stay_in_step(lab, day):
 
 
 async def test_dev_confirm_reprice_and_compare(lab, day):
-    lab.run(settings=BASELINES, data=day, dev=True)
+    lab.run("imbalance", BASELINES, data=day, dev=True)
     async with workstation(lab, (160, 48)) as user:
         await user.does("6 v v v", "Threshold 0.000, validation rows")
         await user.does("right")
@@ -188,7 +188,7 @@ async def test_dev_confirm_reprice_and_compare(lab, day):
 
 async def test_a_new_session_finds_a_live_run_and_stops_and_resumes_it(detached, day):
     endless = SMALL | {"train.max_steps": 10**6, "train.max_epochs": 10**6, "train.patience": 10**6}
-    result = detached.run(settings=endless, data=day, wait=False)
+    result = detached.run("imbalance", endless, data=day, wait=False)
     try:
         async with workstation(detached) as user:
             await user.does(sees="left, at most")
@@ -199,7 +199,7 @@ async def test_a_new_session_finds_a_live_run_and_stops_and_resumes_it(detached,
 
 
 async def test_damage_and_a_tiny_terminal_do_not_bring_it_down(lab, day):
-    broken, cut, doomed = (lab.run(settings=SMALL, data=day).run for _ in range(3))
+    broken, cut, doomed = (lab.run("imbalance", SMALL, data=day).run for _ in range(3))
     broken.table("equity").write_text("not parquet")
     (broken.folder / "results.json").write_text('{"format": 1, "verdict": 3}')
     cut.events.write_bytes(cut.events.read_bytes()[:-40])

@@ -165,7 +165,7 @@ def test_a_book_in_another_zone_is_cut_at_its_venues_midnights(lab):
 def test_facts_stay_with_a_file_and_runs_keep_the_version_that_they_read(lab, capsys):
     file = bars("SPY", times())
     run = lab.run(
-        "quickstart", {"data.kind": "bars", "only": "logistic", "features.groups": "last_return"}, data=file, dev=True
+        "imbalance", {"data.kind": "bars", "only": "logistic", "features.groups": "last_return"}, data=file, dev=True
     )
     guessed = known(lab, "SPY")
     assert "--venue" in doubts(guessed) and (guessed.prices, guessed.prices_source) == ("raw", "guess")

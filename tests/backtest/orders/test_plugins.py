@@ -88,4 +88,4 @@ def test_a_timer_wakes_it_and_a_replacement_is_a_new_order():
 
 def test_the_plugin_strategy_needs_a_plugin(lab, day):
     with pytest.raises(InputError, match="needs a --plugin file"):
-        lab.run(settings={"only": "logistic", "backtest.strategy": "plugin"}, data=day)
+        lab.run("imbalance", {"only": "logistic", "backtest.strategy": "plugin"}, data=day)
