@@ -19,8 +19,8 @@ SEEDS = 5
 
 
 def main() -> None:
-    quickstart = toml.load("quickstart")
-    learner = Learner(quickstart.models["lstm"], quickstart.train.model_copy(update={"device": "cpu"}))
+    streams = toml.load("imbalance")
+    learner = Learner(streams.models["lstm"], streams.train.model_copy(update={"device": "cpu"}))
 
     def streamed(task: Task):
         weights = learner.fit(task)

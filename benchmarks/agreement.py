@@ -44,7 +44,7 @@ def main() -> None:
     for symbol, path in real_days().items():
         with (
             scratch() as folder,
-            loading.load((lab := api.open(folder)).workspace, lab.pool(path), toml.load("quickstart")) as found,
+            loading.load((lab := api.open(folder)).workspace, lab.pool(path), toml.load("imbalance")) as found,
         ):
             rows = found.pool.scan(found.pool.parts[0])
             book = quotes.from_book(rows)

@@ -11,7 +11,6 @@ def main() -> None:
     cases = [(name, []) for name in toml.named()]
     cases += [(name, day) for name in ("quickstart", "imbalance-lstm", "order-flow", "markov") for day in (amzn, goog)]
     a_shares = [word for k in (2, 4, 7) for word in ("--data", real_data() / "ashare" / f"CN{k}.parquet")]
-    a_shares += ["--set", "samples.clock=events", "--set", "label.horizon=10"]
     cases += [("quickstart", a_shares), ("quickstart", [*a_shares, "--set", "backtest.holding=10000"])]
     for name, data in [*cases, ("deeplob", goog), ("deeplob", fi2010), ("universal", amzn + goog)]:
         with scratch() as folder:

@@ -1,8 +1,8 @@
 """Settling a study's `auto` keys from what its data holds, and how much of it there is. No price is read."""
 
-from dataclasses import replace
 from typing import Any
 
+from lobtui.data import holdout
 from lobtui.data.store import Part, Pool
 from lobtui.dataset import contents, selection
 from lobtui.study import toml
@@ -21,10 +21,8 @@ def resolved(study: Study, pool: Pool) -> Study:
     """The study with a value in place of each `auto`."""
     if not study.auto and AUTO not in study.features.groups:
         return study
-    own = selection.sampled(pool, study.data)
+    own = selection.sampled(holdout.visible(pool), study.data)  # sealed rows change nothing, even by their number
     bars = bool(selection.interval(own, study.data))
-    # Sealed rows must change nothing, not even by their number.
-    own = replace(own, parts=[part for part in own.parts if not pool.seal or part.date < pool.seal.date] or own.parts)
     study = _with(study, _for_bars(study) if bars else _for_books(study, own))
     samples = sum(part.rows if bars else _samples(study, part) for part in own.parts)
     trained = samples * (1 - study.split.validation) * (1 if pool.seal else 1 - study.split.test)

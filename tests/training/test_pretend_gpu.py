@@ -25,6 +25,7 @@ NETWORKS = {
     "lstm": (kinds.Lstm(hidden=8, batch_norm=True), {"mode": "window", "optimiser": "sgd"}),
     "dropout": (DROPPING, {"optimiser": "rmsprop"}),
     "stateful": (kinds.Lstm(hidden=8), {"mode": "stateful"}),
+    "mirrored": (kinds.Lstm(hidden=8, skip=True), {"optimiser": "adamw", "l2": 1, "schedule": "one_cycle"}),
     "gru": (kinds.Gru(hidden=8), {}),
     "mlp": (kinds.Mlp(hidden=8, lags=3, dropout=0.5), {"l2": 0.01}),
     "transformer": (kinds.Transformer(head_size=4), {"optimiser": "sgd"}),
@@ -55,7 +56,7 @@ def idle_triton(gpu, monkeypatch):
 
 
 def group(settings, path, members=1, window=6, features=4, **train):
-    task = toy_task(window=window, features=features)
+    task = toy_task(window=window, features=features, mirrored=getattr(settings, "skip", False))
     spec = Learner(settings, Train(**train), members).spec(task.inputs)
     return MemberGroup(spec, task, Backend(path, pretend.DEVICE))
 
@@ -77,7 +78,7 @@ def cost_of_steps(gpu, groups, count=3):
 @pytest.mark.parametrize("name", NETWORKS)
 def test_every_network_trains_and_scores_as_on_the_cpu(gpu, name, path):
     settings, options = NETWORKS[name]
-    task = toy_task(rows=150, window=20 if name == "deeplob" else 4)
+    task = toy_task(rows=150, window=20 if name == "deeplob" else 4, mirrored=name == "mirrored")
     options = options | {"max_steps": 8, "validate_every": 4, "batch": 8, "rate_decay": 0.5, "decay_epochs": 1}
     on_cpu = Learner(settings, Train(device="cpu", path="plain", **options), 2)
     on_gpu = Learner(settings, Train(device="cuda", path=path, **options), 2)
