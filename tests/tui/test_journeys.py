@@ -156,7 +156,7 @@ async def test_the_form_and_the_toml_stay_in_step(lab, day):
     lab.import_data(day)
     async with workstation(lab, (160, 48)) as user:
         await user.does("4", "Moves that exceed costs")
-        await user.does("down down enter", "--set features.groups=imbalance,last_move,spreads")
+        await user.does("down down down enter", "--set features.groups=auto,spreads")
         assert '"spreads"' in user.app.pane.query_one(Editor).text
         await user.does("a", "Add a model")
         await user.answers("gru", "gru parameters")
