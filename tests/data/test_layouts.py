@@ -145,6 +145,12 @@ FILES = [
         {"volume": 5, "quote_volume": 55, "trade_count": 7, "instrument": "crypto"},
     ),
     (
+        "Bitstamp_ABCUSD_minute.csv",
+        "unix,date,symbol,close,Volume USD,Volume ABC",
+        "1678{minute_ms},2023-03-07 10:0{k}:00,ABCUSD,11,55,5",
+        {"volume": 5, "quote_volume": 55},
+    ),
+    (
         "book.csv",
         "origin_time,received_time,bid_0_price,bid_0_size,ask_0_price,ask_0_size,symbol,exchange",
         "2023-03-07 10:00:0{k},2023-03-07 10:00:0{k}.007,1.25,3,1.26,4,ABC-USDT,BINANCE",
