@@ -107,6 +107,10 @@ class Result:
         """Every order, where the study's orders may rest."""
         return self._table("orders")
 
+    def parents(self) -> pl.DataFrame:
+        """Each parent order of a `schedule`, and what it cost under each strategy."""
+        return self._table("parents")
+
     def equity(self) -> pl.DataFrame:
         """Each strategy's return so far at each rung, thinned to its highs and lows."""
         return self._table("equity")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from lobtui.dataset.targets.base import Skill
 from lobtui.results.assumptions import Assumption
 from lobtui.results.backtest import BreakEven, Performance
+from lobtui.results.execution import Shortfall
 from lobtui.results.models import Estimate
 from lobtui.results.quoting import Quoting
 
@@ -61,6 +62,26 @@ class Trading:
 
 
 @dataclass(frozen=True)
+class Saving:
+    """What parent orders cost with the graded model, and with no signal."""
+
+    own: Shortfall
+    no_signal: Shortfall
+    has_trades: bool
+
+    @property
+    def bps(self) -> float:
+        return self.no_signal.shortfall_bps - self.own.shortfall_bps
+
+    @property
+    def p(self) -> float:
+        """One-sided, that some schedule with no signal costs no more. Validation rows may have chosen a poor one."""
+        return max(
+            estimate.p if estimate else 1.0 for estimate in (self.own.saving_bps, *self.own.saving_over.values())
+        )
+
+
+@dataclass(frozen=True)
 class Sample:
     """The size of the scored period."""
 
@@ -81,6 +102,7 @@ class Evidence:
     dev: bool = False
     simulated: bool = False
     trading: Trading | None = None
+    saving: Saving | None = None
     assumptions: list[Assumption] = field(default_factory=list)
     choices: list[str] = field(default_factory=list)  # the model that each fold's validation rows chose
     passed_over: dict[str, Skill] = field(default_factory=dict)  # every candidate, if this one's score is not clear

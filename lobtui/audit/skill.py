@@ -29,6 +29,9 @@ def assess(evidence: Evidence) -> Finding:
             return Finding("skill", [" ".join([_profit(evidence, trading.at_mid, "shows skill by profit"), *reasons])])
         few = f"made only {counted(round_trips, 'round trip')}, and needs {MIN_ROUND_TRIPS} to show skill by profit"
         return Finding("inconclusive", [_profit(evidence, trading.at_mid, few), *reasons])
+    if evidence.saving and evidence.saving.p < PROFIT_LEVEL:
+        saves = f"it costs less than any schedule with no signal (p = {evidence.saving.p:.2g})"
+        return Finding("skill", [" ".join([f"{evidence.model} shows skill by its saving: {saves}.", *reasons])])
     if estimate is None:
         return Finding("inconclusive", _no_interval(evidence))
     if trading and not skill.decides:

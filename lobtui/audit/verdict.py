@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from lobtui.audit import quoting, skill
+from lobtui.audit import execution, quoting, skill
 from lobtui.audit.evidence import Evidence, Trading
 from lobtui.dataset.sources.base import MIN_DAYS
 from lobtui.results.run import Grade, Verdict
@@ -30,6 +30,15 @@ def judge(evidence: Evidence) -> Verdict:
         reasons += missing or [_proof(evidence, trading)]
     if trading:
         reasons += [reason for reason in _returns(trading) if reason not in reasons]
+    if saving := evidence.saving:
+        reasons.append(execution.whether_it_saves(saving))
+        if skilled and saving.bps <= 0:
+            grade = "not-tradable"
+        elif skilled:
+            missing = _weak_evidence(evidence) + execution.missing(evidence, saving, LEVEL)
+            grade = "unproven" if missing else "tradable"
+            reasons += missing or [execution.proof(evidence, saving)]
+        reasons += execution.where_it_comes_from(saving)
     deciding = min(len(reasons if skilled else finding.reasons), DECIDING)
     if trading and grade == "not-tradable" and trading.crosses_a_book:
         reasons.insert(deciding, _WITHOUT_CROSSING)
@@ -120,16 +129,19 @@ def _flaws(trading: Trading) -> list[str]:
     return flaws
 
 
+def _weak_evidence(evidence: Evidence) -> list[str]:
+    """What rules out `tradable` for a profit and a saving alike."""
+    dev = ["Validation rows also chose the model and its threshold, so they prove nothing."] if evidence.dev else []
+    days = evidence.sample.days
+    short = [f"It has {counted(days, 'day')} of evidence, and needs {MIN_DAYS}."] if days < MIN_DAYS else []
+    return dev + evidence.doubts + short
+
+
 def _missing(evidence: Evidence, trading: Trading) -> list[str]:
     """The conditions of `tradable` that do not hold."""
-    missing, days, profit = _flaws(trading), evidence.sample.days, trading.after_costs
-    if evidence.dev:
-        missing.append("Validation rows also chose the model and its threshold, so they prove nothing.")
-    missing += evidence.doubts
+    missing, profit = _flaws(trading) + _weak_evidence(evidence), trading.after_costs
     if "net" not in trading.ladder and not evidence.doubts:
         missing.append("Fees are unknown, so there is no net return.")
-    if days < MIN_DAYS:
-        missing.append(f"It has {counted(days, 'day')} of evidence, and needs {MIN_DAYS}.")
     if trading.round_trips < skill.MIN_ROUND_TRIPS:
         missing.append(f"It made {counted(trading.round_trips, 'round trip')}, and needs {skill.MIN_ROUND_TRIPS}.")
     if profit.excess and profit.excess.value <= 0:

@@ -15,8 +15,10 @@ from lobtui.backtest.costs import DELISTING_RETURN, QUEUE_MODELS
 from lobtui.backtest.execution import BarExecution, Execution
 from lobtui.backtest.market import bars_missed
 from lobtui.backtest.orders.session import queue_model
-from lobtui.backtest.simulator import Simulator, TrackedPortfolio
+from lobtui.backtest.parents import Parents
+from lobtui.backtest.simulator import FilledPortfolio, Simulator, TrackedPortfolio
 from lobtui.data.columns import EXECUTIONS
+from lobtui.dataset.sources.base import Source
 from lobtui.results.assumptions import Assumption, Origin
 from lobtui.study.schema import Backtest
 from lobtui.text import counted, milliseconds, percent
@@ -32,6 +34,17 @@ def listed(period: Simulator[Any], portfolio: TrackedPortfolio) -> list[Assumpti
     execution, lister = period.execution, _Lister(period, portfolio)
     own = lister.of_bars(execution) if isinstance(execution, BarExecution) else lister.of_book()
     return [*period.source.facts.assumptions, *lister.of_venue(), *own, *lister.of_prices()]
+
+
+def of_parents(period: Parents, portfolio: FilledPortfolio) -> list[Assumption]:
+    """List the assumptions of working parent orders. They need no capital, borrow nothing and hold no position."""
+    lister = _Lister(period, portfolio)
+    return [*period.source.facts.assumptions, *lister.of_fees(), *lister.of_schedules(period), *lister.of_book()]
+
+
+def has_trades(source: Source) -> bool:
+    book = source.pool.scan(source.pool.parts[-1])
+    return bool(book.select(pl.col("type").is_in(EXECUTIONS).any()).collect().item())
 
 
 def describe_terms(execution: Execution) -> str:
@@ -77,7 +90,7 @@ class _Lister:
     """Lists the assumptions of one portfolio, a topic at a time."""
 
     period: Simulator[Any]
-    portfolio: TrackedPortfolio
+    portfolio: FilledPortfolio
 
     @property
     def settings(self) -> Backtest:
@@ -92,14 +105,29 @@ class _Lister:
     def _fills(self) -> tuple[np.ndarray, np.ndarray]:
         return self.portfolio.fills()
 
-    def of_venue(self) -> Iterator[Assumption]:
-        execution, settings, own = self.period.execution, self.settings, self.period.execution.terms
+    def of_fees(self) -> Iterator[Assumption]:
+        execution, own = self.period.execution, self.period.execution.terms
         yield self._fees()
         if own.instrument == "futures" and own.fees:
             source = self._source("multiplier", otherwise="venue")
             yield Assumption(name="multiplier", value=f"{own.multiplier:,g} a point", source=source)
         if taxes := _taxes(execution):
             yield Assumption(name="taxes", value="; ".join(taxes), source="venue")
+
+    def of_schedules(self, period: Parents) -> Iterator[Assumption]:
+        settings, schedules = self.settings, period.schedules
+        sizes = ", ".join(f"{own.quantity:,.10g} of {symbol}" for symbol, own in schedules.items())
+        lots = f", in lots of {lot:,g}" if (lot := period.execution.terms.lot) > 1 else ""
+        value = f"{sizes}{lots}; a sell is of what is held already"
+        yield Assumption(name="parents", value=value, source=self._source("quantity", otherwise="guess"))
+        length = milliseconds(next(iter(schedules.values())).parent_ns / 1e6)
+        value = f"{length}, in {settings.children:,} {'child' if settings.children == 1 else 'children'}"
+        source = self._source("parent_ms", otherwise="guess")
+        yield Assumption(name="schedule", value=f"{value}, by {settings.slicing}", source=source)
+
+    def of_venue(self) -> Iterator[Assumption]:
+        execution, settings, own = self.period.execution, self.settings, self.period.execution.terms
+        yield from self.of_fees()
         if rules := _rules(execution):
             yield Assumption(name="rules", value="; ".join(rules), source="venue")
         if settings.holding:
@@ -150,10 +178,10 @@ class _Lister:
 
     def _resting_fills(self) -> str:
         pool = self.period.source.pool
-        book = pool.scan(pool.parts[-1])
-        events, traits = quotes.order_flow(book, quotes.from_book(book))
-        if not np.isin(events.kind, EXECUTIONS).any():
+        if not has_trades(self.period.source):
             return "only when the opposite quote reaches the order, since the data has no trades"
+        book = pool.scan(pool.parts[-1])
+        _, traits = quotes.order_flow(book, quotes.from_book(book))
         model = QUEUE_MODELS[queue_model(self.portfolio.costs.queue, traits)]
         return f"by the `{model}` queue model, on a tick of {traits.tick:g}"
 

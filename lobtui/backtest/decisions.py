@@ -18,7 +18,7 @@ from lobtui.backtest.execution import Execution, for_source
 from lobtui.backtest.market import MarketDay
 from lobtui.backtest.orders import tables
 from lobtui.backtest.orders.interface import Program
-from lobtui.backtest.simulator import Portfolio, Simulator, TrackedPortfolio
+from lobtui.backtest.simulator import Portfolio, Simulator
 from lobtui.data.store import Part
 from lobtui.dataset.sources.base import Source
 from lobtui.errors import InputError
@@ -77,11 +77,11 @@ class Decisions(Simulator[Signs | Program]):
     def ever_holds(self, targets: Signs | Program) -> bool:
         return not isinstance(targets, np.ndarray) or bool(targets.any())
 
-    def orders(self, portfolio: TrackedPortfolio) -> Iterator[pl.DataFrame]:
+    def orders(self, portfolio: Portfolio) -> Iterator[pl.DataFrame]:
         for first, orders in cast(TrackedAccounts, portfolio).orders.days:
             yield self._keyed(first, tables.orders_frame(orders))
 
-    def queue_places(self, portfolio: TrackedPortfolio) -> Iterator[pl.DataFrame]:
+    def queue_places(self, portfolio: Portfolio) -> Iterator[pl.DataFrame]:
         """They can be as many as the book's rows, so they are made a day at a time, by trading again."""
         tracked = cast(TrackedAccounts, portfolio)
         again = self.price(tracked.targets, tracked.costs)

@@ -24,7 +24,12 @@ class Portfolio(Protocol):
     def total_return(self) -> float: ...
 
 
-class TrackedPortfolio(Portfolio, Protocol):
+class FilledPortfolio(Portfolio, Protocol):
+    def fills(self) -> tuple[np.ndarray, np.ndarray]:
+        """Times, and the engine's rows. Only a portfolio that is tracked in full has them."""
+
+
+class TrackedPortfolio(FilledPortfolio, Protocol):
     def performance(self) -> Performance: ...
 
     def curve(self) -> tuple[np.ndarray, np.ndarray]:
@@ -32,9 +37,6 @@ class TrackedPortfolio(Portfolio, Protocol):
 
     def profits(self) -> np.ndarray:
         """The profit of each of the period's rows. Only a portfolio that is tracked in full has them."""
-
-    def fills(self) -> tuple[np.ndarray, np.ndarray]:
-        """Times, and the engine's rows. Only a portfolio that is tracked in full has them."""
 
 
 class Simulator(ABC, Generic[Targets]):
@@ -55,11 +57,11 @@ class Simulator(ABC, Generic[Targets]):
     @abstractmethod
     def ever_holds(self, targets: Targets) -> bool: ...
 
-    def orders(self, portfolio: TrackedPortfolio) -> Iterator[pl.DataFrame]:
+    def orders(self, portfolio: Portfolio) -> Iterator[pl.DataFrame]:
         """The orders of a portfolio that is tracked in full, if the order simulator traded it."""
         return iter(())
 
-    def queue_places(self, portfolio: TrackedPortfolio) -> Iterator[pl.DataFrame]:
+    def queue_places(self, portfolio: Portfolio) -> Iterator[pl.DataFrame]:
         """Each change of the size that was ahead of its resting orders."""
         return iter(())
 

@@ -10,7 +10,7 @@ from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
 from lobtui import files
-from lobtui.charts import backtest, evaluation, forecast, orders, panel, sweep, training, understanding
+from lobtui.charts import backtest, evaluation, execution, forecast, orders, panel, sweep, training, understanding
 from lobtui.charts.layout import Flow, spaced
 from lobtui.charts.plot import Plot
 from lobtui.charts.style import ChartStyle, plain
@@ -74,6 +74,8 @@ def _findings(
         yield from _forecasts(style, run, result, full)
     if result.backtests:
         yield from _backtest(style, run, result, shown, full)
+    if result.execution:
+        yield from execution.sections(style, run, result, result.graded)
     if full or len(result.details.models[result.graded].by.get("symbol", ())) > 1:
         yield from (table for name in shown for table in evaluation.breakdowns(style, result, name))
         yield from (understanding.importance(style, result, name) for name in shown)

@@ -28,6 +28,7 @@ RANKS = {
     "r2": ("R²", "out-of-sample R²"),
     "direction_auc_low": ("AUC at least", "the low end of the 95% interval of direction AUC"),
     "net": ("net a day", "net return a day"),
+    "saving": ("saving, bp", "the saving over the same schedule with no signal"),
 }
 _LONGEST = 24
 

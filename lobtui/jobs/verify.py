@@ -18,7 +18,7 @@ from lobtui.sessions.views import RESULT_VIEWS
 from lobtui.workspace import Workspace
 
 TOLERANCE = 1e-6
-_COMPARED = ("rows", "labels", "models", "backtests", "verdict")
+_COMPARED = ("rows", "labels", "models", "backtests", "execution", "verdict")
 # These tell of the machine, or of what else was run in the workspace.
 _INCIDENTAL = {"train_seconds", "path", "device", "looks", "reasons", "deciding", "cautions"}
 

@@ -42,6 +42,11 @@ def total(per_block: np.ndarray) -> Estimate | None:
     return _estimate(lambda counts: counts @ per_block, len(per_block), 0)
 
 
+def mean(totals: np.ndarray, sizes: np.ndarray) -> Estimate | None:
+    """From each block's sum, and the number of values in it."""
+    return _estimate(lambda counts: (counts @ totals) / (counts @ sizes), len(totals), 0)
+
+
 def r2(errors: np.ndarray, reference: np.ndarray) -> Estimate | None:
     """From each block's sum of squared errors, and the reference forecast's."""
     return _estimate(lambda counts: 1 - (counts @ errors) / (counts @ reference), len(errors), 0, highest=1)

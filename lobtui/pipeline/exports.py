@@ -19,7 +19,7 @@ _CHUNK_ROWS = 200_000
 
 
 def results(run: Run, name: str, path: Path) -> int:
-    if not run.finished_result().backtests and name == "fills":
+    if not run.finished_result().strategies and name == "fills":
         raise InputError(f"Run {run.id} has no backtest.")
     if name == "orders" and not run.table(name).exists():
         raise InputError(f"Run {run.id} only crossed the spread, so it has no orders besides its trades.")

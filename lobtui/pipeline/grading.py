@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lobtui.audit.evidence import Evidence, Profit, Sample, Trading
+from lobtui.audit.evidence import Evidence, Profit, Sample, Saving, Trading
 from lobtui.audit.verdict import judge
 from lobtui.backtest import assumptions
 from lobtui.backtest.simulator import TrackedPortfolio
@@ -11,7 +11,7 @@ from lobtui.metrics import bootstrap
 from lobtui.pipeline.results import Evaluation
 from lobtui.pipeline.trading import Backtests, block_returns
 from lobtui.results.assumptions import Assumption
-from lobtui.results.backtest import Tuning
+from lobtui.results.backtest import NO_SIGNAL, Tuning
 from lobtui.results.run import Verdict
 from lobtui.sessions.folders import Request
 
@@ -46,6 +46,7 @@ def grade(evaluation: Evaluation, request: Request) -> Verdict:
         dev=request.dev,
         simulated=source.pool.simulated,
         trading=_trading(evaluation, backtests, request) if backtests else None,
+        saving=_saving(evaluation),
         assumptions=_assumptions(evaluation),
         matched_by=_baselines_as_good(evaluation, learner) if learner else [],
         network=learner,
@@ -86,11 +87,19 @@ def _sample(evaluation: Evaluation) -> Sample:
 def _assumptions(evaluation: Evaluation) -> list[Assumption]:
     backtests = evaluation.backtests
     listed = assumptions.listed(backtests.period, backtests.final(evaluation.walk.graded)) if backtests else []
+    if executions := evaluation.executions:
+        listed = assumptions.of_parents(executions.period, executions.worked[executions.graded])
     unchecked = "come from a file, and are taken to use nothing from the future"
     return listed + [
         Assumption(name="predictions", value=f"{name}'s {unchecked}", source="user")
         for name in evaluation.dataset.study.outside_signals
     ]
+
+
+def _saving(evaluation: Evaluation) -> Saving | None:
+    if not (found := evaluation.shortfalls):
+        return None
+    return Saving(found[evaluation.walk.graded], found[NO_SIGNAL], assumptions.has_trades(evaluation.dataset.source))
 
 
 def _best_learner(evaluation: Evaluation) -> str:

@@ -15,9 +15,11 @@ from lobtui.metrics.grouping import groups
 from lobtui.pipeline.context import RunContext
 from lobtui.pipeline.decay import decay
 from lobtui.pipeline.importance import Importance
+from lobtui.pipeline.executing import Executions
 from lobtui.pipeline.trading import Backtests, quoting_result
 from lobtui.pipeline.walk_forward import Walk
 from lobtui.results.backtest import BreakEven, Performance
+from lobtui.results.execution import Shortfall
 from lobtui.results.models import GroupScores, ModelDetails, ModelResult
 from lobtui.results.panel import RankIc
 from lobtui.results.quoting import Quoting
@@ -35,6 +37,7 @@ class Evaluation:
     dataset: Dataset
     walk: Walk
     backtests: Backtests | None
+    executions: Executions | None = None  # in their place, where the strategy is not for profit
 
     @cached_property
     def blocks(self) -> np.ndarray:
@@ -92,6 +95,10 @@ class Evaluation:
     @cached_property
     def quoting(self) -> Quoting | None:
         return quoting_result(self.backtests, self.walk.graded, self.blocks) if self.backtests else None
+
+    @cached_property
+    def shortfalls(self) -> dict[str, Shortfall]:
+        return self.executions.shortfalls(self.blocks) if self.executions else {}
 
     @cached_property
     def breakdowns(self) -> dict[str, dict[str, list[GroupScores]]]:
@@ -167,7 +174,7 @@ def run_result(context: RunContext, evaluation: Evaluation, counts: Prepared, ve
         comparisons=evaluation.comparisons(),
         decay=decay(dataset, walk.scored),
         **_given(questions=evaluation.backtests and evaluation.backtests.diagnostics, rank_ic=evaluation.rank_ic()),
-        **_given(quoting=evaluation.quoting),
+        **_given(quoting=evaluation.quoting, execution=evaluation.shortfalls),
         details=Details(
             split=walk.split,
             classes=list(dataset.target.classes),

@@ -6,6 +6,7 @@ from lobtui.errors import LeakError
 from lobtui.events.types import Prepared, Started
 from lobtui.pipeline import looks, preparing, results, tables
 from lobtui.pipeline.context import RunContext
+from lobtui.pipeline.executing import work_parents
 from lobtui.pipeline.grading import grade
 from lobtui.pipeline.results import Evaluation
 from lobtui.pipeline.trading import trader_for
@@ -40,12 +41,15 @@ def _research(context: RunContext, dataset: Dataset) -> RunResult:
     trader = trader_for(context, dataset)
     looks.record_validation(context, dataset, context.run.signals)
     walk = looks.record_look(context, dataset, walk_forward(context, dataset, trader))
-    backtests = trader.trade(walk.scored, walk.graded) if trader else None
+    backtests = trader.trade(walk.scored, walk.graded) if trader and trader.for_profit else None
+    executions = work_parents(context, trader, walk.scored, walk.graded) if trader and not backtests else None
 
     context.stage("verdict")
-    evaluation = Evaluation(dataset, walk, backtests)
+    evaluation = Evaluation(dataset, walk, backtests, executions)
     verdict = grade(evaluation, context.run.request())
     tables.write_predictions(context.run, dataset, walk)
     if backtests:
         tables.write_trading(context.run, backtests, walk.graded)
+    if executions:
+        tables.write_executions(context.run, executions)
     return results.run_result(context, evaluation, counts, verdict)

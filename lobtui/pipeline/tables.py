@@ -7,6 +7,7 @@ import polars as pl
 from lobtui import files
 from lobtui.data import export
 from lobtui.dataset.prepared import Dataset
+from lobtui.pipeline.executing import Executions
 from lobtui.pipeline.trading import Backtests
 from lobtui.pipeline.walk_forward import Walk
 from lobtui.sessions.folders import Run
@@ -51,6 +52,16 @@ def write_trading(run: Run, backtests: Backtests, graded: str) -> None:
     _write(run, "queue_places", (_of(graded, day) for day in period.queue_places(backtests.final(graded))))
     _write(run, "equity", curves())
     _write(run, "prices", period.prices())
+
+
+def write_executions(run: Run, executions: Executions) -> None:
+    period, graded = executions.period, executions.graded
+    in_full = {name: own for name, own in executions.worked.items() if own.orders.days}
+    fills = (_of(name, period.execution.fills_table(*own.fills(), period.rows)) for name, own in in_full.items())
+    _write(run, "fills", fills)
+    _write(run, "orders", (_of(name, day) for name, own in in_full.items() for day in period.orders(own)))
+    _write(run, "queue_places", (_of(graded, day) for day in period.queue_places(in_full[graded])))
+    _write(run, "parents", (_of(name, period.table(own)) for name, own in executions.worked.items()))
 
 
 def _of(strategy: str, table: pl.DataFrame) -> pl.DataFrame:

@@ -74,6 +74,10 @@ class Trader:
     def tunes(self) -> bool:
         return any(strategy.tunes for strategy in self._distinct)
 
+    @property
+    def for_profit(self) -> bool:
+        return self._distinct[0].for_profit
+
     def tune(self, validation: Predictions) -> dict[str, float]:
         """Choose the next fold's settings on its validation rows, and give each tuned model's net return there."""
         if not self.tunes:
@@ -112,18 +116,28 @@ class Trader:
         self._strategies[name] = self._strategies[choices[0]]
         self._tuned[name] = [self._tuned[chosen][fold] for fold, chosen in enumerate(choices) if self._tuned[chosen]]
 
-    def trade(self, scored: Predictions, graded: str = "") -> Backtests:
+    def tuned(self, name: str) -> list[Tuned]:
+        """What each fold chose for a model or a reference, if it was tuned."""
+        return self._tuned.get(name, [])
+
+    def positions(self, scored: Predictions) -> tuple[Simulator[Any], dict[str, Positions[Any]]]:
+        """What prices these rows, and what each model and then each reference holds or sends in them."""
         self._context.stage("backtesting")
         period = self._distinct[0].simulator(scored)
         positions = {
             name: strategy.positions(period, scored, name, [tuned.tuning for tuned in self._tuned[name]])
             for name, strategy in (self._strategies | self._tuned_references).items()
         }
+        for strategy in self._distinct:  # a model takes the place of a reference of its name
+            references = strategy.references(period, scored).items()
+            positions |= {name: own for name, own in references if name not in self._strategies}
+        return period, positions
+
+    def trade(self, scored: Predictions, graded: str = "") -> Backtests:
+        period, positions = self.positions(scored)
         models = {
             name: self._model_backtest(period, scored, name, positions[name].targets) for name in self._strategies
         }
-        for strategy in self._distinct:  # a model takes the place of a reference of its name
-            positions |= {name: own for name, own in strategy.references(period, scored).items() if name not in models}
         ladders = {name: self._ladder(period, own, name in (graded, "buy_and_hold")) for name, own in positions.items()}
         portfolios = [portfolio for model in models.values() for portfolio in model.portfolios]
         portfolios += [portfolio for ladder in ladders.values() for portfolio in ladder.values()]

@@ -90,3 +90,5 @@ class Tuning(JsonModel):
     inventory_skew: float = 0.0
     risk_aversion: float = 0.0
     signal_weight: float = 0.0
+    cross_above: float = 0.0
+    wait_below: float = 0.0

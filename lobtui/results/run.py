@@ -4,8 +4,9 @@ from typing import Any, Literal
 
 from lobtui.events.types import Tried
 from lobtui.results.assumptions import Assumption
-from lobtui.results.backtest import BreakEven, Performance
+from lobtui.results.backtest import NO_SIGNAL, BreakEven, Performance
 from lobtui.results.base import JsonModel
+from lobtui.results.execution import Shortfall
 from lobtui.results.models import ModelDetails, ModelResult, Split
 from lobtui.results.panel import PanelDiagnostics, RankIc
 from lobtui.results.quoting import Quoting
@@ -33,6 +34,7 @@ class Headline(JsonModel):
     direction_auc: float | None = None
     net: float | None = None
     daily_sharpe: float | None = None
+    saving_bps: float | None = None  # of a schedule, which has no return
 
 
 class JobResult(JsonModel):
@@ -85,6 +87,7 @@ class RunSummary(StudyResult):
     comparisons: dict[str, Comparison] = {}
     decay: Decay | None = None
     quoting: Quoting | None = None
+    execution: dict[str, Shortfall] = {}  # by strategy. A schedule has this in place of backtests
     questions: PanelDiagnostics | None = None
     rank_ic: list[RankIc] | None = None
 
@@ -103,7 +106,7 @@ class RunSummary(StudyResult):
     def strategies(self) -> list[str]:
         """The backtests that are shown. A constant predictor's says nothing about the model."""
         constant = {name for name, model in self.models.items() if model.constant and name != self.graded}
-        return [name for name in self.backtests if name not in constant]
+        return [name for name in self.backtests or self.execution if name not in constant]
 
     @property
     def rungs(self) -> list[str]:
@@ -117,13 +120,18 @@ class RunSummary(StudyResult):
     @property
     def headline(self) -> Headline:
         net = self.backtests.get(self.graded, {}).get("net")
-        return Headline(
+        headline = Headline(
             grade=self.verdict.grade,
             model=self.graded,
             direction_auc=self.models[self.graded].scores(self.split).direction_auc,
             net=net.total_return if net else None,
             daily_sharpe=net.daily_sharpe if net else None,
         )
+        return headline.model_copy(update={"saving_bps": self.saving_bps(self.graded)}) if self.execution else headline
+
+    def saving_bps(self, strategy: str) -> float:
+        """A schedule's mean saving, which is known even where it has no interval."""
+        return self.execution[NO_SIGNAL].shortfall_bps - self.execution[strategy].shortfall_bps
 
 
 class Details(JsonModel):

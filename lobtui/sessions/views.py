@@ -23,7 +23,7 @@ COLUMNS = {
     "runs": dict.fromkeys(("run", "session", "study", "status", "data"), "VARCHAR")
     | {"simulated": "BOOLEAN", "dev": "BOOLEAN", "created": "TIMESTAMP", "grade": "VARCHAR", "model": "VARCHAR"}
     | dict.fromkeys(("direction_auc", "net", "daily_sharpe"), "DOUBLE")
-    | {"parent": "VARCHAR", "note": "VARCHAR"},
+    | {"parent": "VARCHAR", "note": "VARCHAR", "saving_bps": "DOUBLE"},
     "predictions": {"run": "VARCHAR", "model": "VARCHAR", "split": "VARCHAR", "fold": "INTEGER"}
     | _KEY
     | {"label": "VARCHAR", "predicted": "VARCHAR"}
@@ -59,6 +59,7 @@ class Listing:
     daily_sharpe: float | None
     parent: str | None
     note: str
+    saving_bps: float | None = None
 
 
 def headline(state: RunState) -> "Headline | None":
@@ -89,6 +90,7 @@ def listing(run: Run, state: RunState) -> Listing:
         daily_sharpe=found.daily_sharpe if found else None,
         parent=about.parent,
         note=run.note(),
+        saving_bps=found.saving_bps if found else None,
     )
 
 

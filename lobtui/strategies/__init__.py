@@ -8,6 +8,7 @@ STRATEGIES = {
     "top_k": "lobtui.strategies.top_k:TopK",
     "weights": "lobtui.strategies.weights:Weights",
     "quote": "lobtui.strategies.quote:Quote",
+    "schedule": "lobtui.strategies.schedule:Scheduled",
     "plugin": "lobtui.strategies.plugin:Plugin",
     "agent": "lobtui.strategies.agent:OwnPolicy",
 }

@@ -31,6 +31,7 @@ class Strategy(ABC, Generic[Period, Targets]):
     tunes: ClassVar[bool] = False  # whether it needs every fold's validation rows
     tuned_references: ClassVar[tuple[str, ...]] = ()  # names that have `candidates` and `positions`, as models do
     keeps_plainest: ClassVar[bool] = True  # whether the first candidate stays unless it is clearly beaten
+    for_profit: ClassVar[bool] = True  # or else it works orders that must be traded anyway, and has no ladder
 
     def __init__(self, dataset: Dataset, execution: Execution) -> None:
         self.dataset, self.execution, self.settings = dataset, execution, dataset.study.backtest

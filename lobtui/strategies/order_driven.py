@@ -1,11 +1,12 @@
 """Strategies that send their own orders, and are measured against themselves with no signal."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from lobtui.backtest.decisions import Decisions
 from lobtui.backtest.execution import BookExecution, Execution
@@ -81,3 +82,14 @@ class OrderDriven(Strategy[Decisions, Any]):
                 for name, value in self.parameters(tuning, fold, symbol).items():
                     records[name][fold - 1, place] = value
         return records.ravel()
+
+    def _training_books(self, fold: int, symbol: str) -> Iterator[pl.LazyFrame]:
+        """The symbol's book at the times of the training rows, even if it is held out of them."""
+        source = self.dataset.source
+        times = source.ts[self.dataset.folds[fold - 1].train]
+        first_ns, last_ns = times.min(), times.max()
+        for part, start, end in zip(source.pool.parts, source.offsets, source.offsets[1:], strict=False):
+            if part.symbol == symbol and start < end:
+                span = np.clip(source.ts[[start, end - 1]], first_ns, last_ns).tolist()
+                if span[0] < span[1]:
+                    yield source.pool.scan(part).filter(pl.col("ts").cast(pl.Int64).is_between(*span))

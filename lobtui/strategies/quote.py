@@ -1,10 +1,7 @@
 """Market making: quotes around a fair price, which leans with the model's expected move and against the position."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
-
-import numpy as np
-import polars as pl
 
 from lobtui.backtest.execution import Execution
 from lobtui.backtest.orders import quoting_models
@@ -68,14 +65,3 @@ class Quote(OrderDriven):
                 )
             self._fits[fold, symbol] = fit
         return self._fits[fold, symbol]
-
-    def _training_books(self, fold: int, symbol: str) -> Iterator[pl.LazyFrame]:
-        """The symbol's book at the times of the training rows, even if it is held out of them."""
-        source = self.dataset.source
-        times = source.ts[self.dataset.folds[fold - 1].train]
-        first_ns, last_ns = times.min(), times.max()
-        for part, start, end in zip(source.pool.parts, source.offsets, source.offsets[1:], strict=False):
-            if part.symbol == symbol and start < end:
-                span = np.clip(source.ts[[start, end - 1]], first_ns, last_ns).tolist()
-                if span[0] < span[1]:
-                    yield source.pool.scan(part).filter(pl.col("ts").cast(pl.Int64).is_between(*span))

@@ -14,6 +14,7 @@ from lobtui.study.schema import Study
 from lobtui.study.section import Reader
 
 _BEST_QUOTES_ONLY = frozenset({"last_move", "returns", "volatility", "trade_flow", "path", "trades", "orders"})
+_ACCOUNT_KEYS = "shorts holding capital fraction max_position borrow_bps risk_free"
 _QUOTER_KEYS = "quoter half_spread inventory_skew risk_aversion risk_horizon_ms signal_weight"
 _QUOTER_KEYS += " quote_levels grid_ticks requote_ticks"
 
@@ -148,6 +149,7 @@ def _backtest_uses(study: Study, data: DataKind) -> Iterator[Use]:
         ("risk_horizon_ms", settings.quoter == "avellaneda_stoikov", "the `avellaneda_stoikov` quoter"),
         ("grid_ticks", settings.quote_levels > 1, "a quoter with several quote_levels"),
         (_QUOTER_KEYS, strategy == "quote", "the `quote` strategy"),
+        ("slicing parent_ms children cross_above wait_below", strategy == "schedule", "the `schedule` strategy"),
         ("plugin", strategy == "plugin", "the `plugin` strategy"),
         ("execution stale_mid", not settings.sends_orders, "strategies that do not send their own orders"),
         ("threshold hold_ms", strategy in ("threshold", "expected_move"), "`threshold` and `expected_move`"),
@@ -166,6 +168,7 @@ def _backtest_uses(study: Study, data: DataKind) -> Iterator[Use]:
         ("maker_fee_per_share", book_of_shares and passive, "orders that rest on order books of shares"),
         ("multiplier fee_per_contract", data.instrument == "futures", "data that was imported as futures"),
         ("borrow_bps", settings.allows_shorts and data.instrument != "futures", "short sales of shares and coins"),
+        (_ACCOUNT_KEYS, strategy != "schedule", "strategies that trade for profit, which `schedule` does not"),
         (" ".join(type(settings).model_fields.keys() - {"enabled"}), data.source in ("book", "bars"), "real prices"),
     ]
     for keys, used, purpose in uses:

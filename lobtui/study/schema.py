@@ -215,9 +215,9 @@ class Split(Section):
 class Backtest(Section):
     enabled: bool = True
     """Whether to trade on the predictions."""
-    strategy: Literal["all_in", "long_short", "threshold", "expected_move", "top_k", "weights", "quote", "plugin"] = (
-        "threshold"
-    )
+    strategy: Literal[
+        "all_in", "long_short", "threshold", "expected_move", "top_k", "weights", "quote", "schedule", "plugin"
+    ] = "threshold"
     """How predictions become positions, or orders."""
     k: int = Field(10, ge=1, le=5000)
     """`top_k` buys this many of the highest scores, and sells short as many of the lowest."""
@@ -251,6 +251,17 @@ class Backtest(Section):
     """The distance between them."""
     requote_ticks: int = Field(1, ge=1, le=10_000)
     """A quoter gives up an order's place in the queue only to move it at least this far."""
+    slicing: Literal["time", "volume"] = "time"
+    """Whether `schedule` gives each child an equal time, or an equal share of the training days' volume."""
+    parent_ms: float | None = Field(None, ge=100, le=86_400_000)
+    """The time from a parent order's arrival to its deadline. Unset, from the pace of the training rows."""
+    children: int = Field(5, ge=1, le=1000)
+    """How many child orders a parent is cut into."""
+    cross_above: float | None = Field(None, ge=-10, le=10)
+    """A child crosses once the price is likely to run away by so many standard deviations of the score. 10 is never.
+    Unset, tuned."""
+    wait_below: float | None = Field(None, ge=-10, le=10)
+    """Below this, it waits off the book, and between the two it rests. -10 is never. Unset, tuned."""
     plugin: str = ""
     """Which of the plugins' strategies `plugin` runs, if they have several."""
     threshold: float | None = Field(None, ge=0)
@@ -294,7 +305,8 @@ class Backtest(Section):
     fraction: float = Field(1, gt=0, le=10)
     """The share of equity in a position."""
     quantity: float | None = Field(None, gt=0)
-    """A fixed size in shares, coins or contracts, in place of `fraction`. For a quoter, the size of each order."""
+    """A fixed size in shares, coins or contracts, in place of `fraction`. For a quoter, the size of each order, and for
+    `schedule`, of each parent."""
     max_position: float | None = Field(None, gt=0)
     """A limit on the size of a position."""
     fee_bps: float | None = Field(None, ge=-100, le=1000)
@@ -324,7 +336,7 @@ class Backtest(Section):
     @property
     def sends_orders(self) -> bool:
         """Whether the strategy chooses its own orders, and not positions."""
-        return self.strategy in ("quote", "plugin")
+        return self.strategy in ("quote", "schedule", "plugin")
 
     @property
     def rests_orders(self) -> bool:
@@ -442,6 +454,7 @@ class Study(Section):
             "that name belongs to a reference strategy": name in REFERENCE_STRATEGIES
             or (name == "reversal" and self.is_panel)
             or (name == "no_signal" and self.backtest.sends_orders)
+            or (name in ("always_rest", "always_cross", "always_wait") and self.backtest.strategy == "schedule")
             or (name == "stay_flat" and bool(self.agents)),
             f"this kind cannot predict {self.label.predicts}": self.label.predicts not in model.predicts,
             "it reads more rows than features.window": self.features.window
@@ -452,6 +465,8 @@ class Study(Section):
                 model, Ppo
             )
             and (not self.backtest.enabled or self.backtest.is_portfolio),
+            "an agent trades for profit, so it cannot work a `schedule`": isinstance(model, Ppo)
+            and self.backtest.strategy == "schedule",
             "its groups must be feature groups, or `sql`": not set(getattr(model, "groups", ()))
             <= {*self.features.groups, *BOOK_GROUPS, *BAR_GROUPS, "sql"},
             "it needs a `smoothed_past` or `given` label": isinstance(model, kinds.PastMean)

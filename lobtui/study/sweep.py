@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, model_validator
 from lobtui.study.section import Section
 
 MAX_TRIALS = 2000
-Rank = Literal["direction_auc", "r2", "direction_auc_low", "net"]
+Rank = Literal["direction_auc", "r2", "direction_auc_low", "net", "saving"]
 _ENDS = {"min": "low", "from": "low", "max": "high", "to": "high"}
 
 

@@ -87,7 +87,7 @@ class Plan:
         if self.options.rank:
             return self.options.rank
         if "backtest" in sections or self.study.agents:
-            return "net"
+            return "saving" if self.study.backtest.strategy == "schedule" else "net"
         if sections & {"data", "samples", "label", "split"}:  # other rows or another question
             return "direction_auc_low"
         return "direction_auc" if self.study.label.predicts == "classes" else "r2"
@@ -150,6 +150,11 @@ class Plan:
                 raise InputError(f"{key} changes none of the models that are kept: {', '.join(trial.kept_models)}")
         if self.rank == "net" and not trial.backtest.enabled:
             raise InputError("These trials are ranked by net return, which needs backtest.enabled")
+        saves = trial.backtest.enabled and trial.backtest.strategy == "schedule"
+        if self.rank == ("net" if saves else "saving"):
+            raise InputError(
+                'sweep.rank: a `schedule` is ranked by "saving" and other backtests by "net", never together'
+            )
         if self.rank == "r2" and trial.label.predicts == "classes":
             raise InputError("sweep.rank: r2 needs a label of returns or values")
         if self.rank != "net" and trial.agents:

@@ -8,6 +8,7 @@ from lobtui.errors import InputError
 from lobtui.metrics import bootstrap, scores
 from lobtui.pipeline.fitting import FoldFitter
 from lobtui.pipeline.trading import trader_for
+from lobtui.results.backtest import NO_SIGNAL
 from lobtui.study.sweep import Rank
 
 Score = tuple[float, float]  # what ranks, and the estimate behind it
@@ -17,9 +18,10 @@ _SHORTER_BLOCKS = 4  # than the verdict's, since validation rows are few and thi
 def best(fitter: FoldFitter, names: list[str], rank: Rank) -> tuple[Score, str]:
     """The best score among these models, and whose it is."""
     dataset, predicted = fitter.dataset, fitter.predict(fitter.fold.validation)
-    found = (
-        _net(fitter, dataset, predicted) if rank == "net" else {n: _skill(dataset, predicted, n, rank) for n in names}
-    )
+    if rank in ("net", "saving"):
+        found = (_net if rank == "net" else _saving)(fitter, dataset, predicted)
+    else:
+        found = {name: _skill(dataset, predicted, name, rank) for name in names}
     scored = [(score, name) for name in names if (score := found[name]) and np.isfinite(score).all()]
     if not scored:
         raise InputError(
@@ -54,3 +56,12 @@ def _net(fitter: FoldFitter, dataset: Dataset, predicted: Predictions) -> dict[s
     trader.tune(predicted)
     traded, days = trader.trade(predicted), len(np.unique(dataset.source.day[predicted.rows]))
     return {name: (traded.final(name).total_return / days,) * 2 for name in predicted.models}
+
+
+def _saving(fitter: FoldFitter, dataset: Dataset, predicted: Predictions) -> dict[str, Score | None]:
+    """In bp. A schedule's return is minus its shortfall."""
+    trader = trader_for(fitter.context, dataset)
+    if trader is None:
+        raise InputError("It cannot be ranked by its saving, since this data has no backtest.")
+    returns = trader.tune(predicted)
+    return {name: ((returns[name] - returns[NO_SIGNAL]) * 1e4,) * 2 for name in predicted.models}
