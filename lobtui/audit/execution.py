@@ -48,7 +48,9 @@ def missing(evidence: Evidence, saving: Saving, level: float) -> list[str]:
             f"At the deadline the book was too thin for {beyond_depth:.0%} of the size, whose true cost is unknown. "
             "Lower backtest.quantity."
         )
-    if own.saving_bps is None or evidence.dev:
+    if own.saving_bps is None:
+        return [*found, "The saving has no interval. Use more data, or a shorter backtest.parent_ms or label.horizon."]
+    if evidence.dev:
         return found
 
     def could_be_luck(estimate: Estimate) -> bool:

@@ -18,16 +18,12 @@ from lobtui.results.run import RunResult
 from lobtui.sessions.folders import Run
 
 
-def sections(style: ChartStyle, run: Run, result: RunResult, chosen: str, height: int = 12) -> list[RenderableType]:
+def sections(style: ChartStyle, run: Run, result: RunResult, chosen: str) -> list[RenderableType]:
     return [
         shortfalls(style, result, chosen),
-        saving_so_far(style, run.table("parents"), chosen, result.details.timezone, height),
+        saving_so_far(style, run.table("parents"), chosen, result.details.timezone),
         Flow([parts(style, result, chosen), rules(style, result), checks(style, result)], 60),
     ]
-
-
-def saving(style: ChartStyle, bps: float | None) -> Text:
-    return style.signed(bps, "-" if bps is None else f"{bps:+.3f} bp")
 
 
 def _estimated(style: ChartStyle, found: Estimate | None) -> list[Text | str]:
@@ -89,7 +85,7 @@ def checks(style: ChartStyle, result: RunResult) -> Table:
     return style.table(["", "saving", "95% interval", "p"], rows, f"Saving of {result.graded}, bp")
 
 
-def saving_so_far(style: ChartStyle, path: Path, name: str, timezone: str, height: int) -> Plot:
+def saving_so_far(style: ChartStyle, path: Path, name: str, timezone: str) -> Plot:
     """Plot the savings summed up to each time, over the number of all parents. It ends at the mean saving."""
     import polars as pl
 
@@ -99,4 +95,4 @@ def saving_so_far(style: ChartStyle, path: Path, name: str, timezone: str, heigh
     saved = saved.group_by("deadline_ts").agg(pl.col("saved").sum()).sort("deadline_ts")
     seconds = saved["deadline_ts"].cast(pl.Int64).to_numpy() / 1e9
     series = Series(name, seconds, np.cumsum(saved["saved"].to_numpy()) / len(own))
-    return Plot(style, "How the saving builds up, bp", [series], axes.clock(timezone), height=height)
+    return Plot(style, "How the saving builds up, bp", [series], axes.clock(timezone), height=10)

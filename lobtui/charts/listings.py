@@ -157,7 +157,7 @@ def run_cells(style: ChartStyle, row: Listing) -> list[Text]:
         plain(row.grade or "-", style.grade(row.grade) if row.grade else ""),
         plain(f"{row.data} (simulated)" if row.simulated else row.data),
         plain(number(row.direction_auc)),
-        style.percent(row.net) if row.saving_bps is None else style.signed(row.saving_bps, f"{row.saving_bps:+.2f} bp"),
+        style.percent(row.net) if row.saving_bps is None else style.bps(row.saving_bps),
     ]
 
 

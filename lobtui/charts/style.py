@@ -38,6 +38,9 @@ class ChartStyle:
     def percent(self, value: float | None) -> Text:
         return self.signed(value, "-" if value is None else percent(value))
 
+    def bps(self, value: float) -> Text:
+        return self.signed(value, f"{value:+.3f} bp")
+
     def grade(self, grade: str | None) -> str:
         colours = {"tradable": self.good, "skill": self.good, "unproven": self.warn, "not-tradable": self.warn}
         return (colours | {"inconclusive": self.series[0]}).get(grade or "", self.bad)

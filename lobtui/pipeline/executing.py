@@ -53,8 +53,7 @@ def work_parents(context: RunContext, trader: Trader, scored: Predictions, grade
     assert isinstance(period, Parents)
     execution = period.execution
     price = partial(period.price, costs=execution.final_costs)
-    # The plain schedules' orders are left out of the tables, since `no_signal` is one of them.
-    worked = {name: price(own.targets, in_full=name not in PLAIN_SCHEDULES) for name, own in positions.items()}
+    worked = {name: price(own.targets, in_full=True) for name, own in positions.items()}
     by_queue = {
         queue: (price(positions[graded].targets, costs=own), price(positions[NO_SIGNAL].targets, costs=own))
         for queue, own in execution.by_queue_model.items()

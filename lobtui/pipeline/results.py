@@ -14,8 +14,8 @@ from lobtui.events.types import Prepared
 from lobtui.metrics.grouping import groups
 from lobtui.pipeline.context import RunContext
 from lobtui.pipeline.decay import decay
-from lobtui.pipeline.importance import Importance
 from lobtui.pipeline.executing import Executions
+from lobtui.pipeline.importance import Importance
 from lobtui.pipeline.trading import Backtests, quoting_result
 from lobtui.pipeline.walk_forward import Walk
 from lobtui.results.backtest import BreakEven, Performance

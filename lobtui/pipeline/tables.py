@@ -55,13 +55,12 @@ def write_trading(run: Run, backtests: Backtests, graded: str) -> None:
 
 
 def write_executions(run: Run, executions: Executions) -> None:
-    period, graded = executions.period, executions.graded
-    in_full = {name: own for name, own in executions.worked.items() if own.orders.days}
-    fills = (_of(name, period.execution.fills_table(*own.fills(), period.rows)) for name, own in in_full.items())
+    period, graded, worked = executions.period, executions.graded, executions.worked
+    fills = (_of(name, period.execution.fills_table(*own.fills(), period.rows)) for name, own in worked.items())
     _write(run, "fills", fills)
-    _write(run, "orders", (_of(name, day) for name, own in in_full.items() for day in period.orders(own)))
-    _write(run, "queue_places", (_of(graded, day) for day in period.queue_places(in_full[graded])))
-    _write(run, "parents", (_of(name, period.table(own)) for name, own in executions.worked.items()))
+    _write(run, "orders", (_of(name, day) for name, own in worked.items() for day in period.orders(own)))
+    _write(run, "queue_places", (_of(graded, day) for day in period.queue_places(worked[graded])))
+    _write(run, "parents", (_of(name, period.table(own)) for name, own in worked.items()))
 
 
 def _of(strategy: str, table: pl.DataFrame) -> pl.DataFrame:

@@ -42,7 +42,7 @@ class OrderDriven(Strategy[Decisions, Any]):
         return Decisions(self.execution, predictions.rows)
 
     def candidates(self, period: Decisions, validation: Predictions, name: str) -> Mapping[Tuning | None, Program]:
-        untuned = self._untuned(validation, name)
+        untuned = self.untuned_program(validation, name)
         return {
             tuning: replace(untuned, parameters=self._records(dict.fromkeys(validation.fits, tuning)))
             for tuning in self.tunings(name != NO_SIGNAL)
@@ -52,7 +52,7 @@ class OrderDriven(Strategy[Decisions, Any]):
         self, period: Decisions, predictions: Predictions, name: str, tunings: Sequence[Tuning | None]
     ) -> Positions[Any]:
         by_fold = {fold: tuning for fold, tuning in enumerate(tunings, 1) if tuning is not None}
-        return Positions(replace(self._untuned(predictions, name), parameters=self._records(by_fold)))
+        return Positions(replace(self.untuned_program(predictions, name), parameters=self._records(by_fold)))
 
     def references(self, period: Decisions, predictions: Predictions) -> dict[str, Positions[Any]]:
         """The ceilings bound only strategies that cross the spread."""
@@ -63,7 +63,7 @@ class OrderDriven(Strategy[Decisions, Any]):
         nothing = np.zeros(len(targets))
         return replace(targets, score=nothing, expected_bps=nothing)
 
-    def _untuned(self, predictions: Predictions, name: str) -> Program:
+    def untuned_program(self, predictions: Predictions, name: str) -> Program:
         """With no parameters yet. Each fold and symbol has its own."""
         source, score = self.dataset.source, np.zeros(len(predictions.rows))
         choice = (predictions.fold.astype(np.int64) - 1) * len(source.symbols) + source.symbol[predictions.rows]
@@ -83,7 +83,7 @@ class OrderDriven(Strategy[Decisions, Any]):
                     records[name][fold - 1, place] = value
         return records.ravel()
 
-    def _training_books(self, fold: int, symbol: str) -> Iterator[pl.LazyFrame]:
+    def training_books(self, fold: int, symbol: str) -> Iterator[pl.LazyFrame]:
         """The symbol's book at the times of the training rows, even if it is held out of them."""
         source = self.dataset.source
         times = source.ts[self.dataset.folds[fold - 1].train]

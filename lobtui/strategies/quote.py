@@ -58,7 +58,7 @@ class Quote(OrderDriven):
 
     def _fit(self, fold: int, symbol: str) -> MarketFit:
         if (fold, symbol) not in self._fits:
-            if not (fit := quoting_models.fit(list(self._training_books(fold, symbol))[-FITTED_DAYS:])):
+            if not (fit := quoting_models.fit(list(self.training_books(fold, symbol))[-FITTED_DAYS:])):
                 raise InputError(
                     f"{symbol} neither trades nor moves in the training period, so no quoter can be fitted to it. "
                     "Choose data.symbols, or a later split.test_start."

@@ -56,8 +56,8 @@ class Scheduled(OrderDriven):
             for name, tuning in PLAIN_SCHEDULES.items()
         }
 
-    def _untuned(self, predictions: Predictions, name: str) -> Program:
-        program = super()._untuned(predictions, name)
+    def untuned_program(self, predictions: Predictions, name: str) -> Program:
+        program = super().untuned_program(predictions, name)
         if name == NO_SIGNAL:
             return program
         return replace(program, score=standardised(program.score, program.choice, self.has_score(predictions, name)))
@@ -66,7 +66,7 @@ class Scheduled(OrderDriven):
     def _schedules(self) -> dict[str, Schedule]:
         """Each symbol's, from the first fold's training period, which comes before all that is traded."""
         settings, source, lot = self.settings, self.dataset.source, self.execution.final_costs.lot
-        books = {symbol: list(self._training_books(1, symbol)) for symbol in source.symbols}
+        books = {symbol: list(self.training_books(1, symbol)) for symbol in source.symbols}
         if lacking := [symbol for symbol, own in books.items() if not own]:
             raise InputError(
                 f"{lacking[0]} has no rows in the training period, from which its orders are planned. Choose "

@@ -152,9 +152,7 @@ class Plan:
             raise InputError("These trials are ranked by net return, which needs backtest.enabled")
         saves = trial.backtest.enabled and trial.backtest.strategy == "schedule"
         if self.rank == ("net" if saves else "saving"):
-            raise InputError(
-                'sweep.rank: a `schedule` is ranked by "saving" and other backtests by "net", never together'
-            )
+            raise InputError('A `schedule` is ranked by "saving", and other backtests by "net". Sweep them apart')
         if self.rank == "r2" and trial.label.predicts == "classes":
             raise InputError("sweep.rank: r2 needs a label of returns or values")
         if self.rank != "net" and trial.agents:

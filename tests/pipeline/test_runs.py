@@ -34,8 +34,11 @@ def test_every_bundled_book_study_runs_and_reports(lab, week, name):
     summary = result.summary
     assert summary["simulated"] and summary["leak_check"] == "no leak found"
     bound = "no_signal" if study.backtest.sends_orders else "ceiling"
-    assert {*summary["models"], "oracle", "last_move", "buy_and_hold", bound} <= summary["backtests"].keys()
-    assert ("stale_mid" in summary["backtests"]["oracle"]) == (name == "imbalance-lstm")
+    if name == "execution":
+        assert {*summary["models"], "no_signal"} <= summary["execution"].keys()
+    else:
+        assert {*summary["models"], "oracle", "last_move", "buy_and_hold", bound} <= summary["backtests"].keys()
+        assert ("stale_mid" in summary["backtests"]["oracle"]) == (name == "imbalance-lstm")
     assert summary["verdict"]["grade"].upper() in as_html(result.run)
     assert str(toml.load(str(result.run.study_file)).data.end) == "2024-01-04"
 

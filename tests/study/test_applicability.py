@@ -44,6 +44,8 @@ VALUES = {
     "backtest.inventory_skew": [3], "backtest.risk_aversion": [5], "backtest.risk_horizon_ms": [1e6],
     "backtest.signal_weight": [50], "backtest.quote_levels": [3], "backtest.grid_ticks": [2],
     "backtest.requote_ticks": [3], "backtest.plugin": ["mine"],
+    "backtest.slicing": ["volume"], "backtest.parent_ms": [7000], "backtest.children": [2],
+    "backtest.cross_above": [0.3], "backtest.wait_below": [0.2],
     "backtest.min_probability": [0.99], "backtest.shorts": [False], "backtest.execution": ["passive", "aggressive"],
     "backtest.latency_ms": [1e8], "backtest.slippage_bps": [7], "backtest.capital": [777_777],
     "backtest.fraction": [0.3], "backtest.quantity": [3], "backtest.max_position": [2], "backtest.fee_bps": [3],
@@ -85,6 +87,13 @@ AGENT = {
 }
 QUOTE = {"backtest.strategy": "quote", "backtest.signal_weight": 1, "backtest.quote_levels": 2, "data.symbols": "SIMA"}
 QUOTE_KEYS = tuple(f"backtest.{key}" for key in ("quot", "half", "inv", "signal", "grid", "requote", "shorts", "exec"))
+SCHEDULE = {
+    "backtest.strategy": "schedule",
+    "backtest.parent_ms": 50_000,
+    "backtest.cross_above": 1,
+    "data.symbols": "SIMA",
+}
+SCHEDULE_KEYS = tuple(f"backtest.{key}" for key in ("sli", "par", "chi", "cross", "wait", "quan", "cap", "hold", "max"))
 FORMULA = {"backtest.quoter": "avellaneda_stoikov", "backtest.risk_aversion": 0.01}
 DATA_KEYS = ("data.", "samples.", "features.", "label.", "split.")
 CASES = {
@@ -101,6 +110,7 @@ CASES = {
     "series": ("series", {"data.kind": "series"} | FORECAST | {"backtest.strategy": None}, ("label.", "backtest.")),
     "lstm": ("coins", BARS | LSTM, ("models.", "train.", "seed")),
     "book, threshold": ("book", {}, ("backtest.",)),
+    "book, schedule": ("book", SCHEDULE, SCHEDULE_KEYS),
     "book, quoting": ("book", QUOTE | {"backtest.half_spread": 1, "backtest.inventory_skew": 0.1}, QUOTE_KEYS),
     "book, quoting by a formula": ("book", QUOTE | FORMULA, ("backtest.risk_a", "backtest.risk_h", "backtest.half")),
     "book, passive": ("book", {"backtest.strategy": "long_short", "backtest.execution": "passive"}, ("backtest.",)),
@@ -136,7 +146,7 @@ def outcome(result):
     found = result.run.finished_result().to_json()
     for model in found["models"].values():
         del model["train_seconds"]
-    return json.dumps([found[key] for key in ("models", "backtests", "details", "rows", "break_even")])
+    return json.dumps([found.get(key) for key in ("models", "backtests", "execution", "details", "rows", "break_even")])
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -9,7 +9,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
 
-from lobtui.charts import axes, backtest, orders, panel
+from lobtui.charts import axes, backtest, execution, orders, panel
 from lobtui.charts.layout import Flow, spaced
 from lobtui.charts.style import compact, plain
 from lobtui.data.local_times import local_time
@@ -23,6 +23,7 @@ from lobtui.tui.widgets.span import Span
 
 _TABLES = ("Trades", "Orders")
 _AT_LAST_RUNG = (*_TABLES, "Profit", "Fills", "Inventory")
+_OF_A_SCHEDULE = ("Execution", *_TABLES)
 
 
 class BacktestPane(FinishedPane):
@@ -35,6 +36,8 @@ class BacktestPane(FinishedPane):
     On a book, Profit splits the last rung's profit into the spread earned at each fill, the mid's move in the second
     after it (adverse selection), its later moves (inventory), fees and rebates. Where orders rest, Fills has their
     mark-outs, and the fill rate by the size that was ahead on arrival. no_signal is the same quoter without a model.
+
+    A schedule earns no return. Execution has what its parent orders cost, and what the model saved over no_signal.
     """
 
     VIEWS = ("Equity", "Ladder", "Costs", "Trades", "Orders", "Profit", "Fills", "Inventory", "Positions", "Questions")
@@ -62,13 +65,15 @@ class BacktestPane(FinishedPane):
         return {
             "zoom": in_time,
             "move": in_time,
-            "rung": self.view not in _AT_LAST_RUNG,
+            "rung": self.view not in (*_AT_LAST_RUNG, *_OF_A_SCHEDULE),
             "symbol": self.view in ("Inventory", "Positions"),
-            "open": not (self.run and self.result.details.interval),
+            "open": not (self.run and self.result.details.interval) and self.view != "Execution",
         }.get(action, True)
 
     @property
     def views(self) -> tuple[str, ...]:
+        if self.run and self.result.execution:
+            return _OF_A_SCHEDULE
         traded = self.result.backtests.get(self.result.graded) if self.run else None
         final = traded[self.result.final_rung] if traded else None
         has = dict.fromkeys(("Orders", "Fills", "Inventory"), bool(final and final.orders)) | {
@@ -84,9 +89,10 @@ class BacktestPane(FinishedPane):
 
     def loaded(self) -> None:
         assert self.run
+        if self.result.strategies:
+            self._fills = pl.read_parquet(self.run.table("fills"), glob=False)
         if self.result.backtests:
             self._curves, self._rung = backtest.read_curves(self.run.table("equity")), self.result.final_rung
-            self._fills = pl.read_parquet(self.run.table("fills"), glob=False)
             seconds = next(iter(self._curves.values()))[0]
             self._span = Span.over(float(seconds[0]), float(seconds[-1]))
             self._symbol: str | None = None
@@ -100,19 +106,24 @@ class BacktestPane(FinishedPane):
         super().show_nothing(why)
 
     def draw_results(self) -> None:
-        if not self.result.backtests:
+        if not self.result.strategies:
             self.show_nothing("This run has no backtest. " + " ".join(self.result.remarks))
             return
         style, result, strategy, trades = self.style, self.result, self._strategy, self.query_one(ArrowTable)
-        rung = result.final_rung if self.view in _AT_LAST_RUNG else self._rung
-        self.show_views(
-            plain(f"{strategy} at {rung}", "bold"), style.percent(result.backtests[strategy][rung].total_return)
-        )
-        lacks_orders = self.view == "Orders" and not result.backtests[strategy][rung].orders
+        if result.execution:
+            self.show_views(plain(f"{strategy} saves", "bold"), style.bps(result.saving_bps(strategy)))
+        else:
+            rung = result.final_rung if self.view in _AT_LAST_RUNG else self._rung
+            total_return = result.backtests[strategy][rung].total_return
+            self.show_views(plain(f"{strategy} at {rung}", "bold"), style.percent(total_return))
+        sent_orders = result.execution or result.backtests[strategy][result.final_rung].orders
+        lacks_orders = self.view == "Orders" and not sent_orders
         trades.display = self.view in _TABLES and not lacks_orders
         self.picture.display = not trades.display
         if self.view == "Equity":
             self.picture.show(self._equity(), fills=True)
+        elif self.view == "Execution" and self.run:
+            self.picture.show(spaced(execution.sections(style, self.run, result, strategy)))
         elif self.view == "Positions" and self.run:
             held = backtest.read_positions(self.run, strategy, self._symbol)
             self.picture.show(backtest.positions(style, result, held, self._span.shown, self._span.cursor), fills=True)
@@ -233,8 +244,11 @@ class BacktestPane(FinishedPane):
         fills = self._fills.filter(strategy=self._strategy) if self.run else pl.DataFrame()
         if fills.is_empty():
             raise InputError("There is no trade to open.")
-        nearest = int(np.abs(fills["ts"].cast(pl.Int64).to_numpy() / 1e9 - self._span.cursor).argmin())
-        trade = (self.view == "Trades" and self.query_one(ArrowTable).row) or fills.row(nearest, named=True)
+        if self.view == "Trades":
+            trade = self.query_one(ArrowTable).row or fills.row(0, named=True)
+        else:
+            nearest = int(np.abs(fills["ts"].cast(pl.Int64).to_numpy() / 1e9 - self._span.cursor).argmin())
+            trade = fills.row(nearest, named=True)
         await self.app.open_book(trade["symbol"], str(trade["date"]), trade["seq"])
 
     async def _open_order(self) -> None:
