@@ -32,7 +32,7 @@ _SIDES = {"buy": "purchases", "sell": "sales", "both": "every trade"}
 def listed(period: Simulator[Any], portfolio: TrackedPortfolio) -> list[Assumption]:
     """List the assumptions of a backtest. `portfolio` is the graded one, at the last rung."""
     execution, lister = period.execution, _Lister(period, portfolio)
-    own = lister.of_bars(execution) if isinstance(execution, BarExecution) else lister.of_book()
+    own = lister.of_bars(execution, portfolio) if isinstance(execution, BarExecution) else lister.of_book()
     return [*period.source.facts.assumptions, *lister.of_venue(), *own, *lister.of_prices()]
 
 
@@ -185,7 +185,7 @@ class _Lister:
         model = QUEUE_MODELS[queue_model(self.portfolio.costs.queue, traits)]
         return f"by the `{model}` queue model, on a tick of {traits.tick:g}"
 
-    def of_bars(self, execution: BarExecution) -> Iterator[Assumption]:
+    def of_bars(self, execution: BarExecution, portfolio: TrackedPortfolio) -> Iterator[Assumption]:
         settings, source, bars = self.settings, execution.source, execution.bars
         where = "the next close" if "open" in source.history.lacking() else "the next open"
         where = "that day's close" if source.study.data.decide_at else where
@@ -216,7 +216,7 @@ class _Lister:
             )
         elif source.history.members is not None:
             yield Assumption(name="universe", value="the index's members at the time", source="file")
-        yield from BarArtefacts(execution, self.period.rows, self.portfolio).found()
+        yield from BarArtefacts(execution, self.period.rows, portfolio).found()
 
     def _size(self, execution: BarExecution) -> Assumption:
         settings = self.settings

@@ -46,7 +46,14 @@ def scheduled(day: BookDay, schedule: Schedule, starts_ns: np.ndarray) -> Schedu
     ts = np.union1d(day.ts, times)
     rows, (firsts, lasts) = np.searchsorted(day.market.ts, ts, side="right") - 1, ts.searchsorted(times[:, [0, -1]]).T
     return ScheduledDay(
-        **vars(day) | {"rows": rows, "ts": ts, "stale_mid": day.market.mid[rows], "_arrivals": {}},
+        market=day.market,
+        rows=rows,
+        ts=ts,
+        stale_mid=day.market.mid[rows],
+        closes=True,
+        symbol=day.symbol,
+        order_flow=day.order_flow,
+        snapshots=day.snapshots,
         schedule=schedule,
         latest=np.searchsorted(day.ts, ts, side="right") - 1,
         child=(np.searchsorted(times[:, :-1].ravel(), ts, side="right") - 1) % schedule.children,

@@ -107,7 +107,7 @@ def volume_curve(books: Sequence[pl.LazyFrame]) -> np.ndarray | None:
 def _size_traded(book: pl.LazyFrame) -> pl.Expr:
     """From the trades, or from what a feed of snapshots says was traded since the last."""
     executed, columns = pl.col("type").is_in(EXECUTIONS), book.collect_schema().names()
-    size = pl.when(executed).then("size")
+    size: pl.Expr = pl.when(executed).then("size")
     if not book.select(executed.any()).collect().item():
         if "volume" in columns:
             size = pl.col("volume")
