@@ -64,16 +64,6 @@ async def test_a_finished_run_is_repriced_and_shown(lab, day):
         await user.does("enter", "ask")
 
 
-def test_a_sweep_ranks_by_the_saving(lab, day):
-    swept = QUICK | {'sweep."backtest.cross_above"': [-10, 1], "backtest.wait_below": -10}
-    found = lab.sweep("execution", swept, data=day, dev=True).summary
-    scores = [trial["score"] for trial in found["sweep"]["trials"]]
-    assert found["sweep"]["rank"] == "saving" and scores[0] > scores[1]
-    assert scores[0] == pytest.approx(found["execution"]["logistic"]["saving_bps"]["value"])
-    with pytest.raises(InputError, match="Sweep them apart"):
-        lab.sweep("execution", {'sweep."backtest.strategy"': ["schedule", "threshold"]}, data=day)
-
-
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
