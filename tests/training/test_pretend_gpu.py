@@ -30,6 +30,9 @@ NETWORKS = {
     "mlp": (kinds.Mlp(hidden=8, lags=3, dropout=0.5), {"l2": 0.01}),
     "transformer": (kinds.Transformer(head_size=4), {"optimiser": "sgd"}),
     "deeplob": (kinds.DeepLob(channels=2), {"optimiser": "sgd"}),
+    "causal_deeplob": (kinds.CausalDeepLob(channels=2, dropout=0.2), {"optimiser": "sgd"}),
+    "binctabl": (kinds.BinCtabl(hidden=4, lags=4), {"optimiser": "sgd"}),
+    "tlob": (kinds.Tlob(hidden=16, layers=1), {"optimiser": "sgd"}),
 }
 
 
@@ -78,7 +81,7 @@ def cost_of_steps(gpu, groups, count=3):
 @pytest.mark.parametrize("name", NETWORKS)
 def test_every_network_trains_and_scores_as_on_the_cpu(gpu, name, path):
     settings, options = NETWORKS[name]
-    task = toy_task(rows=150, window=20 if name == "deeplob" else 4, mirrored=name == "mirrored")
+    task = toy_task(rows=150, window=20 if name.endswith("lob") else 4, mirrored=name == "mirrored")
     options = options | {"max_steps": 8, "validate_every": 4, "batch": 8, "rate_decay": 0.5, "decay_epochs": 1}
     on_cpu = Learner(settings, Train(device="cpu", path="plain", **options), 2)
     on_gpu = Learner(settings, Train(device="cuda", path=path, **options), 2)
