@@ -1,7 +1,7 @@
 """Macro F1 on FI-2010's labels as given, beside a formula that learns nothing. Days 1 to 7 train, and 8 to 10 test.
 
-Those labels mostly describe the past, so this tests the networks' implementation, and not any skill. Day 7 is the
-validation period: it stops training, and the settings below were chosen on it.
+Those labels mostly describe the past, so this tests the networks' implementation, and not any skill. The last 15% of
+the training days' rows validate: they stop training, and the settings below were chosen on them.
 """
 
 from pathlib import Path

@@ -13,7 +13,9 @@ from lobtui.dataset import preview
 from lobtui.dataset.targets.barriers import first_at_least
 from lobtui.errors import InputError, LeakError
 from lobtui.pipeline import preparing
+from lobtui.study import toml
 from tests.helpers import as_settings, dataset, study, write_bars
+from tests.test_docs import blocks
 
 BARS = ("data.kind=bars", "features.groups=returns", "features.window=2")
 BOOK = ("features.groups=imbalance", "features.window=2")
@@ -208,3 +210,24 @@ def test_own_labels_are_previewed_traded_graded_swept_and_predicted(lab, walk, s
     assert previewed.rows["test"] < run.predictions().filter(split="test").height <= 150
     assert previewed.independent_samples < previewed.rows["train"] / 2 and run.equity().height
     assert lab.predict(run, walk).height == 299
+
+
+@pytest.mark.parametrize(
+    ("settings", "mirrored"),
+    [
+        (["label.kind=barrier", "label.horizon=8"], True),
+        (["label.kind=barrier", "label.horizon=8", "label.lower=2"], False),
+        ([f"label.sql={on_book()}"], False),
+    ],
+)
+def test_only_a_label_that_turns_over_is_mirrored(lab, minutes, settings, mirrored):
+    source = dataset(lab, minutes, *BOOK, "features.mirror=true", *settings).source
+    assert (source.mirror(source.names) is not None) == mirrored
+    assert any("mirror" in remark for remark in source.remarks) != mirrored
+
+
+def test_the_queries_in_the_docs_are_sound(lab, minutes, walk):
+    barrier, query = blocks("labels.md", "toml")
+    assert toml.parse(barrier).label.barriers == (1.5, 1)
+    assert checked(lab, minutes, *BOOK, f"label.sql={toml.parse(query).label.sql}").labels.labelled.any()
+    assert checked(lab, walk, *BARS, f"label.sql={blocks('labels.md', 'sql')[0]}").labels.labelled.any()
