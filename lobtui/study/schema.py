@@ -521,7 +521,7 @@ class Study(Section):
     @property
     def mirrors(self) -> bool:
         """Whether the mirror is asked for, and the label is known to turn over in it."""
-        return self.features.mirror and not self.label.sql and self.label.lower in (None, self.label.upper)
+        return self.features.mirror and self.label.is_antisymmetric
 
     @property
     def is_panel(self) -> bool:

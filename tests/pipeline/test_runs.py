@@ -30,6 +30,8 @@ def test_every_bundled_book_study_runs_and_reports(lab, week, name):
     brief = ({"train.max_steps": 5} if study.networks or study.agents else {}) | (
         {"train.batch": 8} if study.networks else {}
     )
+    if name == "lob-models":  # each of its seven models scores again for every column
+        brief |= {"features.groups": "raw_book", "features.levels": 1, "data.symbols": "AAA"}
     result = lab.run(name, brief | {"samples.trim_minutes": 0, "data.end": "2024-01-04"}, data=week)
     summary = result.summary
     assert summary["simulated"] and summary["leak_check"] == "no leak found"
