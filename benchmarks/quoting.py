@@ -28,8 +28,9 @@ INTERVAL_NS, LATENCY_MS = 10**8, 1
 
 
 def at_the_touch(now, orders, parameters, state):
-    orders.quote(1, now.bid, 1)
-    orders.quote(-1, now.ask, 1)
+    if now.ts_ns == now.scored_ns:  # the peer does not react between its steps
+        orders.quote(1, now.bid, 1)
+        orders.quote(-1, now.ask, 1)
 
 
 def stored_book(path: Path) -> pl.DataFrame:
@@ -47,7 +48,6 @@ def quoted_day(book: pl.DataFrame) -> BookDay:
 def ours(day: BookDay, program: Program, queue: str) -> tuple[np.ndarray, float]:
     """The orders, and the median CPU seconds."""
     costs, seconds = ladder(Backtest(latency_ms=LATENCY_MS, queue=queue, quantity=1, max_position=1e9))["net"], []
-    program = replace(program, strategy=replace(program.strategy, reacts=False, levels=0))  # as the peer's
     for _ in range(10):
         started = time.process_time()
         orders = trade(day, program, costs, matching.new_account(1e12)).orders
@@ -95,7 +95,9 @@ def main() -> None:
         day = quoted_day(book)
         nothing, events = np.zeros(len(day.ts)), day.order_flow.events._asdict()
         # With no half spread it quotes as close as it may, which `improve_ticks` makes the best quote.
-        bundled = Program.of(QUOTER, nothing, levels=1, grid_ticks=1, requote_ticks=1, improve_ticks=0)
+        bundled = Program.of(
+            replace(QUOTER, reacts=False), nothing, levels=1, grid_ticks=1, requote_ticks=1, improve_ticks=0
+        )
         peer = theirs(day, **day.market._asdict(), **{f"event_{name}": column for name, column in events.items()})
         for name, program, goal in (("the bundled quoter", bundled, 10), ("a plugin", Program.of(plugin, nothing), 3)):
             orders, seconds = ours(day, program, "cautious")

@@ -38,7 +38,7 @@ def where_it_comes_from(trading: Trading) -> list[str]:
         f"adverse selection within a second, {parts.inventory:+,.2f} of inventory, and {parts.fees:+,.2f} of fees."
     ]
     if final.rebates and final.pnl > 0:
-        share = "All of the profit is" if final.rebates >= final.pnl else f"{final.rebates / final.pnl:.0%} of it is"
+        share = "All of the profit is" if final.rebates >= final.pnl else f"{final.rebates / final.pnl:.1%} of it is"
         reasons.append(
             f"{share} the rebate: without those {final.rebates:,.2f}, it makes {final.pnl - final.rebates:+,.2f}."
         )

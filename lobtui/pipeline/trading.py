@@ -187,10 +187,14 @@ def quoting_result(backtests: Backtests, name: str, blocks: np.ndarray) -> Quoti
     """Whether a model's order strategy pays, and whether the model adds to it. Other strategies have none."""
     if not (signal_off := backtests.models[name].signal_off):
         return None
-    returns = block_returns(backtests.final(name), blocks)
-    profit, reference = bootstrap.total(returns), backtests.final(NO_SIGNAL)
+    reference = backtests.final(NO_SIGNAL)
+    # Over the starting capital, so that a gain is the difference of two total returns.
+    own, *others = (
+        np.bincount(blocks, each.profits()) / each.capital for each in (backtests.final(name), reference, signal_off)
+    )
+    profit = bootstrap.total(own)
     # Against the tuned reference alone, a luckier choice of settings would pass for the model's doing.
-    gains = [bootstrap.total(returns - block_returns(other, blocks)) for other in (reference, signal_off)]
+    gains = [bootstrap.total(own - other) for other in others]
     return Quoting(
         pays=bool(profit and profit.low > 0),
         model_adds=all(gain and gain.low > 0 for gain in gains),

@@ -6,7 +6,7 @@ from lobtui.results.models import Estimate
 
 
 class Quoting(JsonModel):
-    """What the graded model's order strategy earned. Estimates are sums of the bootstrap blocks' net returns."""
+    """What the graded model's order strategy earned. Estimates are net profits over the starting capital."""
 
     pays: bool  # whether the interval of `profit` is above zero
     model_adds: bool  # whether those of both gains are

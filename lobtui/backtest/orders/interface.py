@@ -17,6 +17,7 @@ BUY, SELL = 1, -1
 POST_ONLY, LIMIT, CROSSING = range(3)
 MAX_OPEN, MAX_LEVELS = 256, 10
 NEVER = 2**62
+_SLACK = 1e-6  # of a tick: a price that misses one by less is on it
 # What can be wrong with a strategy's call. 0 is nothing.
 BAD_SIDE, BAD_PRICE, BAD_QUANTITY, TOO_MANY, RAISED = range(1, 6)
 Record = Any  # one element of a structured array, whose fields numba reads as attributes
@@ -49,7 +50,7 @@ class Orders(NamedTuple):
         """The nearest price on the tick that is no worse: lower for a buy, and higher for a sell."""
         outbox = self.outbox
         best = outbox.bid if side == BUY else outbox.ask
-        ticks = side * np.floor(side * (price - best) / outbox.tick + 1e-6)
+        ticks = side * np.floor(side * (price - best) / outbox.tick + _SLACK)
         return np.rint((best + ticks * outbox.tick) * outbox.scale) / outbox.scale
 
     def room(self, side: int) -> float:
@@ -108,10 +109,11 @@ class Orders(NamedTuple):
 
     def quote(self, side: int, price: float, quantity: float) -> None:
         """Keep one post-only order on this side, at this price and within the position limit. With 0, keep none."""
-        wanted, kept = self.on_tick(side, price), False
+        tick, kept = self.outbox.tick, False
         for order in self.open:
             if order.side == side and not order.cancelling:
-                if quantity > 0 and order.price == wanted and not kept:
+                rounds_to_it = 0 <= side * (price - order.price) + _SLACK * tick < tick
+                if quantity > 0 and rounds_to_it and not kept:
                     kept = True
                 else:
                     self.cancel(order)

@@ -125,7 +125,8 @@ def _wake(market: Market, row: int, now_ns: int, signals: Signals, setup: Setup,
         now.bid = outbox.bid = counters.bid = market.price[BID, 0, row]
         now.ask = outbox.ask = counters.ask = market.price[ASK, 0, row]
         now.bid_size, now.ask_size = market.size[BID, 0, row], market.size[ASK, 0, row]
-        for level in range(setup.levels):
+        is_new, counters.shown_row = counters.first_row + row != counters.shown_row, counters.first_row + row
+        for level in range(setup.levels if is_new else 0):
             now.bids[level], now.bid_sizes[level] = market.price[BID, level, row], market.size[BID, level, row]
             now.asks[level], now.ask_sizes[level] = market.price[ASK, level, row], market.size[ASK, level, row]
         now.position = outbox.position = state.reported[POSITION]

@@ -75,6 +75,7 @@ class OrderSession:
         counters, now, outbox = (np.zeros(1, kind)[0] for kind in (COUNTERS, interface.NOW, interface.OUTBOX))
         for field in ("message_ns", "report_ns", "wake_ns", "timer_ns", "due_ns"):
             counters[field] = NEVER
+        counters["shown_row"] = -1
         counters["random"] = costs.seed << 32 | zlib.crc32(name.encode())
         now["bids"] = now["asks"] = now["bid_sizes"] = now["ask_sizes"] = np.nan
         now["tick"] = outbox["tick"] = traits.tick

@@ -22,7 +22,7 @@ ORDER_NUMBER, RESTED = FILL_WIDTH, FILL_WIDTH + 1
 COUNTERS = record(
     "bid ask",  # as the strategy last saw them
     # How far it has got. `first_row` and `first_step` number the batch's first row and decision within the day.
-    "row decision first_row first_step choice "
+    "row decision first_row first_step choice shown_row "
     # How much of each array is in use.
     "orders open fills places reports first_report "
     # When the next thing of each kind happens, and the earliest of them.

@@ -86,6 +86,12 @@ def test_a_timer_wakes_it_and_a_replacement_is_a_new_order():
     assert orders[["sent_ns", "price", "quantity"]].tolist() == [(k * 3e8, 100 - 2 * k, 1 + (k > 0)) for k in range(4)]
 
 
+def test_it_sees_the_depth_of_the_moment():
+    strategy = strategy_from("orders.post(1, now.bids[2], now.ask_sizes[1] / 10)")
+    orders = traded(day_of(snapshots([100, 101, 103, 103], kind=2)), Program.of(strategy, np.zeros(4))).orders
+    assert orders[["price", "quantity"]].tolist() == [(98, 1), (99, 1), (101, 1)]
+
+
 def test_the_plugin_strategy_needs_a_plugin(lab, day):
     with pytest.raises(InputError, match="needs a --plugin file"):
         lab.run("imbalance", {"only": "logistic", "backtest.strategy": "plugin"}, data=day)

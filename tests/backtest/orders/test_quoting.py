@@ -94,7 +94,7 @@ def test_market_making_finds_a_planted_edge_and_keeps_its_orders(lab, tmp_path):
     found, reasons = result.run.finished_result(), " ".join(result.verdict["reasons"])
     net, plain = (found.backtests[name]["net"] for name in ("logistic", "no_signal"))
     assert found.quoting.model_adds and "The model adds to" in reasons and "rebate" in reasons
-    assert found.quoting.gain.value == pytest.approx(net.total_return - plain.total_return, rel=0.1)
+    assert found.quoting.gain.value == pytest.approx(net.total_return - plain.total_return, rel=1e-4)
     assert sum(net.pnl_parts.to_json().values()) == pytest.approx(net.pnl)
     by_queue = found.details.models["logistic"].by_queue
     assert by_queue["exact"] == pytest.approx(net.total_return) and len(set(by_queue.values())) == 3
