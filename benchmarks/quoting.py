@@ -94,7 +94,7 @@ def main() -> None:
         book = stored_book(path)
         day = quoted_day(book)
         nothing, events = np.zeros(len(day.ts)), day.order_flow.events._asdict()
-        # With no half spread it quotes as close as it may, which `improve_ticks` makes the best quote.
+        # With no half spread it stands at the best quotes. It is called only when one has moved, or a report has come.
         bundled = Program.of(
             replace(QUOTER, reacts=False), nothing, levels=1, grid_ticks=1, requote_ticks=1, improve_ticks=0
         )

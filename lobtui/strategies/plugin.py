@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from inspect import signature
 from itertools import product
 from pathlib import Path
@@ -58,12 +59,16 @@ def compile_strategy(own: UserStrategy) -> OrderStrategy:
 
     guarded.__name__ = own.function.__name__
     parameters, state = (record(" ".join(names)) if names else NOTHING for names in (own.parameters, own.state))
-    strategy = OrderStrategy(guarded, parameters, state, levels=MAX_LEVELS, cached=False)
+    strategy = OrderStrategy(guarded, parameters, state, cached=False)
     code = own.function.__code__
     if code.co_argcount != len(strategy.argument_types):
         raise InputError(f"{code.co_filename}, line {code.co_firstlineno}: a strategy takes {_ARGUMENTS}.")
     try:
-        decide.compile(strategy.argument_types)
+        try:
+            decide.compile(strategy.argument_types)
+        except (NumbaError, KeyError):  # the depth is costly to copy, so only a strategy that reads it is shown it
+            strategy = replace(strategy, levels=MAX_LEVELS)
+            decide.compile(strategy.argument_types)
     except (NumbaError, UnsupportedBytecodeError, KeyError) as error:
         raise InputError(_explained(error, own.function)) from None
     return strategy

@@ -29,11 +29,12 @@ def record(floats: str = "", integers: str = "", **others: Any) -> np.dtype:
     return np.dtype([*numbers, *others.items()], align=True)
 
 
-NOW = record(
+_NOW_WITHOUT_DEPTH = record(
     "bid ask bid_size ask_size mid tick lot score expected_bps position equity quantity max_position full_position",
     "ts_ns scored_ns",
-    **dict.fromkeys(("bids", "asks", "bid_sizes", "ask_sizes"), (np.float64, MAX_LEVELS)),
 )
+_DEPTH = [(name, np.float64, MAX_LEVELS) for name in ("bids", "asks", "bid_sizes", "ask_sizes")]
+NOW = np.dtype([*_NOW_WITHOUT_DEPTH.descr, *_DEPTH], align=True)
 ORDER = record("price quantity left ahead", "side kind sent_ns", cancelling=np.bool_)
 OUTBOX = record("bid ask tick scale lot position max_long max_short", "count cancels wake_ns fault")
 NOTHING = record("unused")  # for a strategy with no parameters, or no state
@@ -157,7 +158,8 @@ class OrderStrategy:
 
     @property
     def argument_types(self) -> tuple[Any, ...]:
-        return numba.from_dtype(NOW), _ORDERS, numba.from_dtype(self.parameters), numba.from_dtype(self.state)
+        now = numba.from_dtype(NOW if self.levels else _NOW_WITHOUT_DEPTH)
+        return now, _ORDERS, numba.from_dtype(self.parameters), numba.from_dtype(self.state)
 
     @cached_property
     def compiled(self) -> Any:
