@@ -9,7 +9,7 @@ from lobtui import api
 from lobtui.charts import orders, report
 from lobtui.charts.backtest import PositionHistory
 from lobtui.charts.own_orders import OwnOrders
-from lobtui.charts.style import ChartStyle
+from lobtui.charts.style import ChartStyle, compact
 from lobtui.jobs import process
 from tests.helpers import spawn_inline
 from tests.tui.test_journeys import workstation
@@ -21,7 +21,7 @@ def quoted(tmp_path_factory, day):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(process, "spawn", spawn_inline)
         lab.import_data(day)
-        lab.run("market-making", settings={"only": "logistic"})
+        lab.run("market-making", settings={"only": "logistic", "backtest.signal_weight": 10})
     return lab
 
 
@@ -52,7 +52,7 @@ async def test_from_the_profit_to_an_order_in_the_ladder(quoted):
         (line,) = [
             line[:42] for line in user.screen.splitlines() if "<" in line and f"{first['price']:.2f}" in line[:16]
         ]
-        assert line.partition("<")[2].split() == [f"{first['quantity']:,.0f}", f"{first['ahead']:,.0f}"]
+        assert line.partition("<")[2].split() == [compact(first["quantity"]), compact(first["ahead"])]
         fills = stored(quoted, "fills")["seq"].unique().sort()
         await user.does("n n", f"seq {fills[1]:,} of")
         await user.does("N", f"seq {fills[0]:,} of")

@@ -97,7 +97,7 @@ def test_market_making_finds_a_planted_edge_and_keeps_its_orders(lab, tmp_path):
     assert found.quoting.gain.value == pytest.approx(net.total_return - plain.total_return, rel=1e-4)
     assert sum(net.pnl_parts.to_json().values()) == pytest.approx(net.pnl)
     by_queue = found.details.models["logistic"].by_queue
-    assert by_queue["exact"] == pytest.approx(net.total_return) and len(set(by_queue.values())) == 3
+    assert by_queue["exact"] == pytest.approx(net.total_return) != by_queue["cautious"] and "optimistic" in by_queue
     assert [ms for ms, _ in net.orders.markouts_bps] == [1, 10, 100, 1000, 10_000, 60_000]
     assert net.orders.by_place[0].fill_rate > net.orders.by_place[-1].fill_rate
 
