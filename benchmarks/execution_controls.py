@@ -11,14 +11,16 @@ from lobtui.jobs import process
 from tests.helpers import spawn_inline
 
 MINUTES = 60
+# Two features keep a market cheap. The usual share would leave under five minutes to tune on, with hardly a move.
+SETTINGS = {"only": "logistic", "backtest.strategy": "schedule", "split.validation": 0.4}
 
 
 def saves(edge: str, number: int, drift: float = 0) -> bool:
-    """Whether the saving's 95% interval is above zero: the `execution` study's logistic model, on one short day."""
+    """Whether the saving's 95% interval is above zero: a logistic model's, on one short day."""
     market = Market(edge, MINUTES, levels=2, volatility_clusters=number % 2 == 1, drift=drift, seed=3000 + number)
     with scratch() as folder:
         write_days(folder / "day", market, ["SIM"], date(2024, 1, 2), 1)
-        result = api.open(folder / "workspace").run("execution", {"only": "logistic"}, data=folder / "day")
+        result = api.open(folder / "workspace").run("imbalance", SETTINGS, data=folder / "day")
         saving = result.summary["execution"]["logistic"]["saving_bps"]
         return bool(saving and saving["low"] > 0)
 

@@ -1,4 +1,4 @@
-"""The `execution` study, from end to end on simulated books."""
+"""The `schedule` strategy, from end to end on simulated books."""
 
 from dataclasses import replace
 
@@ -14,13 +14,13 @@ from lobtui.results.models import Estimate
 from tests.audit.test_verdict import PROVEN, SAMPLE, auc
 from tests.tui.test_journeys import workstation
 
-QUICK = {"only": "logistic", "backtest.parent_ms": 30_000}
+QUICK = {"only": "logistic", "backtest.strategy": "schedule", "backtest.parent_ms": 30_000}
 WALK = {"backtest.slicing": "volume", "backtest.parent_ms": 15_000, "split.kind": "expanding", "split.folds": 2}
 WALK |= {"data.symbols": "AAA"}
 
 
 def test_a_run_reports_its_saving_and_no_profit(lab, week):
-    result = lab.run("execution", QUICK | WALK, data=week)
+    result = lab.run("imbalance", QUICK | WALK, data=week)
     own, plain = (result.summary["execution"][name] for name in ("logistic", "no_signal"))
     saving = own["saving_bps"]
     assert saving["value"] == pytest.approx(plain["shortfall_bps"] - own["shortfall_bps"])
@@ -43,16 +43,17 @@ def test_a_run_reports_its_saving_and_no_profit(lab, week):
 
 def test_the_plan_does_not_read_the_test_days(lab, week):
     def parents(end):
-        settings = {"only": "logistic", "backtest.slicing": "volume", "backtest.cross_above": 1}
+        settings = {"only": "logistic", "backtest.strategy": "schedule", "backtest.slicing": "volume"}
+        settings |= {"backtest.cross_above": 1, "backtest.wait_below": 0, "data.start": "2024-01-04"}
         settings |= {"split.test_start": "2024-01-08", "data.symbols": "AAA", "data.end": end}
-        return lab.run("execution", settings, data=week).parents().drop("run")
+        return lab.run("imbalance", settings, data=week).parents().drop("run")
 
     shorter, longer = parents("2024-01-08"), parents("2024-01-09")
     assert len(longer) > len(shorter) and longer.filter(pl.col("date") == shorter["date"][0]).equals(shorter)
 
 
 async def test_a_finished_run_is_repriced_and_shown(lab, day):
-    first = lab.run("quickstart", {"only": "logistic,majority"}, data=day)
+    first = lab.run("imbalance", {"only": "logistic,majority"}, data=day)
     result = lab.reprice(first, {"backtest.strategy": "schedule", "backtest.parent_ms": 60_000})
     assert result.summary["execution"]["majority"]["saving_bps"]["value"] == 0
     async with workstation(lab) as user:
@@ -74,7 +75,7 @@ async def test_a_finished_run_is_repriced_and_shown(lab, day):
 )
 def test_a_schedule_that_cannot_be_worked_is_refused(lab, day, settings, message):
     with pytest.raises(InputError, match=message):
-        lab.run("execution", QUICK | settings, data=day)
+        lab.run("imbalance", QUICK | settings, data=day)
 
 
 CLEAR, UNCLEAR = Estimate(value=0.2, low=0.1, high=0.3, p=1e-4), Estimate(value=0.2, low=-0.1, high=0.5, p=0.1)
