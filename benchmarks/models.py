@@ -16,7 +16,6 @@ from lobtui.dataset import prepared
 from lobtui.dataset.sources import loading
 from lobtui.metrics import scores
 from lobtui.models.base import Inputs, Model, State, Task
-from lobtui.models.linear import Logistic
 from lobtui.study import toml
 from lobtui.study.schema import Study
 from lobtui.training.learner import Learner
@@ -26,12 +25,11 @@ GOALS = {"AMZN": 0.865, "GOOG": 0.855, POOLED: 0.77}
 
 
 class LightGbm(Model[None]):
-    """With its default settings, stopped on the validation rows."""
+    """With its default settings and the LSTM's class weights, stopped on the validation rows."""
 
     def fit(self, task: Task) -> State:
-        train, validation = (
-            lightgbm.Dataset(*task.table(rows, 1, 2 * len(rows))) for rows in (task.train, task.validation)
-        )
+        tables = (task.table(rows, 1, 2 * len(rows)) for rows in (task.train, task.validation))
+        train, validation = (lightgbm.Dataset(x, y, weight=task.class_weights()[y]) for x, y in tables)
         settings = {"objective": "multiclass", "num_class": 3, "num_threads": 1, "verbose": -1}
         stopping = lightgbm.early_stopping(10, verbose=False)
         self._booster = lightgbm.train(settings, train, 2000, [validation], callbacks=[stopping])
@@ -82,7 +80,7 @@ def main() -> None:
 
 def compare(study: Study, task: Task, test: np.ndarray, symbols: str) -> None:
     peer, lstm = LightGbm(None), Learner(study.models["lstm"], study.train)
-    models = {"lstm": lstm, "LightGBM": peer, "logistic": Logistic(study.models["logistic"])}
+    models = {"lstm": lstm, "LightGBM": peer}
     fits = {name: timed(model, task) for name, model in models.items()}
     found = {name: direction_auc(models[name], state, task, test) for name, (state, _) in fits.items()}
     goal = GOALS.get(symbols, found["LightGBM"])

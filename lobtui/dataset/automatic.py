@@ -13,6 +13,7 @@ _LEAST_TRADES = 50  # in a day, on average, for them to serve as the clock
 _SLOW_NS = 10**9  # between rows, from which sums over fractions of a second say nothing new
 _SNAPSHOT_HORIZON = 10  # from one snapshot to the next, the mid seldom moves
 _ROWS_PER_MID_CHANGE = 10
+_MANY_SAMPLES = 250_000
 # The sizes that did best on the validation rows of one day of a Nasdaq stock, which is about so many samples.
 _DAY_SAMPLES, _DAY_STEPS, _DAY_DROPOUT, _DAY_DECAY, _ROWS_IN_A_STEP = 5000, 100, 0.3, 3.0, 1536
 
@@ -91,8 +92,9 @@ def _sizes(study: Study, trained: float) -> dict[str, Any]:
         "train.max_steps": None if study.agents else int(_rounded(steps)),  # an agent counts other steps
         "train.l2": _rounded(_DAY_DECAY * _DAY_STEPS / steps) if train.optimiser == "adamw" else 0,
     }
+    sizes["train.rate"], units = (0.005, 32) if trained < _MANY_SAMPLES else (0.003, 64)
     for name in study.models:
-        sizes[f"models.{name}.hidden"] = 32 if trained < 1e6 else 64
+        sizes[f"models.{name}.hidden"] = sizes[f"models.{name}.dense"] = units
         sizes[f"models.{name}.dropout"] = round(_DAY_DROPOUT / days, 1)
     return sizes
 

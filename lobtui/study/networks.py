@@ -45,7 +45,7 @@ class Recurrent(Network):
     layers: int = Field(1, ge=1, le=8)
     """Recurrent layers, stacked."""
     dense: int = Field(10, ge=0, le=4096)
-    """Units in the dense layer before the output, or 0 for no such layer."""
+    """Units in the dense layer before the output, or 0 for no such layer. `auto` is as for `hidden`."""
     skip: bool = False
     """Give the newest row a short way: the head reads it beside the state, and a linear map adds it to the output."""
 

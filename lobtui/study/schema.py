@@ -35,7 +35,7 @@ _FORMAT_1_DEFAULTS = {
     "maker_fee_per_share": -0.002,
     "borrow_bps": 50,
 }
-AUTO_KEYS = r"samples\.clock|label\.horizon|train\.(max_steps|l2)|models\.[^.]+\.(hidden|dropout)"
+AUTO_KEYS = r"samples\.clock|label\.horizon|train\.(max_steps|l2|rate)|models\.[^.]+\.(hidden|dense|dropout)"
 REFERENCE_STRATEGIES = ("oracle", "buy_and_hold", "ceiling", "horizon_ceiling")
 _LEARNERS = (Network, kinds.Tabular, kinds.Forecaster, kinds.Markov)  # what a blend weighs, unless it names others
 _YEAR_MS = 366 * 86_400_000

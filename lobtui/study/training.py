@@ -26,7 +26,7 @@ class Train(Section):
     loss: Literal["mse", "mae"] = "mse"
     """The loss on returns: the squared or the absolute error. Classes always take cross-entropy."""
     rate: float = Field(0.01, gt=0)
-    """The learning rate."""
+    """The learning rate. `auto` takes less for more training rows."""
     schedule: Literal["constant", "one_cycle"] = "constant"
     """Under `one_cycle` the rate climbs for a tenth of the most steps, and falls to nothing by the last."""
     rate_decay: float = Field(1, gt=0, le=1)

@@ -38,7 +38,7 @@ def cases() -> list[Case]:
     default = kinds.Lstm(hidden=32, dense=32, skip=True, dropout=0.3)
     stacked = kinds.Lstm(hidden=32, layers=2, dropout=0.1)
     return [
-        Case("quickstart on a day of a book", network(default, Shape(73, 60, 3), 32, "stream"), steps=100),
+        Case("quickstart on a day of a book", network(default, Shape(66, 60, 3), 32, "stream"), steps=100),
         Case("lstm 64, 128 × 100 × 2", network(lstm, book, 128, "window")),
         Case("lstm 64, 128 × 100 × 2", network(lstm, book, 128, "window", seeds=16)),
         Case(

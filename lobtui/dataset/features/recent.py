@@ -30,16 +30,16 @@ def _latest(book: Context, value: pl.Expr, happened: pl.Expr) -> pl.Expr:
 
 @traits(signed="move_* mid_to_mean_* latest_move", look_back=LOOK_BACK)
 def path(book: Context) -> Columns:
-    """The mid's moves over 1 to 100 samples, its place against its means, its volatility, and the time since the
+    """The mid's moves over 1 to 20 samples, its place against its means, its volatility, and the time since the
     sample before."""
     mid, unit = book.at(MID), usual_spread(book)
     step = mid.diff().round(10)
     means = {f"mid_to_mean_{n}": ((mid - mid.rolling_mean(n, min_samples=1)) / unit).round(6) for n in (20, LOOK_BACK)}
     return {
-        **_over_samples("move", step, unit, (*SPANS, LOOK_BACK)),
+        **_over_samples("move", step, unit),
         **means,
         "latest_move": pl.when(step != 0).then(step.sign()).forward_fill(LOOK_BACK - 1).fill_null(0),
-        **_over_samples("travel", step.abs(), unit, (5, LOOK_BACK)),
+        **_over_samples("travel", step.abs(), unit, (5,)),
         "elapsed": (pl.lit(book.times).diff() / 1e6).log1p(),
     }
 
@@ -48,7 +48,7 @@ def path(book: Context) -> Columns:
 def flows(book: Context) -> Columns:
     """Order flow imbalance over 1 to 20 samples, at the best level and behind it."""
     unit = usual_size(book)
-    columns = _over_samples("best_flow", book.since(net_flow(1)), unit, (*SPANS, LOOK_BACK))
+    columns = _over_samples("best_flow", book.since(net_flow(1)), unit)
     if behind := book.top(LEVELS)[1:]:
         columns |= _over_samples("deep_flow", book.since(pl.sum_horizontal(map(net_flow, behind))), unit)
     return columns
@@ -102,7 +102,7 @@ def _last_to_mid(book: Context, mid: pl.Expr) -> pl.Expr:
     return ((pl.when(last > 0).then(last) - mid) / usual_spread(book)).fill_null(0).round(6)
 
 
-@traits(signed="*", look_back=2 * LOOK_BACK)
+@traits(signed="*", look_back=LOOK_BACK + max(SPANS))
 def last_price(book: Context) -> Columns:
     """A snapshot's last price against the mid, now and lately, and against the mid before."""
     now = _last_to_mid(book, book.at(MID))
@@ -111,10 +111,10 @@ def last_price(book: Context) -> Columns:
     }
 
 
-@traits(signed="signed_turnover_*", look_back=2 * LOOK_BACK)
+@traits(signed="signed_turnover_*", look_back=LOOK_BACK + max(SPANS))
 def turnover(book: Context) -> Columns:
     """The value traded between snapshots against the usual value of a level, plain and signed by the last price."""
     traded = (book.since(pl.col("turnover")) / (usual_size(book) * book.at(MID))).clip(0).fill_nan(0)
     side = _last_to_mid(book, book.at(MID).shift()).sign()
-    signed = _over_samples("signed_turnover", side * traded.sqrt(), spans=(*SPANS, LOOK_BACK))
+    signed = _over_samples("signed_turnover", side * traded.sqrt())
     return signed | _over_samples("turnover", traded, spans=(1, 5, 20))

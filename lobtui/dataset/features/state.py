@@ -62,7 +62,4 @@ def quotes(book: Context) -> Columns:
     for j in book.top(LEVELS)[1:]:
         bid, ask = book.price("bid", j), book.price("ask", j)
         columns[f"level_mid_{j}"] = (((bid + ask) / 2 - mid) / unit).fill_null(0)
-    for j in book.top(3)[1:]:
-        for side in _SIDES:
-            columns[f"{side}_gap_{j}"] = ((book.price(side, j) - book.price(side, j - 1)).abs() / tick).log()
     return {name: column.round(6) for name, column in columns.items()}
