@@ -9,7 +9,11 @@ def main() -> None:
     amzn, goog = (["--data", path] for path in real_days().values())
     fi2010 = ["--data", real_data() / "fi2010", "--set", "train.max_steps=1500", "--set", "train.validate_every=250"]
     cases = [(name, []) for name in toml.named()]
-    cases += [(name, day) for name in ("quickstart", "imbalance-lstm", "order-flow", "markov") for day in (amzn, goog)]
+    cases += [
+        (name, day)
+        for name in ("quickstart", "imbalance", "imbalance-lstm", "order-flow", "markov")
+        for day in (amzn, goog)
+    ]
     a_shares = [word for k in (2, 4, 7) for word in ("--data", real_data() / "ashare" / f"CN{k}.parquet")]
     cases += [("quickstart", a_shares), ("quickstart", [*a_shares, "--set", "backtest.holding=10000"])]
     for name, data in [*cases, ("deeplob", goog), ("deeplob", fi2010), ("universal", amzn + goog)]:
