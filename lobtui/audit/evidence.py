@@ -40,6 +40,7 @@ class Trading:
     quoting: Quoting | None = None  # of a strategy that sends its own orders
     by_queue: dict[str, float] = field(default_factory=dict)  # where orders rest: the net return by queue model
     cautious: Profit | None = None  # after costs, under that queue model
+    lacks_trades: bool = False  # whether its orders rest in data that shows no trades
 
     @property
     def credits_model(self) -> bool:

@@ -1,6 +1,7 @@
 """The verdict's sentences on a schedule: does the model lower the cost of orders that must be traded anyway?"""
 
 from lobtui.audit.evidence import Evidence, Saving
+from lobtui.audit.quoting import NO_TRADES
 from lobtui.results.backtest import NO_SIGNAL
 from lobtui.results.models import Estimate
 from lobtui.text import counted
@@ -30,24 +31,29 @@ def where_it_comes_from(saving: Saving) -> list[str]:
         getattr(plain, part) - getattr(own, part) for part in ("spread_bps", "timing_bps", "fees_bps")
     )
     reasons = [
+        *_too_thin(saving),
         f"The saving is {spread:+.3f} bp of spread, {timing:+.3f} of timing and {fees:+.3f} of fees. Resting orders "
-        f"fill {own.rested:.0%} of the size, and {plain.rested:.0%} for `{NO_SIGNAL}`."
+        f"fill {own.rested:.0%} of the size, and {plain.rested:.0%} for `{NO_SIGNAL}`.",
     ]
     if not saving.has_trades:
-        reasons.append("The data has no trades, so only the opposite quote's reaching a resting order fills it.")
+        reasons.append(NO_TRADES)
     elif by_queue := [f"{found.value:+.3f} bp if {queue}" for queue, found in own.saving_by_queue.items() if found]:
         reasons.append(f"By its model of the queue, it saves {', '.join(by_queue)}.")
     return reasons
 
 
+def _too_thin(saving: Saving) -> list[str]:
+    if (beyond_depth := max(saving.own.beyond_depth, saving.no_signal.beyond_depth)) <= MOST_BEYOND_DEPTH:
+        return []
+    return [
+        f"At the deadline the book was too thin for {beyond_depth:.0%} of the size, whose true cost is unknown. "
+        "Lower backtest.quantity."
+    ]
+
+
 def missing(evidence: Evidence, saving: Saving, level: float) -> list[str]:
     """What a saving must also meet, for `tradable`."""
-    own, found = saving.own, []
-    if (beyond_depth := max(own.beyond_depth, saving.no_signal.beyond_depth)) > MOST_BEYOND_DEPTH:
-        found.append(
-            f"At the deadline the book was too thin for {beyond_depth:.0%} of the size, whose true cost is unknown. "
-            "Lower backtest.quantity."
-        )
+    own, found = saving.own, _too_thin(saving)
     if own.saving_bps is None:
         return [*found, "The saving has no interval. Use more data, or a shorter backtest.parent_ms or label.horizon."]
     if evidence.dev:

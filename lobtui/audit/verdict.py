@@ -38,7 +38,7 @@ def judge(evidence: Evidence) -> Verdict:
             missing = _weak_evidence(evidence) + execution.missing(evidence, saving, LEVEL)
             grade = "unproven" if missing else "tradable"
             reasons += missing or [execution.proof(evidence, saving)]
-        reasons += execution.where_it_comes_from(saving)
+        reasons += [reason for reason in execution.where_it_comes_from(saving) if reason not in reasons]
     deciding = min(len(reasons if skilled else finding.reasons), DECIDING)
     if trading and grade == "not-tradable" and trading.crosses_a_book:
         reasons.insert(deciding, _WITHOUT_CROSSING)
@@ -81,15 +81,18 @@ def _headline(trading: Trading) -> str:
 def _returns(trading: Trading) -> list[str]:
     reasons = [_headline(trading)]
     if trading.quoting:
-        reasons += [quoting.whether_the_model_adds(trading.quoting), *quoting.where_it_comes_from(trading)]
-    if trading.by_queue and trading.final.trades:
+        reasons.append(quoting.whether_the_model_adds(trading, trading.quoting))
+        reasons += quoting.at_the_touch(trading.quoting.at_touch) + quoting.where_it_comes_from(trading)
+    if trading.lacks_trades:
+        reasons.append(quoting.NO_TRADES)
+    elif trading.by_queue and trading.final.trades and not quoting.hardly_trades(trading):
         returns = ", ".join(f"{percent(total)} if {queue}" for queue, total in trading.by_queue.items())
         reasons.append(f"By its model of the queue, it returns {returns}.")
     reasons += [*([trading.terms] if trading.terms else []), *_flaws(trading)]
     if trading.retuned:
         reasons.append(
             "The strategy was tuned again under these terms, so these are other trades than the first run's. Set "
-            f"{' and '.join(f'backtest.{key}' for key in trading.retuned)} to keep them."
+            f"{', '.join(f'backtest.{key}' for key in trading.retuned)} to keep them."
         )
     reasons += _break_even(trading)
     if unfiltered := trading.unfiltered:
@@ -110,7 +113,7 @@ def _returns(trading: Trading) -> list[str]:
 
 def _break_even(trading: Trading) -> list[str]:
     found = trading.break_even
-    if found is None or found.fee_bps is None:
+    if found is None or found.fee_bps is None or quoting.hardly_trades(trading):
         return []
     if found.fee_bps < 0:
         return [f"Even with no fees it loses: it would need a rebate of {-found.fee_bps:.2f} bp on every trade."]
@@ -139,7 +142,13 @@ def _weak_evidence(evidence: Evidence) -> list[str]:
 
 def _missing(evidence: Evidence, trading: Trading) -> list[str]:
     """The conditions of `tradable` that do not hold."""
-    missing, profit = _flaws(trading) + _weak_evidence(evidence), trading.after_costs
+    missing, profit = _flaws(trading), trading.after_costs
+    if trading.quoting and not (trading.quoting.pays and trading.quoting.model_adds):
+        missing += [_headline(trading), quoting.whether_the_model_adds(trading, trading.quoting)]
+    elif trading.quoting and trading.quoting.gain_p * max(evidence.looks, 1) >= LEVEL and not evidence.dev:
+        chance = f"p = {trading.quoting.gain_p:.2g}, times {counted(evidence.looks, 'look')}"
+        missing.append(f"What the model adds could be luck: {chance}, is not under {LEVEL}.")
+    missing += _weak_evidence(evidence)
     if "net" not in trading.ladder and not evidence.doubts:
         missing.append("Fees are unknown, so there is no net return.")
     if trading.round_trips < skill.MIN_ROUND_TRIPS:
@@ -155,8 +164,6 @@ def _missing(evidence: Evidence, trading: Trading) -> list[str]:
             f"The profit rests on its place in the queue: under the `cautious` model it returns "
             f"{percent(trading.by_queue['cautious'])}, which could be luck (p = {trading.cautious.p:.2g})."
         )
-    if trading.quoting and not trading.quoting.model_adds:
-        missing.append(quoting.whether_the_model_adds(trading.quoting))
     return missing
 
 

@@ -107,9 +107,9 @@ class TrackedAccounts(Accounts):
         if self._in_full:
             if isinstance(day, BookDay) and self.costs.pricing >= QUOTE:
                 self._attribution = self._attribution or Attribution(self.costs.multiplier)
-                self._attribution.add(day.market, times, fills)
+                self._attribution.add(day, times, fills)
                 if traded.orders is not None:
-                    self.orders.add(day.market, positions.start, traded.orders, times, fills)
+                    self.orders.add(day, positions.start, traded.orders, times, fills)
             kept = fills[:, : matching.FILL_WIDTH].copy()
             kept[:, matching.STEP] += positions.start
             kept[:, matching.ROW] = day.stored_rows(rows)

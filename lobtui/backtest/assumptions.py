@@ -25,6 +25,7 @@ from lobtui.text import counted, milliseconds, percent
 from lobtui.venues.profile import Tax
 
 SMALL_ORDER = 100_000.0  # in currency: the most that is taken to fill where the data does not show the market's size
+MOST_OF_VOLUME = 0.1  # past this share of what was traded, the market would not have gone on as it did
 UNIVERSE_SYMBOLS = 10  # so many symbols are a universe, and not a few that were named
 _SIDES = {"buy": "purchases", "sell": "sales", "both": "every trade"}
 
@@ -33,7 +34,7 @@ def listed(period: Simulator[Any], portfolio: TrackedPortfolio) -> list[Assumpti
     """List the assumptions of a backtest. `portfolio` is the graded one, at the last rung."""
     execution, lister = period.execution, _Lister(period, portfolio)
     own = lister.of_bars(execution, portfolio) if isinstance(execution, BarExecution) else lister.of_book()
-    return [*period.source.facts.assumptions, *lister.of_venue(), *own, *lister.of_prices()]
+    return [*period.source.facts.assumptions, *lister.of_venue(), *own, *lister.of_volume(), *lister.of_prices()]
 
 
 def of_parents(period: Parents, portfolio: FilledPortfolio) -> list[Assumption]:
@@ -175,6 +176,28 @@ class _Lister:
         fills = self._resting_fills() if settings.rests_orders else "at the displayed depth"
         source = self._source("queue", otherwise="file")
         yield Assumption(name="fills", value=f"{fills}, in a market that does not react", source=source)
+
+    def of_volume(self) -> Iterator[Assumption]:
+        """Depth limits an order that crosses. Only the market's volume limits one that rests."""
+        source, rows = self.period.source, self.period.rows
+        if not self.settings.rests_orders or not has_trades(source):
+            return
+        volume = 0.0
+        for part, own in source.by_part(rows):
+            scored = pl.col("ts").cast(pl.Int64).is_between(*source.ts[rows[own][[0, -1]]].tolist())
+            trades = source.pool.scan(part).filter(scored, pl.col("type").is_in(EXECUTIONS))
+            volume += trades.select(pl.col("size").sum()).collect().item()
+        filled = np.abs(self._fills[1][:, matching.QUANTITY]).sum()
+        doubt = (
+            f"It trades {filled:,.10g} where the whole market traded {volume:,.10g}, so others would have reacted: "
+            "lower backtest.quantity or backtest.capital."
+        )
+        yield Assumption(
+            name="size",
+            value=f"{filled / volume:.1%} of the market's volume" if volume else "more than the market's volume",
+            source=self._source("capital", "quantity", "fraction", "max_position", otherwise="guess"),
+            doubt=doubt if filled > MOST_OF_VOLUME * volume else "",
+        )
 
     def _resting_fills(self) -> str:
         pool = self.period.source.pool

@@ -148,7 +148,7 @@ class ParentOrders(Accounts):
         """Keep a day's orders and fills. `parents` has each fill's, and a fill's position is what that has traded."""
         live_ns = orders["live_ns"][fills[:, ORDER_NUMBER].astype(np.int64)]
         times = np.maximum(day.market.ts[fills[:, ROW].astype(np.int64)], live_ns)
-        self.orders.add(day.market, positions.start, orders, times, fills)
+        self.orders.add(day, positions.start, orders, times, fills)
         kept, order = fills[:, : matching.FILL_WIDTH].copy(), np.argsort(times, kind="stable")
         kept[:, STEP], kept[:, PNL] = parents["decision"], np.nan
         kept[:, HELD] += parents["side"] * parents["quantity"]

@@ -9,6 +9,7 @@ from lobtui.dataset.sources.book.clocks import TRADABLE
 
 _TS = pl.col("ts").cast(pl.Int64)
 _JOINS = (pl.col("type") == Event.NEW.value) & (pl.col("order_id") > 0)
+_RARE = 0.02  # of the gaps between prices
 _CHANGES = [Event.NEW.value, Event.CANCEL.value, Event.DELETE.value]
 
 
@@ -63,11 +64,16 @@ def has_order_ids(book: pl.LazyFrame) -> bool:
 
 
 def tick(market: Market) -> float:
-    """The least gap between two prices that were shown. A venue's own tick may depend on the price or the symbol."""
-    prices = pl.Series(market.price[:, :2].ravel()).drop_nans().unique().sort().to_numpy()
-    gaps = np.diff(prices)
-    gaps = gaps[gaps > 1e-10 * np.abs(prices[1:])]
-    return float(f"{gaps.min():.6g}") if len(gaps) else 1.0
+    """The least gap between prices that is not rare. A venue's own tick may depend on the price or the symbol.
+
+    A gap counts as often as the rarer of its prices, or one stray price would let quotes step ahead of every queue.
+    """
+    shown = pl.Series("price", market.price[:, :2].ravel()).drop_nans().value_counts().sort("price")
+    prices, counts = (column.to_numpy() for column in shown)
+    gaps, weights = np.diff(prices), np.minimum(counts[:-1], counts[1:])
+    if not (real := gaps > 1e-10 * np.abs(prices[1:])).any():
+        return 1.0
+    return float(f"{np.quantile(gaps[real], _RARE, weights=weights[real], method='inverted_cdf'):.6g}")
 
 
 def snapshot_rows(book: pl.LazyFrame) -> np.ndarray | None:

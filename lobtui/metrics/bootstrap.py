@@ -47,6 +47,13 @@ def mean(totals: np.ndarray, sizes: np.ndarray) -> Estimate | None:
     return _estimate(lambda counts: (counts @ totals) / (counts @ sizes), len(totals), 0)
 
 
+def lead_in_mean(own: tuple[np.ndarray, np.ndarray], other: tuple[np.ndarray, np.ndarray]) -> Estimate | None:
+    """One mean less another, each given as for `mean`."""
+    return _estimate(
+        lambda counts: (counts @ own[0]) / (counts @ own[1]) - (counts @ other[0]) / (counts @ other[1]), len(own[0]), 0
+    )
+
+
 def r2(errors: np.ndarray, reference: np.ndarray) -> Estimate | None:
     """From each block's sum of squared errors, and the reference forecast's."""
     return _estimate(lambda counts: 1 - (counts @ errors) / (counts @ reference), len(errors), 0, highest=1)

@@ -159,4 +159,5 @@ def _trading(evaluation: Evaluation, backtests: Backtests, request: Request) -> 
         quoting=evaluation.quoting,
         by_queue={queue: portfolio.total_return for queue, portfolio in model.by_queue.items()},
         cautious=_profit(evaluation, backtests, model.by_queue["cautious"], "latency") if model.by_queue else None,
+        lacks_trades=execution.settings.rests_orders and not assumptions.has_trades(execution.source),
     )

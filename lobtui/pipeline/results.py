@@ -16,7 +16,8 @@ from lobtui.pipeline.context import RunContext
 from lobtui.pipeline.decay import decay
 from lobtui.pipeline.executing import Executions
 from lobtui.pipeline.importance import Importance
-from lobtui.pipeline.trading import Backtests, quoting_result
+from lobtui.pipeline.quoting import quoting_result
+from lobtui.pipeline.trading import Backtests
 from lobtui.pipeline.walk_forward import Walk
 from lobtui.results.backtest import BreakEven, Performance
 from lobtui.results.execution import Shortfall

@@ -15,9 +15,8 @@ from lobtui.dataset.prepared import Dataset
 from lobtui.dataset.targets.predictions import Predictions
 from lobtui.metrics import bootstrap
 from lobtui.pipeline.context import RunContext
-from lobtui.results.backtest import NO_SIGNAL, Tuning
+from lobtui.results.backtest import Tuning
 from lobtui.results.panel import PanelDiagnostics
-from lobtui.results.quoting import Quoting
 from lobtui.strategies import STRATEGIES
 from lobtui.strategies.base import Ladder, Positions, Strategy
 
@@ -38,13 +37,12 @@ class ModelBacktest:
     unfiltered: dict[str, Portfolio]  # by rung: acting on every prediction
     seeds: list[Portfolio]
     by_queue: dict[str, TrackedPortfolio]  # where orders rest: the last rung under each queue model
-    signal_off: TrackedPortfolio | None
+    controls: dict[str, TrackedPortfolio]  # of an order strategy
 
     @property
     def portfolios(self) -> list[Portfolio]:
         curves = self.sensitivity.portfolios if self.sensitivity else ()
-        signal_off = [self.signal_off] if self.signal_off else []
-        return [*self.unfiltered.values(), *self.seeds, *self.by_queue.values(), *curves, *signal_off]
+        return [*self.unfiltered.values(), *self.seeds, *self.by_queue.values(), *curves, *self.controls.values()]
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,7 +154,7 @@ class Trader:
 
     def _model_backtest(self, period: Simulator[Any], scored: Predictions, name: str, targets: Any) -> ModelBacktest:
         strategy, ladder = self._strategies[name], self._execution.ladder
-        unfiltered, signal_off = strategy.unfiltered(period, scored, name), strategy.signal_off(targets)
+        unfiltered = strategy.unfiltered(period, scored, name)
         return ModelBacktest(
             tuned=self._tuned[name],
             sensitivity=Sensitivity(period, targets) if "net" in ladder and period.ever_holds(targets) else None,
@@ -166,7 +164,10 @@ class Trader:
                 model: period.track(targets, own, model == "cautious")
                 for model, own in self._execution.by_queue_model.items()
             },
-            signal_off=None if signal_off is None else period.track(signal_off, self._execution.final_costs, True),
+            controls={
+                control: period.track(own, self._execution.final_costs, True)
+                for control, own in strategy.controls(targets).items()
+            },
         )
 
 
@@ -181,29 +182,6 @@ def _clearly_beaten(plain: TrackedPortfolio, best: TrackedPortfolio, blocks: np.
     """With too few blocks for an interval, the higher return is all that there is to go on."""
     lead = bootstrap.total(block_returns(best, blocks) - block_returns(plain, blocks))
     return lead is None or lead.low > 0
-
-
-def quoting_result(backtests: Backtests, name: str, blocks: np.ndarray) -> Quoting | None:
-    """Whether a model's order strategy pays, and whether the model adds to it. Other strategies have none."""
-    if not (signal_off := backtests.models[name].signal_off):
-        return None
-    reference = backtests.final(NO_SIGNAL)
-    # Over the starting capital, so that a gain is the difference of two total returns.
-    own, *others = (
-        np.bincount(blocks, each.profits()) / each.capital for each in (backtests.final(name), reference, signal_off)
-    )
-    profit = bootstrap.total(own)
-    # Against the tuned reference alone, a luckier choice of settings would pass for the model's doing.
-    gains = [bootstrap.total(own - other) for other in others]
-    return Quoting(
-        pays=bool(profit and profit.low > 0),
-        model_adds=all(gain and gain.low > 0 for gain in gains),
-        profit=profit,
-        gain=gains[0],
-        gain_at_same_settings=gains[1],
-        no_signal_return=reference.total_return,
-        no_signal_tuned=[tuned.tuning for tuned in backtests.tuned_references[NO_SIGNAL] if tuned.tuning],
-    )
 
 
 def trader_for(context: RunContext, dataset: Dataset) -> Trader | None:

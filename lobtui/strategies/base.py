@@ -68,9 +68,9 @@ class Strategy(ABC, Generic[Period, Targets]):
         """The targets of acting on every prediction, if this strategy acts on only some."""
         return None
 
-    def signal_off(self, targets: Targets) -> Targets | None:
-        """The same with no predictions, if this strategy trades without them too."""
-        return None
+    def controls(self, targets: Targets) -> Mapping[str, Targets]:
+        """What tells the model's part in the profit, if this strategy trades without predictions too."""
+        return {}
 
     def by_seed(self, predictions: Predictions, name: str) -> list[Targets]:
         """Each seed's own targets, if seeds are not averaged."""

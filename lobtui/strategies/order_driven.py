@@ -14,7 +14,10 @@ from lobtui.backtest.orders.interface import OrderStrategy, Program
 from lobtui.dataset.prepared import Dataset
 from lobtui.dataset.targets.predictions import Predictions
 from lobtui.errors import InputError
+from lobtui.metrics.grouping import groups
 from lobtui.results.backtest import NO_SIGNAL, Tuning
+from lobtui.results.execution import NEVER
+from lobtui.results.quoting import PLACEBO
 from lobtui.strategies.base import Positions, Strategy
 from lobtui.strategies.directional import Follow
 
@@ -59,9 +62,8 @@ class OrderDriven(Strategy[Decisions, Any]):
         crossing = Follow(self.dataset, self.execution).references(period, predictions)
         return {name: own for name, own in crossing.items() if not name.endswith("ceiling")}
 
-    def signal_off(self, targets: Program) -> Program:
-        nothing = np.zeros(len(targets))
-        return replace(targets, score=nothing, expected_bps=nothing)
+    def controls(self, targets: Program) -> Mapping[str, Program]:
+        return {PLACEBO: placebo(targets)}
 
     def untuned_program(self, predictions: Predictions, name: str) -> Program:
         """With no parameters yet. Each fold and symbol has its own."""
@@ -93,3 +95,31 @@ class OrderDriven(Strategy[Decisions, Any]):
                 span = np.clip(source.ts[[start, end - 1]], first_ns, last_ns).tolist()
                 if span[0] < span[1]:
                     yield source.pool.scan(part).filter(pl.col("ts").cast(pl.Int64).is_between(*span))
+
+
+def placebo(program: Program) -> Program:
+    """The same program, with each fold's and symbol's scores shifted round by half their period.
+
+    They move as they did, and say nothing of the market. Where trading loses, any score that trades less would
+    otherwise seem to help.
+    """
+    shifted = np.arange(len(program))
+    for own in groups(program.choice):
+        shifted[own] = np.roll(own, len(own) // 2)
+    return replace(program, score=program.score[shifted], expected_bps=program.expected_bps[shifted])
+
+
+def standardised(score: np.ndarray, group: np.ndarray, scored: np.ndarray) -> np.ndarray:
+    """Each score in standard deviations from the mean of its group's scores so far, or 0 if it is not `scored`.
+
+    A model that always leans one way would otherwise hurry every buy and delay every sell, and be paid by the drift.
+    """
+    # Counted from the first, a constant score is exactly 0.
+    own = pl.col("score") - pl.col("score").first()
+    count = pl.int_range(1, pl.len() + 1)
+    mean = own.cum_sum() / count
+    deviation = ((own**2).cum_sum() / count - mean**2).sqrt()
+    found = np.zeros(len(score))
+    table = pl.DataFrame({"score": score[scored], "group": group[scored]})
+    found[scored] = table.select(((own - mean) / deviation).over("group").fill_nan(0)).to_series().to_numpy()
+    return found.clip(1 - NEVER, NEVER - 1)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numba
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
+from pydantic import ValidationError
 
 from lobtui import plugins
 from lobtui.backtest.execution import Execution
@@ -31,7 +32,11 @@ class Plugin(OrderDriven):
 
     def tunings(self, has_signal: bool) -> Sequence[Tuning]:
         tried = self._own.parameters
-        return [Tuning.model_validate(dict(zip(tried, values, strict=True))) for values in product(*tried.values())]
+        try:
+            return [Tuning.model_validate(dict(zip(tried, own, strict=True))) for own in product(*tried.values())]
+        except ValidationError as error:
+            name = error.errors()[0]["loc"][0]
+            raise InputError(f"The strategy's parameter {name} has the name of a backtest key. Rename it.") from None
 
     def parameters(self, tuning: Tuning, fold: int, symbol: str) -> Mapping[str, float]:
         return tuning.to_json()

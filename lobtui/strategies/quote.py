@@ -3,14 +3,18 @@
 from collections.abc import Mapping, Sequence
 from itertools import product
 
+import numpy as np
+
 from lobtui.backtest.execution import Execution
 from lobtui.backtest.orders import quoting_models
-from lobtui.backtest.orders.quoter import QUOTER
+from lobtui.backtest.orders.interface import Program
+from lobtui.backtest.orders.quoter import AT_TOUCH, QUOTER
 from lobtui.backtest.orders.quoting_models import MarketFit, Quotes
 from lobtui.dataset.prepared import Dataset
 from lobtui.errors import InputError
 from lobtui.results.backtest import Tuning
-from lobtui.strategies.order_driven import OrderDriven
+from lobtui.results.quoting import TOUCH, TOUCH_NO_SIGNAL
+from lobtui.strategies.order_driven import OrderDriven, standardised
 
 # What validation rows choose from, for each key that the study leaves unset.
 TRIED = {
@@ -20,6 +24,7 @@ TRIED = {
     "signal_weight": (1.0, 0.3, 3.0, 10.0),
 }
 FITTED_DAYS = 10  # the latest of the training period
+LEAVE_BEYOND = 1.0  # standard deviations of the score, past which the quoter at the touch leaves a side
 
 
 class Quote(OrderDriven):
@@ -43,6 +48,15 @@ class Quote(OrderDriven):
             "grid_ticks": settings.grid_ticks,
             "requote_ticks": settings.requote_ticks,
             "improve_ticks": 1,  # that is already first in line, so there is no gain in offering more
+        }
+
+    def controls(self, targets: Program) -> Mapping[str, Program]:
+        """Tuning may choose quotes that hardly ever fill. Those at the touch do, and show what the score is worth."""
+        score = standardised(targets.score, targets.choice, np.ones(len(targets), bool))
+        return {
+            **super().controls(targets),
+            TOUCH: Program.of(AT_TOUCH, score, leave_beyond=LEAVE_BEYOND),
+            TOUCH_NO_SIGNAL: Program.of(AT_TOUCH, np.zeros(len(targets))),
         }
 
     def _quotes(self, tuning: Tuning, market: MarketFit) -> Quotes:

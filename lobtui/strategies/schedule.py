@@ -18,7 +18,7 @@ from lobtui.errors import InputError
 from lobtui.results.backtest import NO_SIGNAL, Tuning
 from lobtui.results.execution import NEVER, PLAIN_SCHEDULES
 from lobtui.strategies.base import Positions
-from lobtui.strategies.order_driven import OrderDriven
+from lobtui.strategies.order_driven import OrderDriven, standardised
 
 # What validation rows choose from, in standard deviations of the score.
 CROSS_ABOVE, WAIT_BELOW = (NEVER, 2.0, 1.0, 0.0), (-NEVER, -1.0, 0.0)
@@ -106,19 +106,3 @@ class Scheduled(OrderDriven):
                 "training period. Choose `time`."
             )
         return curve
-
-
-def standardised(score: np.ndarray, group: np.ndarray, scored: np.ndarray) -> np.ndarray:
-    """Each score in standard deviations from the mean of its group's scores so far, or 0 if it is not `scored`.
-
-    A model that always leans one way would otherwise hurry every buy and delay every sell, and be paid by the drift.
-    """
-    # Counted from the first, a constant score is exactly 0.
-    own = pl.col("score") - pl.col("score").first()
-    count = pl.int_range(1, pl.len() + 1)
-    mean = own.cum_sum() / count
-    deviation = ((own**2).cum_sum() / count - mean**2).sqrt()
-    found = np.zeros(len(score))
-    table = pl.DataFrame({"score": score[scored], "group": group[scored]})
-    found[scored] = table.select(((own - mean) / deviation).over("group").fill_nan(0)).to_series().to_numpy()
-    return found.clip(1 - NEVER, NEVER - 1)

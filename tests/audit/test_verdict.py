@@ -43,11 +43,12 @@ ADDS = Quoting(
     model_adds=True,
     profit=GAIN,
     gain=GAIN,
-    gain_at_same_settings=GAIN,
+    gain_over_placebo=GAIN,
     no_signal_return=0.08,
     no_signal_tuned=[],
 )
 ADDS_NOTHING = {"quoting": ADDS.model_copy(update={"model_adds": False})}
+LUCKY_GAIN = {"quoting": ADDS.model_copy(update={"gain_over_placebo": GAIN.model_copy(update={"p": 0.02})})}
 PARTS = PnlParts(spread=50, adverse_selection=-60, inventory=0, fees=30)
 ON_REBATES = {"quoting": ADDS, "ladder": ladder(pnl=20, pnl_parts=PARTS, rebates=31)}
 
@@ -64,7 +65,11 @@ def judged(evidence, trading):
         ({}, {"ladder": ladder(round_trips=12)}, "tradable", "+10.00% net, over 12 round trips. Had every order"),
         ({}, {"quoting": ADDS, "strategy": "quote"}, "tradable", "Quoting pays"),
         ({}, ON_REBATES, "tradable", "All of the profit is the rebate: without those 31.00, it makes -11.00"),
+        ({}, ON_REBATES, "tradable", "pays only by its rebates"),
         ({}, ADDS_NOTHING, "unproven", "does not clearly add"),
+        ({}, LUCKY_GAIN, "unproven", "What the model adds could be luck"),
+        ({}, ADDS_NOTHING | {"ladder": ladder(trips=3)}, "unproven", "Nothing shows that the strategy pays"),
+        ({}, ADDS_NOTHING | {"lacks_trades": True}, "unproven", "resting looks worse than it is"),
         ({"skill": auc(0.52, 0.03)}, ADDS_NOTHING, "no-skill", "not clearly better"),
         ({}, {"cautious": profit(0.2), "by_queue": {"cautious": 0.01}}, "unproven", "rests on its place in the queue"),
         ({"skill": auc(0.52, 0.03)}, LUCK, "no-skill", "not clearly better"),

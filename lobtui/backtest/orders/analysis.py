@@ -4,8 +4,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from lobtui.backtest.market import Market
-from lobtui.backtest.matching import FEE, MARK, PRICE, QUANTITY
+from lobtui.backtest.market import MarketDay
+from lobtui.backtest.matching import FEE, MARK, PRICE, QUANTITY, STEP
 from lobtui.backtest.orders.state import REFUSED, RESTED
 from lobtui.results.backtest import OrderStats, PnlParts, QueuePlace
 
@@ -14,8 +14,10 @@ MARKOUTS_MS = (1, 10, 100, 1000, 10_000, 60_000)
 _PLACE_GROUPS = 4
 
 
-def _mids_at(market: Market, ts: np.ndarray) -> np.ndarray:
-    return market.mid[np.searchsorted(market.ts, ts, side="right") - 1]
+def _mids_after(day: MarketDay, times: np.ndarray, wait_ns: int) -> np.ndarray:
+    """The mid a while after each fill, but not past the day's last decision: later rows may be test rows."""
+    ts = np.minimum(times + wait_ns, np.maximum(times, day.ts[-1]))
+    return day.market.mid[np.searchsorted(day.market.ts, ts, side="right") - 1]
 
 
 class Attribution:
@@ -25,10 +27,10 @@ class Attribution:
         self._multiplier = multiplier
         self._spread = self._adverse_selection = self._trading_cash = self.rebates = 0.0
 
-    def add(self, market: Market, times: np.ndarray, fills: np.ndarray) -> None:
+    def add(self, day: MarketDay, times: np.ndarray, fills: np.ndarray) -> None:
         quantity = fills[:, QUANTITY] * self._multiplier
         self._spread += float(quantity @ (fills[:, MARK] - fills[:, PRICE]))
-        self._adverse_selection += float(quantity @ (_mids_at(market, times + ADVERSE_NS) - fills[:, MARK]))
+        self._adverse_selection += float(quantity @ (_mids_after(day, times, ADVERSE_NS) - fills[:, MARK]))
         self._trading_cash -= float(quantity @ fills[:, PRICE])
         self.rebates -= float(fills[:, FEE].clip(max=0).sum())
 
@@ -45,13 +47,22 @@ class OrderHistory:
     def __init__(self) -> None:
         self.days: list[tuple[int, np.ndarray]] = []  # the place of each day's first decision, and its orders
         self._profits, self._value = np.zeros(len(MARKOUTS_MS)), 0.0
+        self._resting_fills: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []  # decision, mark-out, value
 
-    def add(self, market: Market, first: int, orders: np.ndarray, times: np.ndarray, fills: np.ndarray) -> None:
+    def add(self, day: MarketDay, first: int, orders: np.ndarray, times: np.ndarray, fills: np.ndarray) -> None:
         self.days.append((first, orders.copy()))
         rested = fills[:, RESTED] > 0
         times, quantity, price = times[rested], fills[rested, QUANTITY], fills[rested, PRICE]
-        self._profits += [quantity @ (_mids_at(market, times + ms * 10**6) - price) for ms in MARKOUTS_MS]
+        self._profits += [quantity @ (_mids_after(day, times, ms * 10**6) - price) for ms in MARKOUTS_MS]
         self._value += float(np.abs(quantity) @ price)
+        markouts = 1e4 * quantity * (_mids_after(day, times, ADVERSE_NS) - price)
+        self._resting_fills.append((first + fills[rested, STEP].astype(np.int64), markouts, np.abs(quantity) * price))
+
+    def markouts_by_block(self, blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each block of decisions: its resting fills' mark-outs at a second, in bp times value, and their value."""
+        decisions, markouts, values = map(np.concatenate, zip(*self._resting_fills, strict=True))
+        count = blocks.max() + 1
+        return np.bincount(blocks[decisions], markouts, count), np.bincount(blocks[decisions], values, count)
 
     def _column(self, name: str) -> np.ndarray:
         return np.concatenate([orders[name] for _, orders in self.days])

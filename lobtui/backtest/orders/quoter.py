@@ -1,4 +1,4 @@
-"""The order strategy that makes a market: it quotes both sides around a fair price."""
+"""The order strategies that make a market: around a fair price, or at the best quotes."""
 
 import numpy as np
 
@@ -37,3 +37,12 @@ def quote(now: Record, orders: Orders, parameters: Record, state: Record) -> Non
 QUOTER = OrderStrategy(
     quote, record("half_spread skew signal_weight", "levels grid_ticks requote_ticks improve_ticks"), steady=True
 )
+
+
+def join_the_touch(now: Record, orders: Orders, parameters: Record, state: Record) -> None:
+    """Join both best quotes, but leave a side while the score is more than `leave_beyond` against it."""
+    orders.quote(BUY, now.bid, now.quantity if now.score >= -parameters.leave_beyond else 0.0)
+    orders.quote(SELL, now.ask, now.quantity if now.score <= parameters.leave_beyond else 0.0)
+
+
+AT_TOUCH = OrderStrategy(join_the_touch, record("leave_beyond"), steady=True)

@@ -1,13 +1,15 @@
 import shlex
+from datetime import date
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 
-from lobtui import plugins
+from lobtui import api, plugins
 from lobtui.backtest.orders.interface import Program
 from lobtui.cli import invoke
+from lobtui.data.simulate import Market, write_days
 from lobtui.errors import InputError
 from lobtui.strategies.plugin import compile_strategy
 from tests.backtest.orders.markets import day_of, snapshots, traded
@@ -95,3 +97,18 @@ def test_it_sees_the_depth_of_the_moment():
 def test_the_plugin_strategy_needs_a_plugin(lab, day):
     with pytest.raises(InputError, match="needs a --plugin file"):
         lab.run("imbalance", {"only": "logistic", "backtest.strategy": "plugin"}, data=day)
+
+
+def test_neither_noise_that_trades_less_nor_an_outsized_quote_is_believed(lab, tmp_path, monkeypatch):
+    monkeypatch.setattr("lobtui.backtest.assumptions.MOST_OF_VOLUME", 0.05)  # its queues are too long to get a tenth
+    write_days(tmp_path / "day", Market("none", minutes=30, levels=2, seed=1), ["SIM"], date(2024, 1, 2), 1)
+    size = "now.quantity * (now.score > -0.5)"
+    strategy_from(f"orders.quote(1, now.bid, {size}); orders.quote(-1, now.ask, {size})")
+    noise = {"models.n.kind": "signal", "models.n.sql": "sin(floor(epoch(ts) / 10) * 1234.567)", "only": "n"}
+    losing = {"strategy": "plugin", "maker_fee_bps": 50, "quantity": 1, "max_position": 5000}
+    lab = api.open(lab.workspace.root, plugins="mine.py")
+    small = lab.run("market-making", noise | {f"backtest.{key}": losing[key] for key in losing}, data=tmp_path / "day")
+    found = small.summary["quoting"]
+    assert found["gain"]["low"] > 0 > found["gain_over_placebo"]["low"] and not found["model_adds"]
+    large = lab.reprice(small, {"backtest.quantity": 1e6, "backtest.max_position": 1e7, "backtest.capital": 1e10})
+    assert ["would have reacted" in str(each.verdict["assumptions"]) for each in (small, large)] == [False, True]

@@ -4,13 +4,14 @@ import numpy as np
 import polars as pl
 import pytest
 
+from lobtui.backtest.accounts import TrackedAccounts
 from lobtui.backtest.orders import quoting_models, tables
 from lobtui.backtest.orders.interface import Program
 from lobtui.backtest.orders.quoter import QUOTER
 from lobtui.backtest.orders.quoting_models import MarketFit
 from lobtui.data.simulate import Market, write_days
 from lobtui.errors import InputError
-from tests.backtest.orders.markets import day_of, random_book, snapshots, traded
+from tests.backtest.orders.markets import day_of, net, random_book, snapshots, traded
 
 PLAIN = {"half_spread": 1, "levels": 1, "grid_ticks": 1, "requote_ticks": 1, "improve_ticks": 1}
 
@@ -92,22 +93,51 @@ def test_market_making_finds_a_planted_edge_and_keeps_its_orders(lab, tmp_path):
     write_days(tmp_path / "day", Market("planted", minutes=40, levels=2, seed=1), ["SIM"], date(2024, 1, 2), 1)
     result = lab.run("market-making", {"only": "logistic", "backtest.inventory_skew": 0.1}, data=tmp_path / "day")
     found, reasons = result.run.finished_result(), " ".join(result.verdict["reasons"])
-    net, plain = (found.backtests[name]["net"] for name in ("logistic", "no_signal"))
+    own, plain = (found.backtests[name]["net"] for name in ("logistic", "no_signal"))
     assert found.quoting.model_adds and "The model adds to" in reasons and "rebate" in reasons
-    assert found.quoting.gain.value == pytest.approx(net.total_return - plain.total_return, rel=1e-4)
-    assert sum(net.pnl_parts.to_json().values()) == pytest.approx(net.pnl)
+    assert found.quoting.gain.value == pytest.approx(own.total_return - plain.total_return, rel=1e-4)
+    touch = found.quoting.at_touch
+    assert touch.markout_gain_bps.value == pytest.approx(touch.model.markout_bps - touch.no_signal.markout_bps)
+    assert 30 < touch.model.fills < touch.no_signal.fills and "At the best quotes" in reasons
+    assert sum(own.pnl_parts.to_json().values()) == pytest.approx(own.pnl)
     by_queue = found.details.models["logistic"].by_queue
-    assert by_queue["exact"] == pytest.approx(net.total_return) != by_queue["cautious"] and "optimistic" in by_queue
-    assert [ms for ms, _ in net.orders.markouts_bps] == [1, 10, 100, 1000, 10_000, 60_000]
-    assert net.orders.by_place[0].fill_rate > net.orders.by_place[-1].fill_rate
+    assert by_queue["exact"] == pytest.approx(own.total_return) != by_queue["cautious"] and "optimistic" in by_queue
+    assert [ms for ms, _ in own.orders.markouts_bps] == [1, 10, 100, 1000, 10_000, 60_000]
+    assert own.orders.by_place[0].fill_rate > own.orders.by_place[-1].fill_rate
 
     sent = lab.sql("SELECT count(*), sum(filled) FROM orders WHERE strategy = 'logistic'").row(0)
-    assert sent == (net.orders.sent, result.trades().filter(strategy="logistic")["quantity"].abs().sum())
+    assert sent == (own.orders.sent, result.trades().filter(strategy="logistic")["quantity"].abs().sum())
     places = (
         pl.read_parquet(result.run.table("queue_places"), glob=False).group_by("order_id").agg(pl.col("ahead").first())
     )
     both = result.orders().filter(strategy="logistic").join(places, on="order_id")
     assert both.height > 100 and both["ahead"].equals(both["ahead_right"])
+
+
+def test_a_stray_price_does_not_make_the_tick_finer():
+    book = snapshots([100] * 500 + [100.5] + [101] * 500)
+    assert day_of(book).order_flow.traits.tick == 1
+
+
+def test_a_stub_quote_does_not_ruin_a_short():
+    stub = pl.col("ts") == 2 * 10**9
+    book = snapshots([100, 103, 103, 103, 103], kind=2).with_columns(
+        pl.when(stub).then(pl.col("^ask_px_.$") + 2e6).otherwise(pl.col("^ask_px_.$")).name.keep(),
+        mid=pl.col("mid") + stub * 1e6,
+        spread=pl.col("spread") + stub * 2e6,
+    )
+    day = traded(day_of(book), Program.of(QUOTER, np.zeros(5), **PLAIN), quantity=2)
+    assert day.fills[0, 2] == -2 and np.ptp(day.equity) < 10
+
+
+def test_markouts_read_no_row_after_the_last_decision():
+    def markouts(later):
+        day = day_of(snapshots([100, 97, 97, 97, *[later] * 70], kind=2), np.arange(3) * 10**9)
+        accounts = TrackedAccounts(Program.of(QUOTER, np.zeros(3), **PLAIN), net(quantity=2), 1e6, "X", in_full=True)
+        accounts.trade(day, slice(0, 3))
+        return accounts.orders.stats().markouts_bps
+
+    assert markouts(97) == markouts(150) != []
 
 
 def test_bars_cannot_be_quoted_on(lab, coins):

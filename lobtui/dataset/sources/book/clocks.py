@@ -11,7 +11,10 @@ from lobtui.data.columns import EXECUTIONS
 from lobtui.data.quality import GAP_NS
 from lobtui.study.schema import Study
 
-TRADABLE = (~pl.col("halted") & (pl.col("spread") > 0) & (pl.col("mid") > 0)).fill_null(False)
+# An ask of ten times the bid is a stub quote, which nobody means to trade at. Its mid would ruin any short.
+_STUB_RATIO = 10
+_BID, _ASK = (pl.col("mid") + sign * pl.col("spread") / 2 for sign in (-1, 1))
+TRADABLE = (~pl.col("halted") & (pl.col("spread") > 0) & (_ASK < _STUB_RATIO * _BID)).fill_null(False)
 _TS = pl.col("ts").cast(pl.Int64)
 
 
