@@ -63,6 +63,14 @@ def test_trades_come_with_a_quote_or_alone(lab):
     ]
 
 
+def test_a_trade_takes_the_time_of_the_book_that_it_leaves(lab):
+    records = [quote(0, action="T", flags=0), quote(0, action="C", ask=102), quote(1, action="T", flags=0), quote(2)]
+    records[1].ts_recv += 7000
+    imported(lab, "mbp-1", records)
+    times = lab.sql(f"SELECT epoch_ns(ts) - {NOON} FROM book ORDER BY seq").to_series().to_list()
+    assert times == [7000, 7000, SECOND, 2 * SECOND]
+
+
 def test_bars_take_their_interval_from_the_record_and_a_day_is_known_when_it_ends(lab):
     (part,) = imported(lab, "ohlcv-1m", [bar(NOON), bar(NOON + 300 * SECOND)])
     assert (part.interval, part.instrument, facts.venue(part)) == ("1m", "futures", ("XCME", "file"))

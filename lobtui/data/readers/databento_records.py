@@ -51,8 +51,10 @@ def records(
     types |= dict.fromkeys(("instrument_id", "publisher_id", "flags"), pl.Int64)
     names = {ours: theirs for ours in types if (theirs := table.find(ours))} | {"ts": time, **numbers}
     types |= {name: pl.Int64 if name in ("order_id", "rtype") else pl.Float64 for name in numbers}
+    if "action" in names and table.find("ts_recv") and (at_venue := table.find("ts_event")):
+        names["event"], types["event"] = at_venue, types["ts"]
     prices = list(filter(_PRICE.fullmatch, numbers))
-    optional = [names[name] for name in (*prices, "symbol") if name in names]
+    optional = [names[name] for name in (*prices, "symbol", "event") if name in names]
     table.file.notes.read.update(filter(_PLUMBING.fullmatch, table.names))
     clock, renaming, in_units = Clock(table, "UTC", options.day_first), Renaming(table, options.symbol), None
     for batch in table.batches({theirs: types[ours] for ours, theirs in names.items()}, optional):
@@ -67,8 +69,20 @@ def records(
             symbol=_symbols(table, batch),
         )
         venues, market = _markets(table, batch, options)
-        batch = renaming.apply(_coded(table, batch))
+        batch = renaming.apply(_coded(table, _trades_with_their_book(batch) if "event" in batch else batch))
         yield batch.with_columns(venues).drop("instrument_id", "publisher_id", strict=False), market
+
+
+def _trades_with_their_book(batch: pl.DataFrame) -> pl.DataFrame:
+    """Give a trade the time of the record that shows its effect, if that comes later in the same event.
+
+    CME sends the two in packets some microseconds apart. A sample between them would have a mid that is already gone,
+    and its label would be the trade's own effect.
+    """
+    is_trade = pl.col("action").is_in(["T", "F"])
+    event, ts = (pl.when(~is_trade).then(name).backward_fill() for name in ("event", "ts"))
+    later = pl.when(is_trade & ~has_flag(Flag.LAST) & (event == pl.col("event")) & (ts > pl.col("ts"))).then(ts)
+    return (batch.with_columns(ts=pl.coalesce(later, "ts")) if "flags" in batch else batch).drop("event")
 
 
 def _times(batch: pl.DataFrame, clock: Clock) -> pl.Series:
