@@ -5,6 +5,7 @@ Every move lies within its sample's unbroken stretch, and ends by the last score
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, NamedTuple, TypeGuard
 
 import numpy as np
@@ -81,15 +82,15 @@ def _last_scored(source: Source, scored: np.ndarray, rows: np.ndarray) -> np.nda
     return scored[np.searchsorted(scored, stops) - 1]
 
 
+def mid_moves(source: Source, scored: np.ndarray, rows: np.ndarray, delay: int, horizon: int) -> np.ndarray:
+    """The change in the mid after some of the scored rows, with the delay and the horizon in samples."""
+    start, end = (source.mid.take(rows + ahead, mode="clip") for ahead in (delay, delay + horizon))
+    return np.where(rows + delay + horizon <= _last_scored(source, scored, rows), end - start, np.nan)
+
+
 def _in_samples(dataset: Dataset, scored: np.ndarray) -> Moves:
     source, places = dataset.source, thinned(np.arange(len(scored)), MAX_ROWS)
-    rows, own_horizon = scored[places], round(dataset.horizon_samples)
-    last = _last_scored(source, scored, rows)
-
-    def move(delay: int, horizon: int) -> np.ndarray:
-        start, end = (source.mid.take(rows + ahead, mode="clip") for ahead in (delay, delay + horizon))
-        return np.where(rows + delay + horizon <= last, end - start, np.nan)
-
+    move, own_horizon = partial(mid_moves, source, scored, scored[places]), round(dataset.horizon_samples)
     return Moves(
         "bars" if source.resolution.interval else "samples",
         places,

@@ -8,6 +8,7 @@ from lobtui.backtest import assumptions
 from lobtui.backtest.simulator import TrackedPortfolio
 from lobtui.dataset.targets.base import References, Skill
 from lobtui.metrics import bootstrap
+from lobtui.pipeline.decay import mid_moves
 from lobtui.pipeline.results import Evaluation
 from lobtui.pipeline.trading import Backtests, block_returns
 from lobtui.results.assumptions import Assumption
@@ -28,7 +29,8 @@ def grade(evaluation: Evaluation, request: Request) -> Verdict:
     references = _references(evaluation)
 
     def skill_of(model: str) -> Skill:
-        return scored[model].target.graded_skill(scored.truth, scored[model].outputs, evaluation.blocks, references)
+        own = scored[model].target.graded_skill(scored.truth, scored[model].outputs, evaluation.blocks, references)
+        return _skill_at_prices(evaluation, model) if own.is_clear and not study.label.is_antisymmetric else own
 
     skill = skill_of(name)
     others = [] if skill.is_clear or walk.candidates == [name] else walk.candidates
@@ -57,6 +59,18 @@ def grade(evaluation: Evaluation, request: Request) -> Verdict:
         unchecked=study.outside_signals,
     )
     return judge(evidence)
+
+
+def _skill_at_prices(evaluation: Evaluation, model: str) -> Skill:
+    """Direction AUC against the mid's move over the label's mean span.
+
+    A label that is not the price's own direction can be predicted with no edge: a query may describe the past, and
+    volatility alone tells which of two unequal barriers is the likelier to be touched.
+    """
+    dataset, scored = evaluation.dataset, evaluation.walk.scored
+    moves = np.nan_to_num(mid_moves(dataset.source, scored.rows, scored.rows, 0, round(dataset.horizon_samples)))
+    estimate = bootstrap.direction_auc(moves, scored[model].signal, evaluation.blocks)
+    return Skill("direction AUC", "a coin toss at the price's own move, whatever its score on the label", 0.5, estimate)
 
 
 def _references(evaluation: Evaluation) -> References:

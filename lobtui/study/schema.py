@@ -519,11 +519,6 @@ class Study(Section):
         return start, start + widths["raw_book"]
 
     @property
-    def mirrors(self) -> bool:
-        """Whether the mirror is asked for, and the label is known to turn over in it."""
-        return self.features.mirror and self.label.is_antisymmetric
-
-    @property
     def is_panel(self) -> bool:
         """Whether symbols are compared with each other, so that it matters which belong to the universe."""
         return self.label.kind == "median" or self.backtest.is_portfolio

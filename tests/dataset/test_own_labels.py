@@ -226,6 +226,29 @@ def test_only_a_label_that_turns_over_is_mirrored(lab, minutes, settings, mirror
     assert any("mirror" in remark for remark in source.remarks) != mirrored
 
 
+@pytest.mark.parametrize(
+    "label",
+    [
+        {"label.kind": "barrier", "label.barrier_units": "bps", "label.upper": 300, "label.lower": 20},
+        {"label.sql": on_bars("lead(close, 3) OVER w - lag(close, 5) OVER w"), "label.kind": "direction"},
+    ],
+)
+def test_a_label_that_can_be_predicted_on_a_random_walk_shows_no_skill(lab, tmp_path, label):
+    volatility = np.repeat(np.tile([0.002, 0.02], 15), 100)
+    close = 100 * np.exp(np.cumsum(volatility * np.random.default_rng(1).normal(size=3000)))
+    settings = {"only": "logistic", "features.groups": "returns,volatility", "backtest.enabled": False} | label
+    horizon = [] if "label.sql" in label else ["label.horizon=5"]
+    path = write_bars(tmp_path / "AUSDT.csv", hours(3000), close)
+    result = lab.run("imbalance", [*BARS, *as_settings(settings), *horizon], data=path)
+    assert result.summary["models"]["logistic"]["test"]["direction_auc"] > 0.6
+    assert result.verdict["grade"] in ("no-skill", "inconclusive") and "price's own" in result.verdict["reasons"][0]
+
+
+def test_a_query_that_points_the_way_of_the_price_can_show_skill(lab, day):
+    settings = [*BOOK, "only=logistic", "backtest.enabled=false", f"label.sql={on_book()}"]
+    assert lab.run("imbalance", settings, data=day).verdict["grade"] == "skill"
+
+
 def test_the_queries_in_the_docs_are_sound(lab, minutes, walk):
     barrier, query = blocks("labels.md", "toml")
     assert toml.parse(barrier).label.barriers == (1.5, 1)

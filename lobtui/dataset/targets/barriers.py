@@ -26,11 +26,6 @@ def triple_barrier(source: Source, first_period: Fold) -> Labels:
         known_ns, clear = np.where(signs == 0, limit_ns[rows], path.ts[ends]), ~np.isnan(signs)
         labels.enter(source, part_rows, rows[clear], ((exits / mid - 1) * BPS)[clear], known_ns[clear], signs[clear])
         ambiguous += int(np.sum(~clear))
-    if not label.is_antisymmetric:
-        labels.remarks.append(
-            "With unequal barriers, volatility alone tells which is the likelier, so direction AUC can pass 0.5 with "
-            "no edge. Judge by the backtest."
-        )
     if ambiguous:
         labels.remarks.append(
             f"No label on {counted(ambiguous, 'row')} of {int(usable.sum()):,}, where one bar touched both barriers "

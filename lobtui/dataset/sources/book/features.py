@@ -110,7 +110,7 @@ class BookFeatures:
 
     def images(self, groups: dict[str, list[str]]) -> dict[str, Image]:
         """Each column of these groups in the mirror. There is none unless it is known what becomes of them all."""
-        if not self.study.mirrors or self.normalised or self._undeclared(groups):
+        if not self.study.features.mirror or self.normalised or self._why_no_mirror(groups):
             return {}
         found: dict[str, Image] = {}
         for name, columns in groups.items():
@@ -121,22 +121,22 @@ class BookFeatures:
     def _traits(self, group: str) -> features.Traits | None:
         return features.traits_of(group) if group in self.groups else None
 
-    def _undeclared(self, groups: dict[str, list[str]]) -> list[str]:
-        """The user's columns that are called neither signed nor unsigned."""
+    def _why_no_mirror(self, groups: dict[str, list[str]]) -> str:
+        if not self.study.label.is_antisymmetric:
+            return "this label may not turn over when bids and asks are swapped."
         patterns = [*self.study.features.signed, *self.study.features.unsigned]
         own = [column for name, columns in groups.items() if not self._traits(name) for column in columns]
-        return [column for column in own if not features.matches(column, patterns)]
+        if undeclared := [column for column in own if not features.matches(column, patterns)]:
+            return (
+                f"it is not known what swapping bids and asks does to {', '.join(undeclared[:3])}"
+                f"{' and others' if undeclared[3:] else ''}. Name each in features.signed or features.unsigned."
+            )
+        return ""
 
     def remarks(self, groups: dict[str, list[str]]) -> list[str]:
-        undeclared = self._undeclared(groups)
+        obstacle = self._why_no_mirror(groups)
         remarks = {
-            f"The mirror is off, since it is not known what swapping bids and asks does to {', '.join(undeclared[:3])}"
-            f"{' and others' if undeclared[3:] else ''}. Name each in features.signed or features.unsigned.": (
-                self.study.mirrors and bool(undeclared)
-            ),
-            "The mirror is off, since this label may not turn over when bids and asks are swapped.": (
-                self.study.features.mirror and not self.study.mirrors
-            ),
+            f"The mirror is off, since {obstacle}": self.study.features.mirror and bool(obstacle),
             f"Imbalance uses the {self.levels} of its {IMBALANCE_LEVELS} levels that are there.": (
                 "imbalance" in self.groups and self.levels < IMBALANCE_LEVELS
             ),
