@@ -1,5 +1,6 @@
 """What drove one prediction: how far its score moves when each input is held at its training mean."""
 
+from collections.abc import Iterable
 from datetime import date
 from functools import partial
 from typing import Any
@@ -17,6 +18,7 @@ from lobtui.dataset.targets import kinds
 from lobtui.errors import InputError, unknown
 from lobtui.models.base import Inputs
 from lobtui.pipeline.artifacts import FittedModel, Preparation
+from lobtui.pipeline.blending import FittedBlend
 from lobtui.pipeline.excerpt import Excerpt, columns_by_group, rows_read
 from lobtui.results.understanding import Driver, Explanation
 from lobtui.sessions.folders import Run
@@ -40,19 +42,24 @@ def explain(workspace: Workspace, run: Run, symbol: str, day: str, seq: int, mod
         name = chosen[stored["fold"] - 1]
     # The run's device may not be here.
     study = toml.parse(files.read_text(run.study_file), ["train.device=auto", "train.path=auto"])
-    if name not in study.feature_models:
+    folder = run.models / f"fold{stored['fold']}"
+    weights = FittedBlend.load(folder / f"{name}.safetensors").weights if name in study.blends else {name: 1.0}
+    if opaque := [member for member in weights if member not in study.feature_models]:
         others = f" Choose {' or '.join(study.feature_models)}." if study.feature_models else ""
-        raise InputError(f"{name} does not predict from feature columns, so none can explain it.{others}")
-    pool, folder = catalog.for_run(workspace, request.parts, request.sealed_from, request.dev), run.models
-    folder /= f"fold{stored['fold']}"
+        raise InputError(f"{opaque[0]} does not predict from feature columns, so none can explain it.{others}")
+    pool = catalog.for_run(workspace, request.parts, request.sealed_from, request.dev)
     preparation = Preparation.load(folder)
     with loading.load(workspace, pool, study, run.signals) as source:
         target = kinds.label_kind(source).target(source)
-        untrained = factory.create(study, name, partial(agent_market, source))
-        fitted = FittedModel.load(untrained, folder / f"{name}.safetensors", target, preparation.target)
         own = (source.symbol == source.symbols.index(symbol)) & (source.ts == stored["ts"])
         row = int(np.flatnonzero(own & (source.seq == stored["seq"]))[0])
-        columns, groups = _drivers(source, name, fitted, preparation.inputs_for(target, name), row)
+
+        def drivers(member: str) -> tuple[list[Driver], list[Driver]]:
+            untrained = factory.create(study, member, partial(agent_market, source))
+            fitted = FittedModel.load(untrained, folder / f"{member}.safetensors", target, preparation.target)
+            return _drivers(source, member, fitted, preparation.inputs_for(target, member), row)
+
+        columns, groups = (_weighed(each, weights.values()) for each in zip(*map(drivers, weights), strict=True))
     where = {"symbol": symbol, "date": str(stored["date"]), "seq": stored["seq"]}
     return Explanation(model=name, **where, score=stored["score"], columns=columns, groups=groups)
 
@@ -93,8 +100,14 @@ def _drivers(
         for column, place in places.items()
     ]
     groups = [Driver(name=group, effect=whole - next(scores)) for group in by_group]
-    return _largest_first(columns), _largest_first(groups)
+    return columns, groups
 
 
-def _largest_first(drivers: list[Driver]) -> list[Driver]:
-    return sorted(drivers, key=lambda driver: -abs(driver.effect))
+def _weighed(by_model: Iterable[list[Driver]], weights: Iterable[float]) -> list[Driver]:
+    """Each input's effect on a weighted mean of the models, largest first."""
+    summed: dict[str, Driver] = {}
+    for drivers, weight in zip(by_model, weights, strict=True):
+        for driver in drivers:
+            earlier = summed[driver.name].effect if driver.name in summed else 0
+            summed[driver.name] = driver.model_copy(update={"effect": earlier + weight * driver.effect})
+    return sorted(summed.values(), key=lambda driver: -abs(driver.effect))

@@ -186,10 +186,12 @@ def test_importance_samples_runs_from_all_over():
     assert set(places // 50_000) == set(range(20))
 
 
-def test_an_effect_is_the_score_less_the_score_without_that_column(lab, run, day, monkeypatch):
-    result = run({"only": "logistic,last_move", "split.kind": "rolling", "split.folds": 2}, data=day)
-    row = scored(result).row(-20, named=True)
-    found = lab.explain(result, "SIM", "2024-01-02", row["seq"] + 1, "logistic")
+@pytest.mark.parametrize("model", ["logistic", "blend"])
+def test_an_effect_is_the_score_less_the_score_without_that_column(lab, run, day, monkeypatch, model):
+    blend = {"models.lagged.kind": "logistic", "models.lagged.lags": 3, "models.blend.models": "logistic,lagged"}
+    result = run({"only": model, "split.kind": "rolling", "split.folds": 2} | blend, data=day)
+    row = result.predictions().filter(model=model, split="test").row(-20, named=True)
+    found = lab.explain(result, "SIM", "2024-01-02", row["seq"] + 1, model)
     assert (found["seq"], found["score"], row["fold"]) == (row["seq"], row["score"], 2)
     effects, first = [abs(column["effect"]) for column in found["columns"]], found["columns"][0]
     assert effects == sorted(effects, reverse=True) and effects[0] > 0
@@ -205,7 +207,7 @@ def test_an_effect_is_the_score_less_the_score_without_that_column(lab, run, day
         return replace(inputs, x=x)
 
     monkeypatch.setattr(explaining.Preparation, "inputs_for", without_it)
-    without = lab.predict(result, only=["logistic"]).filter(seq=row["seq"])["score"].item()
+    without = lab.predict(result, only=[model]).filter(seq=row["seq"])["score"].item()
     assert first["effect"] == pytest.approx(row["score"] - without, abs=1e-6)
 
 
