@@ -116,7 +116,11 @@ class _Batch:
         self._statement = restater.spelled(options.statement())
         self._stated: dict[str, set[Statement]] = {}  # by file
         self._stored: dict[tuple[str, str, str], list[Part]] = {}
+        self._venues: dict[tuple[str, str, str], set[Statement]] = {}  # by source, kind and symbol
         for part in manifest.parts:
+            if part.stated.venue:
+                venue = replace(part.stated, prices=None, stamp=None)
+                self._venues.setdefault((part.source, part.kind, part.symbol), set()).add(venue)
             self._stored.setdefault(part.lineage, []).append(part)
             self._stated.setdefault(part.file, set()).add(part.stated)
         self._first_files = {part.id: part.file for part in manifest.earlier}  # a file may have been saved anew since
@@ -211,7 +215,7 @@ class _Batch:
         """Also notes the stored versions that the part takes the place of."""
         lineage = next((key for key in (part.lineage, replace(part, file="").lineage) if key in self._stored), None)
         if lineage is None:
-            return applying(part, self._statement)
+            return applying(part, self._inherited(part).then(self._statement))
         earlier = self._stored[lineage]
         same_day = next((each for each in earlier if each.date == part.date), earlier[-1])
         stated = applying(part, same_day.stated.then(self._statement))
@@ -223,6 +227,12 @@ class _Batch:
                 each for each in earlier if applying(each, each.stated.then(self._statement)) != each.stated
             ]
         return stated
+
+    def _inherited(self, part: Part) -> Statement:
+        """A new file that does not say its venue takes that of the symbol's other files, with their zone."""
+        known = self._venues.get((part.source, part.kind, part.symbol), set())
+        is_open = not self._statement.venue and facts.venue(part).source == "guess"
+        return next(iter(known)) if is_open and len(known) == 1 else Statement()
 
     def _digest(self, file: InputFile) -> str:
         """Tell a file by its start and its size, wherever it has been moved."""

@@ -47,7 +47,7 @@ class FoldFitter:
             context.stage("scaling", index, len(dataset.folds))
             target_fit = dataset.target.fit(dataset.labels, self.fold.train)
             source, (scaler, missing) = dataset.source, self._scaler()
-            read = SqlInputs.of(source, missing)
+            read = SqlInputs.of(source, missing, find_peers=index == len(dataset.folds) - 1)  # `predict` takes the last
             Preparation(source.names, source.resolution, scaler, target_fit, read).save(self._folder)
         self.preparation = Preparation.load(self._folder)
 

@@ -53,4 +53,5 @@ BAR_GROUPS = {
     }.items()
     for name in names.split()
 }
+ACROSS_SYMBOLS = frozenset({"cross_return", "alphas"})  # the groups that may compare symbols with each other
 MANY_FEATURES = 100

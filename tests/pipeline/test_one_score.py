@@ -2,6 +2,7 @@
 
 from datetime import date
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -11,7 +12,7 @@ from lobtui.dataset import automatic
 from lobtui.errors import InputError
 from lobtui.jobs import process
 from lobtui.study import fields, toml
-from tests.helpers import spawn_inline
+from tests.helpers import spawn_inline, write_bars
 
 KEY = ["model", "symbol", "date", "seq"]
 NO_TRADING = {"backtest.enabled": False}
@@ -79,11 +80,27 @@ def test_predict_refuses_data_without_an_input(trained):
     lab, rows, result = trained
     with pytest.raises(InputError, match="SNAP 2024-01-02 holds no last price"):
         lab.predict(result, rows.drop("last_price"))
+    with pytest.raises(InputError, match="SNAP 2024-01-02 holds no turnover"):
+        lab.predict(result, rows.with_columns(turnover=0.0))
+
+
+def test_new_data_takes_its_venue_from_the_workspace_and_its_time_from_a_pandas_index(trained, lab):
+    rows = trained[1].head(900).with_columns(pl.col("ts") - pl.duration(hours=5, time_unit="ns"))
+    rows.write_parquet("local.parquet")
+    lab.import_data("local.parquet", venue="XSHG")
+    result = lab.run("imbalance", {"only": "logistic", "samples.clock": "events", "features.window": 5} | NO_TRADING)
+    indexed = rows.to_pandas().set_index("ts")
+    for frame in (indexed, indexed.rename_axis(None)):
+        count, difference = agreement(result.predictions(), lab.predict(result, frame))
+        assert count == result.predictions().height and difference < 1e-5
+    rows.with_columns(pl.col("ts") + pl.duration(days=1, time_unit="ns")).write_parquet("next.parquet")
+    next_day = lab.predict(result, "next.parquet").with_columns(pl.col("ts") - pl.duration(days=1, time_unit="ns"))
+    assert agreement(result.predictions(), next_day)[0] == result.predictions().height
 
 
 @pytest.mark.parametrize(
     ("other", "message"),
-    [("= 'BBB'", "reads BBB, which this data lacks"), ("> 'AAA'", "'other'")],
+    [("= 'BBB'", "reads BBB, which this data lacks"), ("> 'AAA'", "lacks BBB"), ("IS NOT NULL", "lacks BBB")],
 )
 def test_predict_refuses_data_without_a_symbol_that_sql_joins(lab, week, other, message):
     query = (
@@ -95,6 +112,25 @@ def test_predict_refuses_data_without_a_symbol_that_sql_joins(lab, week, other, 
     result = lab.run("imbalance", settings, data=files, dev=True)
     with pytest.raises(InputError, match=message):
         lab.predict(result, [file for file in files if file.name.startswith("AAA")])
+
+
+def test_predict_takes_one_symbol_where_no_feature_reads_another(lab, week):
+    query = "SELECT symbol, date, seq, max(spread) OVER (PARTITION BY symbol, date ORDER BY seq) AS widest FROM book"
+    files = sorted(week.glob("*2024-01-02*"))
+    settings = {"features.sql": query, "only": "logistic", "features.window": 5} | NO_TRADING
+    result = lab.run("imbalance", settings, data=files, dev=True)
+    count, difference = agreement(result.predictions(), lab.predict(result, files[:2]))
+    assert count and difference < 1e-6
+
+
+def test_a_universe_that_features_compare_may_lose_a_few_symbols_but_not_many(lab, tmp_path):
+    days, rng = pl.date_range(date(2024, 1, 1), date(2024, 4, 30), eager=True), np.random.default_rng(0)
+    files = [write_bars(tmp_path / f"C{k}USDT.csv", days, 100 + rng.normal(size=121).cumsum()) for k in range(10)]
+    settings = {"data.kind": "bars", "features.groups": "cross_return", "features.window": 2, "label.kind": "direction"}
+    result = lab.run("imbalance", settings | {"only": "logistic"} | NO_TRADING, data=files)
+    assert lab.predict(result, files[1:])["symbol"].n_unique() == 9
+    with pytest.raises(InputError, match="across 10 symbols, of which this data lacks C0USDT, C1USDT"):
+        lab.predict(result, files[2:])
 
 
 def test_more_data_gets_more_steps_and_less_regularisation(lab, week):
