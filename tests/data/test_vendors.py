@@ -62,8 +62,11 @@ def test_dbn_agrees_with_its_makers_decoder(lab, real_data, name):
     records = decoder.decode()[1:]
     part = lab.import_data(real_data / "databento" / name)[0]
     last = f"ask_px_{part.levels}, bid_sz_{part.levels}"
+    shown = {r.ts_event: r.ts_recv for r in reversed(records) if str(r.action) != "T"}  # when each event's book came
+    times = [shown.get(r.ts_event, r.ts_recv) if str(r.action) == "T" else r.ts_recv for r in records]
     assert lab.sql(f"SELECT epoch_ns(ts), price, size, {last} FROM book ORDER BY seq").rows() == [
-        (r.ts_recv, r.price / 1e9, r.size, r.levels[-1].ask_px / 1e9, r.levels[-1].bid_sz) for r in records
+        (ts, r.price / 1e9, r.size, r.levels[-1].ask_px / 1e9, r.levels[-1].bid_sz)
+        for ts, r in zip(times, records, strict=True)
     ]
     assert part.instrument == "futures"
     Path("cut.dbn").write_bytes(raw[:-9])
