@@ -164,14 +164,14 @@ class BookFeatures:
 
     def _require_inputs(self, pool: Pool) -> None:
         clock, lacking = self.study.samples.clock, contents.lacking(pool)
-        if clock in ("executions", "volume") and not any(part.quality.executions for part in pool.parts):
-            raise InputError(
-                f"The data holds no trades, which the {clock} clock needs. "
-                "To train on it, set samples.clock to events, mid_changes or time."
-            )
         for group in self.groups:
             for need in (need for need in NEEDS.get(group, ()) if need in lacking):
                 raise InputError(
                     f"{lacking[need].symbol} {lacking[need].date} holds no {contents.NOUNS[need]}, which the feature "
                     f"group `{group}` needs." + (f" {AS_BARS}" if need == "sizes" else "")
                 )
+        if clock in ("executions", "volume") and not any(part.quality.executions for part in pool.parts):
+            raise InputError(
+                f"The data holds no trades, which the {clock} clock needs. "
+                "To train on it, set samples.clock to events, mid_changes or time."
+            )
