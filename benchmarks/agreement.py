@@ -10,7 +10,7 @@ from lobtui.backtest.accounts import trade
 from lobtui.backtest.market import BookDay, Market
 from lobtui.dataset.sources import loading
 from lobtui.study import toml
-from lobtui.study.schema import Backtest
+from lobtui.study.backtest import Backtest
 from tests.helpers import ladder
 
 

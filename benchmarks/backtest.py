@@ -6,7 +6,7 @@ from benchmarks.harness import ask_peer, median_seconds, ratio
 from lobtui.backtest import rules
 from lobtui.backtest.accounts import TrackedAccounts
 from lobtui.backtest.market import Market, MarketDay
-from lobtui.study.schema import Backtest
+from lobtui.study.backtest import Backtest
 from tests.helpers import ladder
 
 COMPARED = ("total_return", "max_drawdown", "sharpe", "trades")

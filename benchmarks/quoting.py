@@ -20,7 +20,7 @@ from lobtui.backtest.orders.quoter import QUOTER
 from lobtui.data.columns import Event
 from lobtui.plugins import UserStrategy
 from lobtui.strategies.plugin import compile_strategy
-from lobtui.study.schema import Backtest
+from lobtui.study.backtest import Backtest
 from tests.backtest.orders.markets import day_of
 from tests.helpers import ladder
 

@@ -20,7 +20,7 @@ from lobtui.backtest.simulator import FilledPortfolio, Simulator, TrackedPortfol
 from lobtui.data.columns import EXECUTIONS
 from lobtui.dataset.sources.base import Source
 from lobtui.results.assumptions import Assumption, Origin
-from lobtui.study.schema import Backtest
+from lobtui.study.backtest import Backtest
 from lobtui.text import counted, milliseconds, percent
 from lobtui.venues.profile import Tax
 

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from lobtui.study.schema import Backtest
+from lobtui.study.backtest import Backtest
 from lobtui.venues.terms import Terms
 
 STALE_MID, MID, QUOTE, DEPTH, QUEUE = range(5)  # where a trade gets its price

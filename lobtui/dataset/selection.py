@@ -11,7 +11,8 @@ from lobtui.data.reference import FUNDING
 from lobtui.data.store import Part, Pool, Seal
 from lobtui.errors import InputError
 from lobtui.study.applicability import DataKind
-from lobtui.study.schema import Data, Study
+from lobtui.study.data import Data
+from lobtui.study.schema import Study
 from lobtui.text import counted
 
 _TAKES = {

@@ -17,7 +17,8 @@ from lobtui.sessions.folders import Run, Session
 from lobtui.sessions.trials import Trial
 from lobtui.study import applicability, toml
 from lobtui.study.applicability import DataKind
-from lobtui.study.schema import Data, Study
+from lobtui.study.data import Data
+from lobtui.study.schema import Study
 from lobtui.study.sweep import MAX_TRIALS
 from lobtui.study.trials import Plan
 from lobtui.workspace import Workspace

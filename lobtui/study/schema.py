@@ -1,15 +1,12 @@
-"""The keys of a study."""
+"""A study as a whole: its sections, the checks between them, and its earlier formats."""
 
 import re
 from collections.abc import Collection, Mapping
-from datetime import date, datetime, time
 from functools import reduce
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Self
 
 from pydantic import (
-    BeforeValidator,
     Field,
-    PositiveInt,
     SerializationInfo,
     SerializerFunctionWrapHandler,
     field_validator,
@@ -19,10 +16,14 @@ from pydantic import (
 
 from lobtui.study import models as kinds
 from lobtui.study.agents import Ppo
+from lobtui.study.backtest import Backtest
+from lobtui.study.data import Data, Sampling, Split
+from lobtui.study.features import Features
 from lobtui.study.groups import AUTO, BAR_GROUPS, BOOK_GROUPS
+from lobtui.study.label import Label
 from lobtui.study.models import ModelSettings
 from lobtui.study.networks import Network
-from lobtui.study.section import ModelBase, Names, Reader, Section, split_commas
+from lobtui.study.section import ModelBase, Names, Reader, Section
 from lobtui.study.sweep import Sweep
 from lobtui.study.training import Train
 
@@ -38,314 +39,8 @@ _FORMAT_1_DEFAULTS = {
 AUTO_KEYS = r"samples\.clock|label\.horizon|train\.(max_steps|l2|rate)|models\.[^.]+\.(hidden|dense|dropout)"
 REFERENCE_STRATEGIES = ("oracle", "buy_and_hold", "ceiling", "horizon_ceiling")
 _LEARNERS = (Network, kinds.Tabular, kinds.Forecaster, kinds.Markov)  # what a blend weighs, unless it names others
-_YEAR_MS = 366 * 86_400_000
 MAX_FORECAST_SPAN = 5000  # the products of every two of its rows are held in memory
 MAX_BATCH_ROWS = 2**24  # window × batch × seeds
-
-
-def _hours(value: Any) -> Any:
-    if isinstance(value, str):
-        value = re.split(r"\s*(?:-|–|,|\bto\b)\s*", value.strip())
-    if isinstance(value, list | tuple):
-        return [re.sub(r"^(\d):", r"0\1:", item) if isinstance(item, str) else item for item in value]
-    return value
-
-
-def _iso_date(value: Any) -> Any:
-    """pydantic would take 20120621 for a count of seconds."""
-    text = str(value)
-    return re.sub(r"^(\d{4})[/.]?(\d\d)[/.]?(\d\d)$", r"\1-\2-\3", text) if isinstance(value, int | str) else value
-
-
-Date = Annotated[date, BeforeValidator(_iso_date)]
-
-
-class Data(Section):
-    kind: Literal["book", "bars", "series", "any"] = "book"
-    """What to sample. `bars` and `series` take the other where there is none, and else an order book made into bars.
-    `any` takes bars, or else a book as it is, with the feature groups that suit it."""
-    symbols: Names = Field(default_factory=list)
-    """The symbols to use. Empty means all."""
-    start: Date | None = None
-    """The first day."""
-    end: Date | None = None
-    """The last day."""
-    hours: Annotated[tuple[time, time], BeforeValidator(_hours)] | None = None
-    """The venue's local hours to sample, such as "10:00-15:30"."""
-
-    interval: str = ""
-    """The length of a bar, such as "1h". Finer data is resampled. Unset, the longest series', or 1s on a book."""
-    decide_at: time | None = None
-    """Make daily bars from intraday ones, and decide at this local time, to trade at that day's close."""
-    survivorship_free: bool = False
-    """State that the symbols were not chosen with hindsight: those that later failed are among them."""
-
-    @model_validator(mode="after")
-    def _ordered(self) -> Self:
-        if self.start and self.end and self.start > self.end:
-            raise ValueError("start is after end")
-        if self.hours and self.hours[0] >= self.hours[1]:
-            raise ValueError("hours must run from an earlier time to a later one")
-        return self
-
-
-class Sampling(Section):
-    clock: Literal["executions", "events", "mid_changes", "time", "volume"] = "executions"
-    """What makes a sample. `auto` takes executions where the data has enough, and else every event or snapshot."""
-    interval_ms: float = Field(1000, ge=10, le=60_000)
-    """The step of the `time` clock."""
-    volume: float = Field(1000, gt=0)
-    """The traded size between samples of the `volume` clock."""
-    tied_rows: bool = False
-    """Sample every row of a timestamp, not only its last. Nobody can trade between them; for published recipes."""
-    trim_minutes: float = Field(0, ge=0)
-    """Leave out this long at each end of a day."""
-
-
-class Features(Section):
-    groups: Names = Field(default_factory=lambda: ["imbalance", "last_move"])
-    """The feature groups, bundled or from a plugin. `auto` stands for the best that the data can give."""
-    window: int = Field(100, ge=1, le=10_000)
-    """Samples of history that a model may read."""
-    levels: int = Field(10, ge=1, le=200)
-    """The most book levels that a group reads."""
-    sql: str = ""
-    """A query that returns `symbol, date, seq` and one column per extra feature."""
-    clip: float = Field(0, ge=0, lt=0.5)
-    """Winsorise features and return targets at this training quantile and its mirror, before scaling."""
-    scaling: Literal["standard", "asinh"] = "standard"
-    """Z-scores of the features, or of asinh(feature / its usual size), which tames long tails."""
-    mirror: bool = False
-    """Also train on the book with bids and asks swapped, and average each score with its image's."""
-    signed: Names = Field(default_factory=list)
-    """For the mirror, your own columns that change sign when bids and asks swap. `*` matches any letters."""
-    unsigned: Names = Field(default_factory=list)
-    """Those that do not. Columns whose names differ only in `bid` and `ask` also swap places."""
-    alphas: list[Annotated[int, Field(ge=1, le=101)]] = Field(default_factory=list)
-    """The numbers of the alphas in the `alphas` group. Empty means all 101."""
-    typical_vwap: bool = False
-    """Where bars have no traded value, let alphas take the mean of high, low and close for VWAP."""
-    forecaster: Literal["linear", "nlinear", "dlinear", "ndlinear"] = "nlinear"
-    """The model behind the `forecast` group."""
-    forecast_window: int = Field(48, ge=2, le=1000)
-    """The bars that it reads."""
-    forecast_horizon: int = Field(6, ge=1, le=1000)
-    """The furthest that it looks ahead."""
-    forecast_refit: int = Field(250, ge=10)
-    """It is fitted again every so many bars, on all that came before."""
-
-    @field_validator("alphas", mode="before")
-    @classmethod
-    def _listed(cls, value: Any) -> Any:
-        return value.split(",") if isinstance(value, str) else [value] if isinstance(value, int) else value
-
-
-class Label(Section):
-    kind: Literal[
-        "move", "direction", "smoothed", "smoothed_past", "spread", "barrier", "returns", "given", "values", "median"
-    ] = "move"
-    """What to predict."""
-    sql: str = ""
-    """Your own label: a query that returns `symbol, date, seq`, a `label`, and the `known_ts` at which it is known. Its
-    sign is the class under `move` and `direction`, and under `returns` it is a return in basis points."""
-    horizon: int = Field(1, ge=1, le=1_000_000)
-    """How many samples ahead. `auto` takes 1, or 10 where every row of a book without trades is a sample."""
-    horizon_ms: float | None = Field(None, gt=0, le=86_400_000)
-    """A horizon in time, in place of `horizon`. For `returns` it is the longest; unset, twice the mean time between
-    mid changes on training rows."""
-    threshold_spreads: float | None = Field(None, ge=0)
-    """A smoothed move counts from this many spreads. Unset, the threshold makes a third of training rows `const`."""
-    horizons: int = Field(10, ge=1, le=100)
-    """How many evenly spaced horizons `returns` fits together."""
-    units: Literal["deviations", "log_bps", "rate_bps", "raw"] = "deviations"
-    """What `values` measures errors in: each series' training standard deviation, basis points of a price or of a
-    rate in percent, or the series' own units."""
-    upper: float = Field(1, gt=0, le=100_000)
-    """How far above the price a `barrier` label's upper barrier lies."""
-    lower: float | None = Field(None, gt=0, le=100_000)
-    """How far below it the lower barrier lies. Unset, as far as the upper."""
-    barrier_units: Literal["volatility", "bps"] = "volatility"
-    """What those count: trailing standard deviations of a move over the horizon, or basis points."""
-    volatility_window: int = Field(100, ge=10, le=1_000_000)
-    """The samples over which that deviation is measured."""
-
-    @property
-    def barriers(self) -> tuple[float, float]:
-        return self.upper, self.lower or self.upper
-
-    @property
-    def is_antisymmetric(self) -> bool:
-        """Whether it is known that turning every price move over turns the label over."""
-        return not self.sql and (self.kind != "barrier" or self.lower in (None, self.upper))
-
-    @property
-    def partly_known(self) -> bool:
-        return self.kind in ("smoothed_past", "given")
-
-    @property
-    def predicts(self) -> str:
-        return "returns" if self.kind in ("returns", "values") else "classes"
-
-
-class Split(Section):
-    kind: Literal["holdout", "rolling", "expanding"] = "holdout"
-    """One test period, or a walk forward with a training period that rolls or expands."""
-    test: float = Field(0.5, gt=0, lt=1)
-    """The share for testing: of days where there are several, else of samples."""
-    validation: float = Field(0.15, gt=0, lt=1)
-    """The share of the rest for validation."""
-    test_start: Annotated[datetime | time, BeforeValidator(_iso_date)] | None = None
-    """The venue's date, or date and time, at which the test period starts, in place of `test`."""
-    folds: int = Field(4, ge=1, le=200)
-    """The steps of a walk forward, or one for each test day if those are fewer."""
-    train_days: int | None = Field(None, ge=10)
-    """On bars, the days of the first training period, validation included, in place of `test` and `folds`."""
-    test_days: int = Field(250, ge=1)
-    """With `train_days`, the days of each test period. A shorter last one is kept."""
-    rows: Annotated[tuple[PositiveInt, PositiveInt, PositiveInt], BeforeValidator(split_commas)] | None = None
-    """On bars and series, the rows for training, validation and testing. Later rows are left out."""
-    rows_for: Names = Field(default_factory=list)
-    """If given, `rows` holds only for files whose names start with one of these."""
-    held_out: Names = Field(default_factory=list)
-    """Symbols that are tested but never trained or validated on. "last" means the last in the alphabet."""
-    per_symbol: bool = False
-    """Also fit each model that is not a baseline on each symbol alone, and table that against the pooled model."""
-
-
-class Backtest(Section):
-    enabled: bool = True
-    """Whether to trade on the predictions."""
-    strategy: Literal[
-        "all_in", "long_short", "threshold", "expected_move", "top_k", "weights", "quote", "schedule", "plugin"
-    ] = "threshold"
-    """How predictions become positions, or orders."""
-    k: int = Field(10, ge=1, le=5000)
-    """`top_k` buys this many of the highest scores, and sells short as many of the lowest."""
-    turnover: Literal["real", "flat"] = "real"
-    """Whether `top_k` pays for what changes, or for closing and opening every position at each step."""
-    rebalance_bars: int | None = Field(None, ge=1, le=1_000_000)
-    """`weights` trades once in so many bars. Unset, tuned on validation `net`."""
-    band: float | None = Field(None, ge=0, le=100)
-    """How far `weights` lets a position lie from its target, in equal shares of the capital. Unset, tuned likewise."""
-    volatility_bars: int = Field(50, ge=2, le=100_000)
-    """`weights` divides each score by the volatility of this many bars."""
-    neutral: bool | None = None
-    """Whether `weights` holds as much short as long. Unset, only with the `median` label."""
-    max_weight: float | None = Field(None, gt=0, le=1)
-    """The largest target that `weights` gives one symbol. Unset, four equal shares."""
-    quoter: Literal["fixed", "avellaneda_stoikov", "glft"] = "fixed"
-    """What sets the width and the skew of `quote`. `glft` is Guéant, Lehalle and Fernandez-Tapia's formula."""
-    half_spread: float | None = Field(None, gt=0, le=1000)
-    """The `fixed` quoter's distance from its fair price, in the training rows' median half spreads. Unset, tuned."""
-    inventory_skew: float | None = Field(None, ge=0, le=1000)
-    """How far its fair price falls for each order's worth of position, in the same unit. Unset, tuned."""
-    risk_aversion: float | None = Field(None, ge=1e-6, le=1000)
-    """The other quoters' γ, times the median half spread. Unset, tuned."""
-    risk_horizon_ms: float = Field(10_000, gt=0, le=86_400_000)
-    """The time that `avellaneda_stoikov` always takes to be left."""
-    signal_weight: float | None = Field(None, ge=0, le=1000)
-    """How many times the model's expected move a quoter adds to its fair price. Unset, tuned."""
-    quote_levels: int = Field(1, ge=1, le=50)
-    """The orders that a quoter keeps on each side."""
-    grid_ticks: int = Field(1, ge=1, le=10_000)
-    """The distance between them."""
-    requote_ticks: int = Field(1, ge=1, le=10_000)
-    """A quoter gives up an order's place in the queue only to move it at least this far."""
-    slicing: Literal["time", "volume"] = "time"
-    """Whether `schedule` gives each child an equal time, or an equal share of the training days' volume."""
-    parent_ms: float | None = Field(None, ge=100, le=86_400_000)
-    """The time from a parent order's arrival to its deadline. Unset, from the pace of the training rows."""
-    children: int = Field(5, ge=1, le=1000)
-    """How many child orders a parent is cut into."""
-    cross_above: float | None = Field(None, ge=-10, le=10)
-    """A child crosses once the price is likely to run away by so many standard deviations of the score. 10 is never.
-    Unset, tuned."""
-    wait_below: float | None = Field(None, ge=-10, le=10)
-    """Below this, it waits off the book, and between the two it rests. -10 is never. Unset, tuned."""
-    plugin: str = ""
-    """Which of the plugins' strategies `plugin` runs, if they have several."""
-    threshold: float | None = Field(None, ge=0)
-    """The least confidence, or expected move in half spreads, to act on. Unset, tuned on validation `net`."""
-    hold_ms: float | None = Field(None, ge=0, le=_YEAR_MS)
-    """The least time to hold a position under a threshold strategy. Unset, tuned on validation `net`."""
-    min_probability: float = Field(0, ge=0, lt=1)
-    """`all_in` and `long_short` act on the likeliest class only when its probability is above this."""
-    shorts: bool = True
-    """Whether to sell short, where the venue allows it. `all_in` never does."""
-    holding: float | None = Field(None, gt=0)
-    """Where the venue forbids shorts or same-day resale: shares of each symbol that are held already, and may be sold
-    and bought back. Only what the trading adds is counted."""
-    execution: Literal["aggressive", "passive"] = "aggressive"
-    """Whether `net` crosses the spread, or joins the queue at the best quote."""
-    latency_ms: float = Field(1, ge=0, le=_YEAR_MS)
-    """From a decision to its order reaching the book. On bars, an order meets the next open, or a later
-    one if this is over a tenth of a bar."""
-    cancel_latency_ms: float | None = Field(None, ge=0, le=_YEAR_MS)
-    """From a decision to its cancel reaching the book. Unset, `latency_ms`."""
-    report_latency_ms: float | None = Field(None, ge=0, le=_YEAR_MS)
-    """From a fill, or an order's end, to the strategy's hearing of it. Unset, `latency_ms`."""
-    latency_jitter: float = Field(0, ge=0, le=3)
-    """Where orders rest, draw each latency from a lognormal distribution with its stated median, and this standard
-    deviation of its logarithm."""
-    queue: Literal["auto", "exact", "cautious", "optimistic"] = "auto"
-    """When a resting order reaches the front of its queue. `auto` is `exact` where there are order ids, and else
-    `cautious`."""
-    slippage_bps: float | None = Field(None, ge=0, le=1000)
-    """On bars that have no bid and ask, what each trade loses to the spread. Unset, half a tick, or half the spread
-    that earlier bars show, or 1, whichever is most."""
-    volume_share: float = Field(0.1, gt=0, le=1)
-    """The most that an order may take of a bar's volume."""
-    impact: float = Field(0.7, ge=0, le=100)
-    """On bars, an order's price moves by this, times a bar's volatility, times the root of its share of the volume."""
-    delisting_return: float | None = Field(None, ge=-1, le=10)
-    """What a position returns from the last close of a symbol whose bars stop. Unset, a long loses 30%, and a short
-    gains nothing."""
-    capital: float | None = Field(None, gt=0)
-    """Starting cash, shared equally between symbols. Unset, 10,000, or the next power of ten that buys four lots."""
-    fraction: float = Field(1, gt=0, le=10)
-    """The share of equity in a position."""
-    quantity: float | None = Field(None, gt=0)
-    """A fixed size in shares, coins or contracts, in place of `fraction`. For a quoter, the size of each order, and for
-    `schedule`, of each parent."""
-    max_position: float | None = Field(None, gt=0)
-    """A limit on the size of a position."""
-    fee_bps: float | None = Field(None, ge=-100, le=1000)
-    """The taker's fee on traded value, on top of any per-share fee. Unset, the venue's."""
-    maker_fee_bps: float | None = Field(None, ge=-100, le=1000)
-    """The maker's fee on traded value. Unset, `fee_bps` if that is set, and else the venue's."""
-    fee_per_share: float | None = None
-    """The taker's fee on each share, on an order book. Unset, the venue's."""
-    maker_fee_per_share: float | None = None
-    """The maker's fee on each share. Negative is a rebate. Unset, the venue's."""
-    multiplier: float | None = Field(None, gt=0)
-    """Currency per point of a futures contract. Unset, the venue's."""
-    fee_per_contract: float | None = None
-    """The fee on each futures contract. Unset, the venue's."""
-    borrow_bps: float | None = Field(None, ge=0)
-    """The yearly cost of a short position. Unset, the venue's."""
-    risk_free: float = Field(0, ge=-1, le=1)
-    """The yearly rate that Sharpe and Sortino ratios subtract, such as 0.04."""
-    stale_mid: bool = False
-    """Also show the published convention, which trades at the previous sample's mid. It looks ahead."""
-
-    @property
-    def is_portfolio(self) -> bool:
-        """Whether the symbols share one account, which holds a weight of each."""
-        return self.strategy in ("top_k", "weights")
-
-    @property
-    def sends_orders(self) -> bool:
-        """Whether the strategy chooses its own orders, and not positions."""
-        return self.strategy in ("quote", "schedule", "plugin")
-
-    @property
-    def rests_orders(self) -> bool:
-        """Whether the order simulator is needed."""
-        return self.sends_orders or self.execution == "passive"
-
-    @property
-    def allows_shorts(self) -> bool:
-        return self.shorts and self.strategy != "all_in"
 
 
 def upgraded(tables: dict[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from lobtui.errors import InputError
-from lobtui.study.schema import Backtest
+from lobtui.study.backtest import Backtest
 from lobtui.venues.profile import Fees, Tax, Venue
 
 

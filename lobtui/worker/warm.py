@@ -25,7 +25,7 @@ def compile_kernels() -> None:
     import numpy as np
 
     from lobtui.backtest import accounts, costs, foresight, market, matching, rules, summary
-    from lobtui.study.schema import Backtest
+    from lobtui.study.backtest import Backtest
     from lobtui.venues import profiles, terms
 
     one, rows, signs, depth = np.ones(1), np.zeros(1, np.int64), np.zeros(1, np.int8), np.ones((2, 1, 1))

@@ -9,7 +9,7 @@ from lobtui.backtest import costs, foresight, matching, rules, sensitivity
 from lobtui.backtest.accounts import TrackedAccounts, trade
 from lobtui.backtest.market import BookDay, BookTraits, Events, Market, OrderFlow
 from lobtui.data.columns import Event
-from lobtui.study.schema import Backtest
+from lobtui.study.backtest import Backtest
 from tests.helpers import ladder
 
 FREE = {"fee_per_share": 0, "maker_fee_per_share": 0, "borrow_bps": 0, "latency_ms": 0}

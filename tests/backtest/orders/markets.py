@@ -11,7 +11,7 @@ from lobtui.backtest.accounts import trade
 from lobtui.backtest.market import BookDay
 from lobtui.backtest.orders.interface import OrderStrategy, Program, record
 from lobtui.data.columns import Event
-from lobtui.study.schema import Backtest
+from lobtui.study.backtest import Backtest
 from tests.helpers import ladder
 
 LEVELS, MS, CAPITAL = 3, 10**6, 1e6

@@ -14,7 +14,7 @@ from lobtui.backtest.parents import ParentOrders, scheduled
 from lobtui.backtest.schedules import Schedule
 from lobtui.results.execution import PLAIN_SCHEDULES
 from lobtui.strategies.schedule import standardised
-from lobtui.study.schema import Backtest
+from lobtui.study.backtest import Backtest
 from tests.backtest.orders.markets import MS, day_of, net, random_book, snapshots
 from tests.helpers import ladder
 

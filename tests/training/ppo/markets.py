@@ -10,7 +10,7 @@ from lobtui.backtest.environment import AgentMarket
 from lobtui.backtest.market import Market, MarketDay
 from lobtui.models.base import Inputs, Task
 from lobtui.study.agents import Ppo
-from lobtui.study.schema import Backtest
+from lobtui.study.backtest import Backtest
 from lobtui.study.training import Train
 from lobtui.training.ppo.agent import Agent
 from lobtui.training.progress import Callbacks

@@ -6,7 +6,7 @@ from lobtui.backtest.accounts import trade
 from lobtui.backtest.environment import BUY, HOLD, SELL, AgentMarket, Environment, Shard, Shards
 from lobtui.backtest.market import Market, MarketDay
 from lobtui.errors import InputError
-from lobtui.study.schema import Backtest
+from lobtui.study.backtest import Backtest
 from tests.helpers import ladder
 from tests.training.ppo.markets import bar_venue
 

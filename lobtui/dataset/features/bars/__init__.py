@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from lobtui.dataset.features import BPS
-from lobtui.study.schema import Features
+from lobtui.study.features import Features
 
 SHORT, LONG = (6, 15, 30), (60, 120, 300)
 SPANS = SHORT + LONG

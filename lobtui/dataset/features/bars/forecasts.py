@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from lobtui.dataset import autoregression
 from lobtui.dataset.features import BPS
 from lobtui.dataset.features.bars import CLOSE, Bars
-from lobtui.study.schema import Features
+from lobtui.study.features import Features
 
 _SHRINKAGE = 10  # the penalty is this many windows' worth for each weight, so it fades as history grows
 

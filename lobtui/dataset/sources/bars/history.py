@@ -14,7 +14,7 @@ from lobtui.dataset import selection
 from lobtui.dataset.features.bars.formulaic import MIN_SYMBOLS
 from lobtui.dataset.sources.bars import stretches
 from lobtui.errors import InputError
-from lobtui.study.schema import Data
+from lobtui.study.data import Data
 from lobtui.text import counted
 
 _SESSION = time(9, 30), time(16)

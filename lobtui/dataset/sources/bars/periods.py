@@ -9,7 +9,7 @@ import numpy as np
 
 from lobtui.dataset.sources.base import Fold, epoch_ns, share_of, too_few
 from lobtui.errors import InputError
-from lobtui.study.schema import Split
+from lobtui.study.data import Split
 
 if TYPE_CHECKING:
     from lobtui.dataset.sources.bars.source import BarSource
