@@ -12,7 +12,7 @@ from lobtui.pipeline.decay import mid_moves
 from lobtui.pipeline.results import Evaluation
 from lobtui.pipeline.trading import Backtests, block_returns
 from lobtui.results.assumptions import Assumption
-from lobtui.results.backtest import NO_SIGNAL, Tuning
+from lobtui.results.backtest import NO_SIGNAL
 from lobtui.results.run import Verdict
 from lobtui.sessions.folders import Request
 
@@ -151,12 +151,13 @@ def _trading(evaluation: Evaluation, backtests: Backtests, request: Request) -> 
     model = backtests.models[name]
     tunings = [tuned.tuning for tuned in model.tuned if tuned.tuning]
     chose = [tuning.to_json() for tuning in tunings]
-    # What the user has set was not tuned.
+    # What the user has set was not tuned, and a plugin's parameters are no keys of the study.
+    earlier = [] if execution.settings.strategy == "plugin" else request.tuned
     changed = [
         key
-        for before, now in zip(request.tuned, chose, strict=False)
+        for before, now in zip(earlier, chose, strict=False)
         for key, value in now.items()
-        if before.get(key) != value and key in Tuning.model_fields and getattr(execution.settings, key) is None
+        if before.get(key) != value and getattr(execution.settings, key) is None
     ]
     filters = any(tuning.threshold or tuning.hold_ms for tuning in tunings)
     return Trading(
