@@ -57,7 +57,7 @@ def hold_to_plain_rebuild(rows, records, levels, every=1):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_rows_give_the_vendors_orders_book_and_volume(lab, monkeypatch, seed):
+def test_the_rows_give_the_vendors_orders_book_and_volume(lab, monkeypatch, tmp_path, seed):
     monkeypatch.setattr(level3, "_BATCH_RECORDS", 97)
     monkeypatch.setattr(table, "BLOCK_BYTES", 20_000)
     records = made_up(seed, 900, step_ns=100 * 10**9)
@@ -67,6 +67,7 @@ def test_the_rows_give_the_vendors_orders_book_and_volume(lab, monkeypatch, seed
     traded = lab.sql("SELECT side, sum(size) FROM trades GROUP BY side ORDER BY side").rows()
     assert traded == [(s, sum(r.size for r in records if r[1:3] == ("T", name))) for s, name in ((-1, "A"), (1, "B"))]
     monkeypatch.undo()
+    monkeypatch.chdir(tmp_path)  # which that undid too
     assert [part.id for part in lab.import_data(write_dbn("a.dbn", records), levels=3)] == [part.id for part in parts]
 
 
