@@ -63,8 +63,9 @@ def comparison(style: ChartStyle, contenders: Sequence[Contender]) -> Group:
 def _ranking(style: ChartStyle, entries: list[_Entry]) -> Table:
     rows = []
     for entry in sorted(entries, key=_Entry.sort_key):
-        run, study, _, grade, _, auc, net = listings.run_cells(style, entry.listing)
-        rows.append([run, study, grade, auc, net, number(entry.listing.daily_sharpe, "+.2f"), number(entry.r2, "+.2%")])
+        _, study, _, grade, _, auc, net = listings.run_cells(style, entry.listing)
+        figures = number(entry.listing.daily_sharpe, "+.2f"), number(entry.r2, "+.2%")
+        rows.append([entry.run.id[-4:], study, grade, auc, net, *figures])  # a whole id would wrap at 80 columns
     return style.table(["run", "study", "grade", "dir. AUC", "net", "daily Sharpe", "R²"], rows, left=3)
 
 
