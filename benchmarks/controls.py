@@ -6,6 +6,8 @@ from datetime import date
 from benchmarks.harness import scratch
 from lobtui import api
 from lobtui.data.simulate import Market, write_days
+from lobtui.jobs import process
+from tests.helpers import spawn_inline
 
 
 def grade(market: Market) -> str:
@@ -15,6 +17,8 @@ def grade(market: Market) -> str:
 
 
 def main() -> None:
+    process.spawn = spawn_inline  # a worker would take longer to start than a market to run
+
     def market(edge: str, number: int, drift: float = 0) -> Market:
         return Market(edge, 10, 3, volatility_clusters=number % 2 == 1, drift=drift, seed=1000 + number)
 

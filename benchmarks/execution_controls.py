@@ -10,7 +10,7 @@ from lobtui.data.simulate import Market, write_days
 from lobtui.jobs import process
 from tests.helpers import spawn_inline
 
-MINUTES = 60
+MINUTES = 120
 # Two features keep a market cheap. The usual share would leave under five minutes to tune on, with hardly a move.
 SETTINGS = {"only": "logistic", "backtest.strategy": "schedule", "split.validation": 0.4}
 
