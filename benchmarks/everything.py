@@ -32,7 +32,7 @@ Cost = tuple[float, float]  # seconds, and peak GB
 Costs = Iterator[tuple[str, Cost]]
 # The usual sizes: 150,000 book rows, 44,000 hourly bars, 50 stocks for 1,500 days, and 17,000 rows of 3 channels.
 KINDS = {
-    "book": ("quickstart", lambda to, n: write_days(to, Market(minutes=95, seed=77), ["SIM"], date(2024, 1, 2), n)),
+    "book": ("imbalance", lambda to, n: write_days(to, Market(minutes=95, seed=77), ["SIM"], date(2024, 1, 2), n)),
     "bars": ("crypto-forecast", lambda to, n: timed.write_klines(to, days=1825 * n, seed=77)),
     "panel": ("long-short", lambda to, n: timed.write_panel(to, 50 * n, reversal=0.02, members=True, seed=77)),
     "series": ("ltsf", lambda to, n: timed.write_channels(to, days=720 * n, seed=77)),

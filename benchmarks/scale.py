@@ -12,7 +12,7 @@ def main() -> None:
         with scratch() as folder:
             rows = sum(count for _, count in write_days(folder / "days", Market(), ["SIM"], date(2024, 1, 2), days))
             import_s, import_gb, _ = measured(folder, "import", folder / "days")
-            run_s, run_gb, _ = measured(folder, "run", "quickstart", "--set", "train.max_epochs=1")
+            run_s, run_gb, _ = measured(folder, "run", "imbalance", "--set", "train.max_epochs=1")
         totals.append(import_s + run_s)
         print(
             f"{rows:,} rows: import {import_s:.1f} s, {import_gb:.2f} GB; run {run_s:.1f} s, {run_gb:.2f} GB",

@@ -1,11 +1,13 @@
 """The report of an import, for the command line and the Data screen."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
-from rich.console import Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.table import Table
 from rich.text import Text
 
+from lobtui.charts import listings
 from lobtui.charts.listings import MENDED, quality_counts
 from lobtui.charts.style import ChartStyle, plain
 from lobtui.data.facts import some
@@ -16,15 +18,24 @@ from lobtui.text import counted
 _COLUMNS_LISTED = 12
 
 
+@dataclass(frozen=True)
+class _FirstRows:
+    """As many whole columns as fit."""
+
+    style: ChartStyle
+    rows: list[dict[str, str]]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        columns = [f"{name} (UTC)" if name in ("ts", "known_ts") else name for name in self.rows[0]]
+        yield listings.result(self.style, columns, [list(row.values()) for row in self.rows], options.max_width)[0]
+
+
 def report(style: ChartStyle, found: ImportReport, with_rows: bool = False) -> Group:
     pieces: list[RenderableType] = []
     for group in found.groups:
         pieces += [_heading(style, group), _details(style, group)]
         if with_rows and group.first_rows:
-            columns = [f"{name} (UTC)" if name in ("ts", "known_ts") else name for name in group.first_rows[0]]
-            table = style.table(columns, [list(row.values()) for row in group.first_rows])
-            table.columns[0].no_wrap = True
-            pieces.append(table)
+            pieces.append(_FirstRows(style, group.first_rows))
     if found.replaced:
         pieces.append(plain(f"In place of what came from {some(found.replaced)}.", style.warn))
     return Group(*pieces)

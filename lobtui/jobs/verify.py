@@ -18,7 +18,7 @@ from lobtui.sessions.views import RESULT_VIEWS
 from lobtui.workspace import Workspace
 
 TOLERANCE = 1e-6
-_COMPARED = ("rows", "labels", "models", "backtests", "execution", "verdict")
+_COMPARED = ("rows", "labels", "models", "backtests", "quoting", "execution", "verdict")
 # These tell of the machine, or of what else was run in the workspace.
 _INCIDENTAL = {"train_seconds", "path", "device", "looks", "reasons", "deciding", "cautions"}
 
@@ -79,4 +79,5 @@ def _run(workspace: Workspace, run: Run, plugins: Sequence[Path]) -> list[str]:
     with files.scratch(workspace.cache / "scratch") as scratch:
         again = runs.repeat(workspace, Session(scratch), run, plugins=plugins, reuse_models=False)
         process.require_success(process.follow(again))
-        return list(differences({key: recorded[key] for key in _COMPARED}, again.finished_result().to_json()))
+        compared = {key: value for key, value in recorded.items() if key in _COMPARED}
+        return list(differences(compared, again.finished_result().to_json()))

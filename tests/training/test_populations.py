@@ -152,7 +152,8 @@ def test_a_stateful_network_remembers_past_its_window_and_is_scored_as_one_seque
     task = replace(task, inputs=inputs, y=y, validation=np.r_[2000:2500, 2504:3000])
     errors = {}
     for mode in ("stream", "stateful"):
-        model = Learner(RATES, Train(device="cpu", mode=mode, max_steps=200, validate_every=50))
+        scoring = "stretches" if mode == "stream" else "continuous"  # so that the first sees only its window
+        model = Learner(RATES, Train(device="cpu", mode=mode, scoring=scoring, max_steps=200, validate_every=50))
         weights = model.fit(task)
         outputs = model.predict(weights, inputs, task.validation)[0]
         errors[mode] = np.abs(outputs - task.y[task.validation]).mean()
