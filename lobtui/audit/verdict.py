@@ -92,7 +92,7 @@ def _returns(trading: Trading) -> list[str]:
     if trading.retuned:
         reasons.append(
             "The strategy was tuned again under these terms, so these are other trades than the first run's. Set "
-            f"{', '.join(f'backtest.{key}' for key in trading.retuned)} to keep them."
+            f"{' and '.join(f'backtest.{key}' for key in trading.retuned)} to keep them."
         )
     reasons += _break_even(trading)
     if unfiltered := trading.unfiltered:
