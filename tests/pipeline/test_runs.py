@@ -169,7 +169,7 @@ def test_a_leak_stops_the_run_before_training(lab, day):
 
 def test_a_class_absent_from_training_is_named(lab, tmp_path):
     rising = write_pair(
-        tmp_path / "up", [(34200 + k, 4, 1, 1, 1, 1) for k in range(400)], [(9 + k, 1, 1, 1) for k in range(400)]
+        tmp_path / "up", [(34200 + k, 4, 1, 1, 1, 1) for k in range(400)], [(909 + k, 1, 900, 1) for k in range(400)]
     )
     with pytest.raises(InputError, match="No training row has the class 'loss'"):
         lab.run("imbalance", data=rising)
