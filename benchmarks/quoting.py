@@ -18,6 +18,7 @@ from lobtui.backtest.market import BookDay
 from lobtui.backtest.orders.interface import NEVER, Program
 from lobtui.backtest.orders.quoter import QUOTER
 from lobtui.data.columns import Event
+from lobtui.data.readers.databento_records import trades_with_their_book
 from lobtui.plugins import UserStrategy
 from lobtui.strategies.plugin import compile_strategy
 from lobtui.study.backtest import Backtest
@@ -84,8 +85,12 @@ def raw_orders(path: Path) -> pl.DataFrame:
     decoder = dbn.DBNDecoder(compression=dbn.Compression.ZSTD)
     decoder.write(path.read_bytes())
     records = [record for record in decoder.decode() if isinstance(record, dbn.MBOMsg)]
-    rows = [(str(r.action), str(r.side), r.ts_recv, r.price / 1e9, r.size, r.order_id) for r in records]
-    return pl.DataFrame(rows, ["action", "side", "ts", "price", "size", "order_id"], orient="row")
+    rows = [
+        (str(r.action), str(r.side), r.ts_recv, r.price / 1e9, r.size, r.order_id, r.ts_event, int(r.flags))
+        for r in records
+    ]
+    table = pl.DataFrame(rows, ["action", "side", "ts", "price", "size", "order_id", "event", "flags"], orient="row")
+    return trades_with_their_book(table).drop("flags")  # so that both simulators see each trade at the same time
 
 
 def main() -> None:

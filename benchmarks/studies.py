@@ -11,7 +11,7 @@ def main() -> None:
     cases = [(name, []) for name in toml.named()]
     cases += [
         (name, day)
-        for name in ("quickstart", "imbalance", "imbalance-lstm", "order-flow", "markov")
+        for name in ("quickstart", "market-making", "execution", "imbalance-lstm", "order-flow", "markov")
         for day in (amzn, goog)
     ]
     a_shares = [word for k in (2, 4, 7) for word in ("--data", real_data() / "ashare" / f"CN{k}.parquet")]

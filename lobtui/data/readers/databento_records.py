@@ -69,11 +69,11 @@ def records(
             symbol=_symbols(table, batch),
         )
         venues, market = _markets(table, batch, options)
-        batch = renaming.apply(_coded(table, _trades_with_their_book(batch) if "event" in batch else batch))
+        batch = renaming.apply(_coded(table, trades_with_their_book(batch) if "event" in batch else batch))
         yield batch.with_columns(venues).drop("instrument_id", "publisher_id", strict=False), market
 
 
-def _trades_with_their_book(batch: pl.DataFrame) -> pl.DataFrame:
+def trades_with_their_book(batch: pl.DataFrame) -> pl.DataFrame:
     """Give a trade the time of the record that shows its effect, if that comes later in the same event.
 
     CME sends the two in packets some microseconds apart. A sample between them would have a mid that is already gone,
