@@ -43,7 +43,7 @@ class Panel(Simulator[Picks]):
         self.step = np.searchsorted(slots, source.seq) - np.searchsorted(slots, source.seq[rows].min())
         self.steps = int(self.step[rows].max()) + 1
         self.bars_left = len(slots) - int(np.searchsorted(slots, source.seq[rows].max())) - 1
-        self.first = np.repeat(source.starts, np.diff(source.starts, append=len(source)))  # of each sample's stretch
+        self.first = source.stretch_starts()
         self._times: dict[int, np.ndarray] = {}
 
     def price(self, targets: Picks, costs: Costs, capital: float | None = None) -> "Basket":

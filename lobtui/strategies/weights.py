@@ -68,7 +68,7 @@ class Weights(CrossSection):
     def _volatility(self) -> np.ndarray:
         """The root mean square of each sample's last log returns, its own included, since the last gap."""
         source = self.dataset.source
-        stretch = np.repeat(source.starts, np.diff(source.starts, append=len(source)))
+        stretch = source.stretch_starts()
         squares = pl.col("mid").log().diff() ** 2
         mean = squares.rolling_mean(self.settings.volatility_bars, min_samples=2).over("stretch")
         return pl.DataFrame({"mid": source.mid, "stretch": stretch}).select(mean.clip(0).sqrt()).to_series().to_numpy()

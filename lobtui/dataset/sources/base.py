@@ -133,6 +133,10 @@ class Source(ABC):
         """What baselines may read besides the features."""
         return {"mid": self.mid, "before": self.before}
 
+    def stretch_starts(self) -> np.ndarray:
+        """For each sample, the first sample of its unbroken stretch."""
+        return np.repeat(self.starts, np.diff(self.starts, append=len(self)))
+
     @property
     def untradable(self) -> str:
         """Why there can be no backtest, if there cannot."""

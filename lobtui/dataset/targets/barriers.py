@@ -48,7 +48,7 @@ def _limits(source: Source) -> tuple[np.ndarray, np.ndarray]:
 def _volatilities(source: Source) -> np.ndarray:
     """The standard deviation of a move over the time limit, if the last returns of the stretch are a guide."""
     label = source.study.label
-    stretch = np.repeat(np.arange(len(source.starts)), np.diff(source.starts, append=len(source)))
+    stretch = source.stretch_starts()
     elapsed = (
         pl.col("ts").diff() / (label.horizon_ms * 1e6) if label.horizon_ms else pl.col("row").diff() / label.horizon
     )
