@@ -99,8 +99,8 @@ def screens(lab: api.Lab, kind: str, data: Path) -> Costs:
             await pilot.pause(0.5)
             app.select(run)
             app.open_study(KINDS[kind][0])
-            for digit, name in list(enumerate(panes.PANES))[1:]:
-                slowest, key, views = 0.0, str(digit), 1
+            for name, key in list(panes.KEYS.items())[1:]:
+                slowest, views = 0.0, 1
                 while views:
                     started = time.perf_counter()
                     await pilot.press(key)

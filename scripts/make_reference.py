@@ -71,9 +71,9 @@ def screens() -> str:
         "`?` shows a screen's part of this page, and `ctrl+p` lists its commands.",
     ]
     sections += ["## Everywhere", "The keys from `space` on are those of a replay.", keys(Workstation)]
-    for digit, (name, path) in list(enumerate(panes.PANES.items()))[1:]:
+    for name, path in list(panes.PANES.items())[1:]:
         pane = resources.load(path)
-        sections += [f"## {digit}: {panes.title(name)}", inspect.cleandoc(pane.__doc__), keys(pane)]
+        sections += [f"## {panes.KEYS[name]}: {panes.title(name)}", inspect.cleandoc(pane.__doc__), keys(pane)]
     return "\n\n".join(sections) + "\n"
 
 

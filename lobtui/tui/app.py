@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from textual.actions import SkipAction
-from textual.app import App, ComposeResult, SystemCommand
+from textual.app import ComposeResult, SystemCommand
 from textual.binding import Binding
 from textual.containers import Container
 from textual.screen import ModalScreen, Screen
@@ -18,14 +16,15 @@ from textual.widgets import Footer
 from textual.worker import get_current_worker
 
 from lobtui import plugins, resources
-from lobtui.charts.style import GLYPHS, ChartStyle, plain
+from lobtui.charts.style import ChartStyle
 from lobtui.errors import InputError, Stopped, explain
 from lobtui.events.fold import LIVE, RunState
 from lobtui.events.types import Event, Noted, Visited
 from lobtui.sessions import views
 from lobtui.sessions.folders import Run
-from lobtui.text import counted, printable
-from lobtui.tui import help, panes, preferences, status_bar, themes
+from lobtui.text import counted
+from lobtui.tui import help, palette, panes, preferences, status_bar, themes
+from lobtui.tui.messages import MessagingApp
 from lobtui.tui.panes.base import Pane
 from lobtui.tui.session import OpenSession, Replay
 from lobtui.tui.widgets.dialogs import Ask, Viewer
@@ -43,15 +42,12 @@ RESULTS_AFTER_S = 2.0  # how long a finished curve stays before the results take
 _REPLAY_ACTIONS = ("pause", "step", "seek", "speed")
 
 
-class Workstation(App[None]):
+class Workstation(MessagingApp):
     TITLE = "lobtui"
     CSS_PATH = "app.tcss"
     ALLOW_SELECT = False
     BINDINGS = [
-        *(
-            Binding(str(digit), f"go('{name}')", panes.title(name), show=False)
-            for digit, name in enumerate(panes.PANES)
-        ),
+        *(Binding(key, f"go('{name}')", panes.title(name), show=False) for name, key in panes.KEYS.items()),
         Binding("ctrl+r", "launch", "Launch", priority=True),
         Binding("ctrl+n", "note", "Add a note to the session", show=False),
         Binding("question_mark,f1", "help", "Help"),
@@ -90,8 +86,8 @@ class Workstation(App[None]):
 
     async def on_mount(self) -> None:
         self._main = self.screen
-        self._restyle(self._glyphs)
-        self.theme_changed_signal.subscribe(self, lambda _: self._restyle(self.style.glyphs))
+        self.restyle(self._glyphs)
+        self.theme_changed_signal.subscribe(self, lambda _: self.restyle(self.style.glyphs))
         await self._show(self._first or "home")
         self.call_after_refresh(self._begin)
 
@@ -109,10 +105,10 @@ class Workstation(App[None]):
         await self._main.mount(Footer(show_command_palette=False, compact=True))
         self._main.refresh_bindings()
         self._ticked = time.monotonic()
-        self._scan(arrive)
+        self.scan(arrive)
         self.set_interval(TICK_S, self.tick)
 
-    def _scan(self, then: Callable[[], Any] | None = None) -> None:
+    def scan(self, then: Callable[[], Any] | None = None) -> None:
         def scan() -> None:
             self.session.scan()
             if then:
@@ -127,11 +123,11 @@ class Workstation(App[None]):
             self.session.advance(now - self._ticked)
             await self._follow(self.session)
         elif now - self._scanned > SCAN_S:
-            self._scan()
+            self.scan()
         self._ticked = now
         self._poll()
         if self.live and before and self.state and before.status in LIVE and self.state.status not in LIVE:
-            self._scan()
+            self.scan()
             self.set_timer(RESULTS_AFTER_S, partial(self._show_results, self.selected))
 
     def _poll(self) -> None:
@@ -276,45 +272,6 @@ class Workstation(App[None]):
             raise InputError("No run is selected. Press 8 to pick one.")
         return self.selected
 
-    # Talking to the user.
-
-    @contextmanager
-    def guard(self) -> Iterator[None]:
-        """Show any fault in an action or a drawing as a message, so that it does not bring the app down."""
-        try:
-            yield
-        except SkipAction:
-            raise
-        except Exception as error:
-            self.complain(error)
-
-    def guarded(self, function: Callable[..., Any]) -> Callable[..., None]:
-        def call(*arguments: Any) -> None:
-            with self.guard():
-                function(*arguments)
-
-        return call
-
-    async def run_action(self, *arguments: Any, **options: Any) -> bool:
-        with self.guard():
-            return await super().run_action(*arguments, **options)
-        return True
-
-    def complain(self, error: Exception) -> None:
-        message = printable(explain(error)[0])
-        if all(message != shown.message for shown in self._notifications):
-            self.notify(message, severity="error", markup=False, timeout=8)
-
-    def tell(self, message: str, seconds: float = 4) -> None:
-        self.notify(printable(message), markup=False, timeout=seconds)
-
-    def show_text(self, heading: str, text: str) -> None:
-        self.push_screen(Viewer(heading, plain(text)))
-
-    def copy(self, text: str) -> None:
-        self.copy_to_clipboard(text)
-        self.tell("Copied.", 1.5)
-
     def record(self, event: Event) -> None:
         try:
             self.session.record(event)
@@ -338,23 +295,6 @@ class Workstation(App[None]):
     def action_help(self) -> None:
         assert self.pane
         self.push_screen(Viewer(f"Help: {panes.title(str(self.pane.id))}", help.page(self, self.pane)))
-
-    def _holdout(self) -> None:
-        from lobtui.tui import holdout
-
-        self.push_screen(holdout.dialog(self.session.workspace, self._scan))
-
-    def _doctor(self) -> None:
-        from lobtui.charts import doctor
-        from lobtui.jobs import tasks
-
-        assert self.pane
-        self.tell("Checking each training path. This takes up to a few minutes.", 8)
-        self.pane.background(
-            "doctor",
-            lambda: tasks.diagnose(self.session.workspace, self.while_wanted),
-            lambda found: self.push_screen(Viewer("Doctor", doctor.page(self.style, found))),
-        )
 
     async def action_quit(self) -> None:
         self.session.scan()
@@ -381,21 +321,13 @@ class Workstation(App[None]):
     async def action_speed(self, steps: int) -> None:
         await self._replaying(lambda replay: replay.change_speed(steps))
 
-    def _restyle(self, glyphs: str) -> None:
+    def restyle(self, glyphs: str) -> None:
         self.style = themes.chart_style(self.current_theme, glyphs, not self.no_color)
+        self.set_class(glyphs == "ascii", "ascii")
         if self.pane:
             self._main.query_one(status_bar.Tabs).sync()
             self._poll()
             self.guarded(preferences.save)(self.session.workspace, self.theme, glyphs)
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        """List the palette's commands that apply here and now."""
-        for owner in filter(None, (self.pane, self)):
-            for keys, description, action in help.keys(owner):
-                yield SystemCommand(description, f"Key: {keys}", partial(self.run_action, action, owner))
-        if self.live:
-            yield SystemCommand("Doctor", "Check and time each training path on this machine", self._doctor)
-            yield SystemCommand("Holdout", "Seal all rows from a date, or clear the seal", self.guarded(self._holdout))
-        for glyphs in GLYPHS:
-            yield SystemCommand(f"Glyphs: {glyphs}", "What charts are drawn with", partial(self._restyle, glyphs))
-        yield SystemCommand("Theme", "Choose colours", self.action_change_theme)
+        return palette.commands(self)

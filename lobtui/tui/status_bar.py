@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from lobtui.tui.app import Workstation
 
 _SEEK_CELLS = 16
-_ROOMY = 90  # columns that the tabs take with a space after each digit
 
 
 class Bar(Static):
@@ -35,16 +34,24 @@ class Bar(Static):
 
 class Tabs(Bar):
     def line(self) -> Text:
-        style, line = self.app.style, Text()
-        gap = " " if self.app.size.width >= _ROOMY else ""
-        for digit, name in enumerate(panes.PANES):
-            chosen = self.app.pane is not None and self.app.pane.id == name
-            marked = Style(
-                bold=chosen or not digit, reverse=chosen, color=style.series[0] if chosen or not digit else None
-            )
-            line.append(
-                f" {digit}{gap}{panes.title(name)} " if digit else f"{gap}lobtui ", marked + Style(meta={"pane": name})
-            )
+        """Give the most widely spaced line that fits."""
+        lines = [self._spaced(gap, margin) for gap, margin in ((" ", " "), ("", " "), ("", ""))]
+        return next((line for line in lines if line.cell_len <= self.app.size.width), lines[-1])
+
+    def _spaced(self, gap: str, margin: str) -> Text:
+        line = Text(margin if gap else "")
+        for name, key in panes.KEYS.items():
+            chosen, home = self.app.pane is not None and self.app.pane.id == name, name == "home"
+            marked = Style(bold=chosen or home, reverse=chosen, meta={"pane": name})
+            marked += Style(color=self.app.style.series[0] if chosen or home else None)
+            if home:
+                line.append("lobtui", marked)
+            elif key.isdigit():
+                line.append(f"{key}{gap}{panes.title(name)}", marked)
+            else:  # the key is the title's first letter
+                line.append(key, marked + Style(underline=True)).append(panes.title(name)[1:], marked)
+            line.append(f" {margin}")
+        line.rstrip()
         return line
 
     def on_resize(self) -> None:

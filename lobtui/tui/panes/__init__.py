@@ -1,4 +1,4 @@
-"""The screens, in the order of their digits. Each loads when it is first opened."""
+"""The screens, in the order of their keys. Each loads when it is first opened."""
 
 PANES = {
     "home": "lobtui.tui.panes.home:HomePane",
@@ -12,6 +12,7 @@ PANES = {
     "runs": "lobtui.tui.panes.runs:RunsPane",
     "sweep": "lobtui.tui.panes.sweep:SweepPane",
 }
+KEYS = dict(zip(PANES, "0123456789L", strict=False))
 
 
 def title(name: str) -> str:

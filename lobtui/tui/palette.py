@@ -1,0 +1,47 @@
+"""The commands that ctrl+p lists, and those that have no key."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+from textual.app import SystemCommand
+
+from lobtui.charts.style import GLYPHS
+from lobtui.tui import help
+from lobtui.tui.widgets.dialogs import Viewer
+
+if TYPE_CHECKING:
+    from lobtui.tui.app import Workstation
+
+
+def commands(app: "Workstation") -> Iterator[SystemCommand]:
+    """List the commands that apply here and now."""
+    for owner in filter(None, (app.pane, app)):
+        for keys, description, action in help.keys(owner):
+            yield SystemCommand(description, f"Key: {keys}", partial(app.run_action, action, owner))
+    if app.live:
+        yield SystemCommand("Doctor", "Check and time each training path on this machine", partial(_doctor, app))
+        seal = partial(app.guarded(_holdout), app)
+        yield SystemCommand("Holdout", "Seal all rows from a date, or clear the seal", seal)
+    for glyphs in GLYPHS:
+        yield SystemCommand(f"Glyphs: {glyphs}", "What charts are drawn with", partial(app.restyle, glyphs))
+    yield SystemCommand("Theme", "Choose colours", app.action_change_theme)
+
+
+def _holdout(app: "Workstation") -> None:
+    from lobtui.tui import holdout
+
+    app.push_screen(holdout.dialog(app.session.workspace, app.scan))
+
+
+def _doctor(app: "Workstation") -> None:
+    from lobtui.charts import doctor
+    from lobtui.jobs import tasks
+
+    assert app.pane
+    app.tell("Checking each training path. This takes up to a few minutes.", 8)
+    app.pane.background(
+        "doctor",
+        lambda: tasks.diagnose(app.session.workspace, app.while_wanted),
+        lambda found: app.push_screen(Viewer("Doctor", doctor.page(app.style, found))),
+    )
