@@ -30,12 +30,12 @@ class Event:
 class Queued(Event):
     """A job's first event, which says what the job is."""
 
-    study: str = ""  # only runs and sweeps have one
+    study: str = ""  # only runs, sweeps and paper runs have one
     data: str = ""
     simulated: bool = False
     dev: bool = False
     parent: str | None = None  # the run whose models this one reuses
-    job: str = "run"  # or sweep, record, or one of the short tasks; the worker has a handler for each
+    job: str = "run"  # or sweep, record, paper, or one of the short tasks; the worker has a handler for each
 
     @property
     def is_run(self) -> bool:
@@ -50,9 +50,15 @@ class Queued(Event):
         return self.job == "record"
 
     @property
+    def is_paper(self) -> bool:
+        return self.job == "paper"
+
+    @property
     def title(self) -> str:
         """The name that lists and headings show."""
-        return "(recording)" if self.is_recording else self.study
+        if self.is_recording:
+            return "(recording)"
+        return f"{self.study} on paper" if self.is_paper else self.study
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"sweep": self.is_sweep}  # by which 0.2.0 knows a sweep

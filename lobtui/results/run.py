@@ -1,4 +1,4 @@
-"""What a run, a sweep or a recording ends with. Their JSON is what `--json` prints."""
+"""What a run, a sweep, a paper run or a recording ends with. Their JSON is what `--json` prints."""
 
 from typing import Any, Literal
 
@@ -69,6 +69,36 @@ class StudyResult(JobResult):
 
 class LeakResult(StudyResult):
     """A study that the leak check stopped."""
+
+
+class PaperAccount(JsonModel):
+    symbol: str
+    position: float
+    pnl: float  # after all costs, with the position at the last mid
+
+
+class PaperTrading(JsonModel):
+    live: bool
+    rows: int  # that were fed
+    predictions: int
+    orders: int
+    fills: int
+    accounts: list[PaperAccount]
+    pnl: float
+    net: float  # the profit over the capital
+
+
+class PaperResult(StudyResult):
+    """What a paper run has done with its `parent`'s model. One that was stopped has it too."""
+
+    data: str
+    simulated: bool
+    remarks: list[str]
+    paper: PaperTrading
+
+    @property
+    def headline(self) -> Headline:
+        return Headline(grade=self.verdict.grade, model=self.verdict.model, net=self.paper.net)
 
 
 class RunSummary(StudyResult):
@@ -172,8 +202,10 @@ class SweepResult(RunSummary):
     sweep: SweepTrials
 
 
-def parse(stored: dict[str, Any]) -> RunResult | SweepResult | LeakResult:
+def parse(stored: dict[str, Any]) -> RunResult | SweepResult | LeakResult | PaperResult:
     """The result that a run's results.json holds."""
+    if "paper" in stored:
+        return PaperResult.model_validate(stored)
     if stored["verdict"]["grade"] == "leak":
         return LeakResult.model_validate(stored)
     return SweepResult.model_validate(stored) if "sweep" in stored else RunResult.model_validate(stored)

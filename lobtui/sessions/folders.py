@@ -20,7 +20,7 @@ from lobtui.text import slug
 from lobtui.workspace import Workspace
 
 if TYPE_CHECKING:
-    from lobtui.results.run import JobResult, LeakResult, RunResult, SweepResult
+    from lobtui.results.run import JobResult, LeakResult, PaperResult, RunResult, SweepResult
 
 FORMAT = 1
 _FULL_BYTES = 2**20
@@ -106,21 +106,21 @@ class Run:
         log.append(self.events, event, create=isinstance(event, Queued))  # a run that was deleted stays deleted
 
     def request(self) -> Request:
-        return Request(**self._stored("request.json"))
+        return Request(**self.stored("request.json"))
 
     def save_request(self, request: Request) -> None:
-        files.write_json(self._own("request.json"), asdict(request))
+        self.store("request.json", asdict(request))
 
     def has_results(self) -> bool:
         return self._own("results.json").exists()
 
-    def result(self) -> "RunResult | SweepResult | LeakResult":
+    def result(self) -> "RunResult | SweepResult | LeakResult | PaperResult":
         """Read what the run or sweep ended with."""
         from lobtui.results.run import parse  # the first paint cannot wait for pydantic
 
         if not self.has_results():
             raise InputError(f"Run {self.id} has no results: it is {self.state().status}.")
-        stored = self._stored("results.json")
+        stored = self.stored("results.json")
         try:
             return parse(stored)
         except (KeyError, TypeError, ValueError):
@@ -128,9 +128,11 @@ class Run:
 
     def finished_result(self) -> "RunResult":
         """Read the result of a run that finished, with the details that screens draw."""
-        from lobtui.results.run import LeakResult, SweepResult
+        from lobtui.results.run import LeakResult, PaperResult, SweepResult
 
         result = self.result()
+        if isinstance(result, PaperResult):
+            raise InputError(f"{self.id} is a paper run. Its models and backtest are those of run {result.parent}.")
         if isinstance(result, LeakResult):
             raise InputError(f"Run {self.id} has no results: it is {result.status}.")
         if isinstance(result, SweepResult):
@@ -138,9 +140,12 @@ class Run:
         return result
 
     def save_result(self, result: "JobResult") -> None:
-        files.write_json(self._own("results.json"), result.to_json())
+        self.store("results.json", result.to_json())
 
-    def _stored(self, name: str) -> dict[str, Any]:
+    def store(self, name: str, value: dict[str, Any]) -> None:
+        files.write_json(self._own(name), value)
+
+    def stored(self, name: str) -> dict[str, Any]:
         stored = files.read_json(self._own(name))
         if not isinstance(stored, dict):
             raise InputError(f"{self._own(name)} is damaged: it does not hold a JSON object.")

@@ -34,7 +34,7 @@ class Trial(Run):
     def outcome(self) -> TrialOutcome | None:
         if not self._own("outcome.json").exists():
             return None
-        stored = self._stored("outcome.json")
+        stored = self.stored("outcome.json")
         return TrialOutcome(Tried(**stored["tried"]), stored["span"], stored["losses"], stored["exit_code"])
 
     def save_outcome(self, outcome: TrialOutcome) -> None:
