@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from lobtui.dataset.mirror import Mirror, mirrored_targets
 from lobtui.dataset.scaling import Rows, take
 from lobtui.metrics.thinning import thinned
+from lobtui.models.stepping import HistoryStepper, Score, Stepper
 from lobtui.results.models import FitFacts
 
 State = dict[str, np.ndarray]
@@ -87,6 +89,8 @@ class Task:
 
 
 class Model(ABC, Generic[Settings]):
+    reads: tuple[str, ...] = ()  # the names in `Inputs.series` that it uses, where they exist
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.facts = FitFacts()  # of the last fit
@@ -104,11 +108,25 @@ class Model(ABC, Generic[Settings]):
 
     def score(self, state: State, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
         """What every user of a fitted model calls: `predict`, averaged with its image where there is a mirror."""
-        outputs = self.predict(state, inputs, rows)
-        if not inputs.mirror:
-            return outputs
-        images = self.predict(state, replace(inputs, x=_Mirrored(inputs.x, inputs.mirror)), rows)
-        return (outputs + (images[..., ::-1] if inputs.classify else -images)) / 2
+        return with_mirror(partial(self.predict, state), inputs, rows)
+
+    def stepper(self, state: State, inputs: Inputs) -> Stepper:
+        """What scores samples as they arrive. Of `inputs` it takes the sizes, names and mirror, and reads no rows."""
+        names = set(inputs.series)
+        return HistoryStepper(partial(self.score, state), inputs, [name for name in self.reads if name in names])
+
+
+def with_mirror(predict: Score, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+    """The predictions, averaged with those for the mirrored inputs if there is a mirror."""
+    outputs = predict(inputs, rows)
+    if not inputs.mirror:
+        return outputs
+    return with_image(outputs, predict(replace(inputs, x=_Mirrored(inputs.x, inputs.mirror)), rows), inputs.classify)
+
+
+def with_image(outputs: np.ndarray, images: np.ndarray, classify: bool) -> np.ndarray:
+    """The mean of some outputs and those for their mirror images, in which a rise is a fall."""
+    return (outputs + (images[..., ::-1] if classify else -images)) / 2
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

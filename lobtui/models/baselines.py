@@ -19,6 +19,8 @@ class Majority(Model[object]):
 class LastMove(Model[object]):
     """The last move happens again."""
 
+    reads = ("mid", "before")
+
     def predict(self, state: State, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
         move = np.nan_to_num(inputs.series["mid"][rows] - inputs.series["before"][rows])
         return from_direction(np.sign(move), inputs.outputs)

@@ -13,6 +13,8 @@ _BLOCK_ROWS = 8192
 
 
 class Forecaster(Model[models.Linear]):
+    reads = ("level",)
+
     def __init__(self, settings: models.Linear, device: torch.device | str = "cpu") -> None:
         super().__init__(settings)
         self._device = device

@@ -7,6 +7,8 @@ from lobtui.study import models
 
 
 class Markov(Model[models.Markov]):
+    reads = ("mid", "imbalance")
+
     def fit(self, task: Task) -> State:
         counts = np.ones((self.settings.bins * 3, task.inputs.outputs))  # one of each, for states never seen
         np.add.at(counts, (self._states(task.inputs, task.train), task.y[task.train]), 1)

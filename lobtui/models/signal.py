@@ -1,14 +1,17 @@
 """An idea without a model: a user's own values, where positive means a rise. Nothing about their sign is learned."""
 
+from functools import partial
+
 import numpy as np
 
 from lobtui.errors import InputError
 from lobtui.metrics.scores import from_direction
 from lobtui.models.base import Inputs, Model, State, Task
+from lobtui.models.stepping import HistoryStepper, Stepper
 
 
 class Signal(Model[object]):
-    series = "signal"
+    reads = ("signal",)
 
     def fit(self, task: Task) -> State:
         values = self._values(task.inputs, task.train)
@@ -20,18 +23,25 @@ class Signal(Model[object]):
         return {"slopes": slopes}
 
     def predict(self, state: State, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
-        if not np.isfinite(inputs.series[self.series][rows]).any():
+        if not np.isfinite(inputs.series[self.reads[0]][rows]).any():
             raise InputError("A signal has no value on any of the rows to score. Do its symbol, date and seq match?")
+        return self._outputs(state, inputs, rows)
+
+    def stepper(self, state: State, inputs: Inputs) -> Stepper:
+        """A few samples with no value are no mistake."""
+        return HistoryStepper(partial(self._outputs, state), inputs, self.reads)
+
+    def _outputs(self, state: State, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
         values = self._values(inputs, rows)
         if inputs.classify:
             return from_direction(values / (np.abs(values) + state["scale"]), inputs.outputs)
         return np.outer(values, state["slopes"]).astype(np.float32)
 
     def _values(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(inputs.series[self.series][rows].astype(np.float64), posinf=0, neginf=0)
+        return np.nan_to_num(inputs.series[self.reads[0]][rows].astype(np.float64), posinf=0, neginf=0)
 
 
 class KnownPart(Signal):
     """The part of a label that is known in advance, as a signal."""
 
-    series = "known_part"
+    reads = ("known_part",)

@@ -22,6 +22,7 @@ class Network(Weighted, Reader):
     recurrent: ClassVar[bool] = False  # has an output at every step, so it can train on streams
     carries_state: ClassVar[bool] = False  # from one batch to the next, in scoring and in `stateful` training
     reach: ClassVar[int | None] = None  # the most rows that an output on a stream depends on, if there is a most
+    tuned_stepper: ClassVar[str] = ""  # a faster `Stepper` for its carried state, if it has one
 
     rate: float | None = Field(None, gt=0)
     """This model's learning rate, in place of `train.rate`."""
@@ -52,6 +53,7 @@ class Recurrent(Network):
 
 class Lstm(Recurrent):
     implementation = "lobtui.models.networks.lstm:Lstm"
+    tuned_stepper = "lobtui.training.kernels.lstm_step:LstmStepper"
     kind: Literal["lstm"] = "lstm"
     batch_norm: bool = False
     """Normalise each feature by batch statistics. Needs window training, since on a stream they see later steps."""

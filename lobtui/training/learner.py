@@ -9,11 +9,12 @@ import torch
 from lobtui.errors import InputError, LobtuiError
 from lobtui.models import networks
 from lobtui.models.base import Inputs, Model, State, Task
+from lobtui.models.stepping import Stepper
 from lobtui.study import networks as kinds
 from lobtui.study.training import Train
-from lobtui.training import autotune, loop
+from lobtui.training import autotune, loop, stepping
 from lobtui.training.autotune.workload import NetworkWorkload
-from lobtui.training.backends import Backend
+from lobtui.training.backends import REFERENCE, Backend
 from lobtui.training.devices import CPU
 from lobtui.training.loop import Fit
 from lobtui.training.progress import Callbacks
@@ -43,16 +44,21 @@ class Learner(Model[kinds.Network]):
         steps = len(rows) / (workload.batch * spec.scored) / 3  # a forward pass is a third of a step
         backend = autotune.for_scoring(workload, self._train, steps, self.facts, self.callbacks)
         with backend.active(self.callbacks.name):
-            network = spec.network(0, backend)
-            for member in range(self._members):
-                for name, weights in network.member(member).items():
-                    if name not in state or state[name].shape != (self._members, *weights.shape):
-                        raise InputError(
-                            f"The stored weights of {self.callbacks.name} do not fit its network, at {name}."
-                        )
-                    weights.copy_(torch.tensor(state[name][member]))
-            outputs = spec.scorer(inputs, rows, backend.device)(network.to(backend.device))
-            return (outputs.softmax(-1) if inputs.classify else outputs).cpu().numpy()
+            return spec.predict(self.loaded(state, spec, backend).to(backend.device), backend.device, inputs, rows)
+
+    def stepper(self, state: State, inputs: Inputs) -> Stepper:
+        spec = self.spec(inputs)
+        return stepping.for_network(spec, self.loaded(state, spec, REFERENCE), inputs)
+
+    def loaded(self, state: State, spec: NetworkSpec, backend: Backend) -> networks.Population:
+        """The network with its stored weights, on the CPU."""
+        network = spec.network(0, backend)
+        for member in range(self._members):
+            for name, weights in network.member(member).items():
+                if name not in state or state[name].shape != (self._members, *weights.shape):
+                    raise InputError(f"The stored weights of {self.callbacks.name} do not fit its network, at {name}.")
+                weights.copy_(torch.tensor(state[name][member]))
+        return network
 
     def spec(self, inputs: Inputs) -> NetworkSpec:
         return NetworkSpec.of(self.settings, self._train, self._members, inputs)

@@ -47,6 +47,16 @@ class NetworkSpec:
             return self.shape.window - (reach - 1 if reach else int(self.train.warmup * self.shape.window))
         return 1
 
+    @property
+    def scores_with_state(self) -> bool:
+        """Whether a prediction carries the state of all earlier rows, in place of reading a window."""
+        return self.stateful or (self.settings.carries_state and self.scored > 1 and not self.scores_stretches)
+
+    @property
+    def scores_stretches(self) -> bool:
+        """Whether a prediction depends on where its row lies in stretches that are laid as in training."""
+        return not self.stateful and self.scored > 1 and not self.settings.reach and self.train.scoring == "stretches"
+
     def network(self, seed: int, backend: Backend) -> networks.Population:
         """On the CPU still, so that weights can be loaded before one copy to the device."""
         network = networks.build(self.settings, self.shape, range(seed, seed + self.members))
@@ -62,11 +72,18 @@ class NetworkSpec:
 
     def scorer(self, inputs: Inputs, rows: np.ndarray, device: torch.device) -> Scorer | StatefulScorer:
         """For predictions, each of which depends only on the rows before it."""
-        if self.scored == 1 or self.settings.reach or self.train.scoring == "stretches":
-            return self.loss_scorer(inputs, rows, device)
-        if self.settings.carries_state:
+        if self.scores_with_state:
             return StatefulScorer(inputs, rows, device)
+        if self.scored == 1 or self.settings.reach or self.scores_stretches:
+            return self.loss_scorer(inputs, rows, device)
         return Scorer(inputs, rows, 1, self.members, device)
+
+    def predict(
+        self, network: networks.Population, device: torch.device, inputs: Inputs, rows: np.ndarray
+    ) -> np.ndarray:
+        """Members × rows × class probabilities or scaled returns."""
+        outputs = self.scorer(inputs, rows, device)(network)
+        return (outputs.softmax(-1) if self.classify else outputs).cpu().numpy()
 
     def loss_scorer(self, inputs: Inputs, rows: np.ndarray, device: torch.device) -> Scorer | StatefulScorer:
         """For the loss that stops training. It lays the rows out as training does, which is quick."""

@@ -9,6 +9,8 @@ from torch.nn import functional
 from lobtui.models.networks import Population, Shape, seeded
 from lobtui.study import networks as kinds
 
+LEAK = 0.1  # the slope of the dense layer's activation below zero
+
 
 class Lstm(Population):
     def __init__(self, settings: kinds.Lstm, shape: Shape, seeds: Sequence[int]) -> None:
@@ -51,7 +53,7 @@ class Lstm(Population):
                 output = output + self.affine(newest, weights[f"skip_{name}"], torch.zeros_like(output[:, 0]))
             return output
 
-        return layer("output", functional.leaky_relu(layer("dense", state), 0.1) if self.settings.dense else state)
+        return layer("output", functional.leaky_relu(layer("dense", state), LEAK) if self.settings.dense else state)
 
     def _normalised(self, x: Tensor) -> Tensor:
         mean, variance = self.get_buffer("running_mean"), self.get_buffer("running_var")

@@ -38,17 +38,17 @@ def fused(
     return steps if every_step else hidden, (hidden, cell)
 
 
-def _up(size: int, multiple: int) -> int:
+def round_up(size: int, multiple: int) -> int:
     return -(-size // multiple) * multiple
 
 
-def _aligned(*shape: int) -> np.ndarray:
+def aligned(*shape: int) -> np.ndarray:
     """Uninitialised, and starting on a cache line. torch aligns its memory; numpy does not."""
     return torch.empty(shape, dtype=torch.float32).numpy()
 
 
 def _padded(tensor: Tensor, *shape: int) -> np.ndarray:
-    array = _aligned(*shape)
+    array = aligned(*shape)
     if tensor.shape != shape:
         array.fill(0)
     array[tuple(map(slice, tensor.shape))] = tensor.detach().numpy()
@@ -64,11 +64,11 @@ class _Records:
     """Memory for a layer's records, reused from step to step: fresh pages would cost as much as the arithmetic."""
 
     def __init__(self, rows: int, widths: Sequence[int]) -> None:
-        edges = np.cumsum([0, *(_up(rows * width, LANES) for width in widths)])
+        edges = np.cumsum([0, *(round_up(rows * width, LANES) for width in widths)])
         fitting = [i for i, block in enumerate(_spare) if len(block) >= edges[-1]]
         if not fitting and _spare:
             _spare.pop(0)
-        block = _spare.pop(min(fitting, key=lambda i: len(_spare[i]))) if fitting else _aligned(edges[-1])
+        block = _spare.pop(min(fitting, key=lambda i: len(_spare[i]))) if fitting else aligned(edges[-1])
         self.arrays = [block[start:end] for start, end in pairwise(edges)]
         weakref.finalize(self, _spare.append, block)
 
@@ -113,19 +113,19 @@ class _Lstm(torch.autograd.Function):
         count, real_batch, time, features = x.shape
         units = w_hidden.shape[2]
         rows = NARROW_ROWS * (2 if real_batch >= 32 and real_batch % 16 == 0 else 1)
-        batch, hidden = _up(real_batch, rows), _up(units, LANES)
-        width = _up(hidden + features + 1, 4)
+        batch, hidden = round_up(real_batch, rows), round_up(units, LANES)
+        width = round_up(hidden + features + 1, 4)
         sizes, jobs = (batch, time, features, hidden, width, rows), _jobs(tuple(members), batch // rows)
 
         matrix = np.zeros((count, 4, hidden, width), np.float32)  # gate, unit, and the columns of z
         for tensor, start in ((w_hidden, 0), (w_input, hidden), (bias[..., None], hidden + features)):
             matrix[:, :, :units, start : start + tensor.shape[2]] = tensor.detach().numpy().reshape(count, 4, units, -1)
         matrix = matrix.reshape(count, 4, hidden // LANES, LANES, width)
-        weights = _aligned(count, hidden // LANES, width, 4, LANES)
+        weights = aligned(count, hidden // LANES, width, 4, LANES)
         weights[:] = matrix.transpose(0, 2, 4, 1, 3)
 
         h, c = _padded(h0, count, batch, hidden), _padded(c0, count, batch, hidden)
-        steps = _aligned(count, batch, time if every_step else 0, hidden)
+        steps = aligned(count, batch, time if every_step else 0, hidden)
         if len(members) < count:
             steps[np.setdiff1d(np.arange(count), members)] = 0
         records = _Records(count * batch * (time + 1) if keep else len(jobs) * rows * 2, (width, 4 * hidden, hidden))
@@ -145,9 +145,9 @@ class _Lstm(torch.autograd.Function):
         batch, time, features, hidden, width, _ = sizes
         count, needs_x = len(matrix), ctx.needs_input_grad[0]
         used = hidden + features * needs_x
-        columns = _up(used, LANES)
+        columns = round_up(used, LANES)
 
-        transposed = _aligned(count, math.ceil(columns / PANEL), hidden // LANES, 4, LANES, PANEL)
+        transposed = aligned(count, math.ceil(columns / PANEL), hidden // LANES, 4, LANES, PANEL)
         for panel, start in enumerate(range(0, columns, PANEL)):
             taken = min(used - start, PANEL)
             transposed[:, panel, ..., :taken] = matrix[..., start : start + taken].transpose(0, 2, 1, 3, 4)

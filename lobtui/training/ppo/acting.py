@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 
 from lobtui.backtest.environment import Shard
+from lobtui.models.base import Inputs
+from lobtui.models.stepping import HistoryStepper
 from lobtui.training.devices import upload
 from lobtui.training.kernels.cpu import run_jobs
 from lobtui.training.ppo import loops, objective
@@ -55,3 +57,23 @@ def greedy(policy: Policy, shard: Shard, day: int, unit: float, position_states:
         read, memory = policy.read(x, upload(lag - lag.min(), memory.device), memory)
         parts.append(act(policy, read, mid, np.full(mid.shape, -1.0), unit, shard.agent_market.shorts, position_states))
     return Acted(*(np.concatenate(each, axis=2) for each in zip(*parts, strict=True)))
+
+
+class AgentStepper(HistoryStepper):
+    """The greedy policy, which starts flat at the first whole window. It cannot know that a sample is a day's last."""
+
+    def __init__(self, policy: Policy, inputs: Inputs, unit: float, shorts: bool) -> None:
+        self._policy, self._unit, self._shorts = policy, unit, shorts
+        super().__init__(self._positions, inputs, ["mid"], len(policy.weights))
+
+    def reset(self) -> None:
+        super().reset()
+        self._memory, self._position_states = self._policy.blank(1), np.zeros((self._members, 1, 3))
+
+    @torch.no_grad()
+    def _positions(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+        policy, each = self._policy, (self._members, 1, 1)
+        first_lag, mid = np.tile(rows - policy.lags + 1, each), np.tile(inputs.series["mid"][rows], each)
+        read, self._memory = policy.read(torch.from_numpy(inputs.x[:]), torch.from_numpy(first_lag), self._memory)
+        acted = act(policy, read, mid, np.full(mid.shape, -1.0), self._unit, self._shorts, self._position_states)
+        return acted.positions[:, 0]

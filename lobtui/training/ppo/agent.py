@@ -6,13 +6,15 @@ import torch
 from lobtui.backtest.environment import AgentMarket, Shard
 from lobtui.errors import InputError
 from lobtui.models.base import Inputs, Model, State, Task
+from lobtui.models.stepping import Stepper
 from lobtui.results.models import FitFacts
 from lobtui.study.agents import Ppo
 from lobtui.study.training import Train
 from lobtui.training import autotune
-from lobtui.training.backends import Backend
+from lobtui.training.backends import REFERENCE, Backend
 from lobtui.training.devices import CPU
 from lobtui.training.ppo import acting
+from lobtui.training.ppo.policy import Policy
 from lobtui.training.ppo.trainer import Trainer, max_steps
 from lobtui.training.ppo.workload import AgentWorkload
 from lobtui.training.progress import Callbacks
@@ -68,11 +70,7 @@ class Agent(Model[Ppo]):
         workload = self._workload(inputs)
         backend = autotune.for_scoring(workload, self._train, 0, self.facts, self._callbacks)  # acting is on the CPU
         with backend.active(self._callbacks.name):
-            policy = workload.policy(0, backend)
-            for name, weights in policy.named(policy.weights.detach()).items():
-                if name not in state or state[name].shape != weights.shape:
-                    raise InputError(f"The stored weights of {self._callbacks.name} do not fit its network, at {name}.")
-                weights.copy_(torch.tensor(state[name]))
+            policy = self._loaded(state, inputs, backend)
             for places, day in self._agent_market.days(rows):
                 shard = Shard(self._agent_market, [(rows[places], day)], inputs.x, policy.lags)
                 position_states = overnight.pop(day.symbol, np.zeros((self._members, 1, 3)))
@@ -83,6 +81,18 @@ class Agent(Model[Ppo]):
                     overnight[day.symbol] = position_states
                 positions[:, places] = found
         return positions
+
+    def stepper(self, state: State, inputs: Inputs) -> Stepper:
+        policy, shorts = self._loaded(state, inputs, REFERENCE), self._agent_market.shorts
+        return acting.AgentStepper(policy, inputs, float(state["unit"][0]), shorts)
+
+    def _loaded(self, state: State, inputs: Inputs, backend: Backend) -> Policy:
+        policy = self._workload(inputs).policy(0, backend)
+        for name, weights in policy.named(policy.weights.detach()).items():
+            if name not in state or state[name].shape != weights.shape:
+                raise InputError(f"The stored weights of {self._callbacks.name} do not fit its network, at {name}.")
+            weights.copy_(torch.tensor(state[name]))
+        return policy
 
     def _lags(self, inputs: Inputs) -> int:
         return self.settings.lags or (inputs.window if self.settings.core == "dlinear" else 1)

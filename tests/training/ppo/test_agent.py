@@ -14,6 +14,7 @@ from lobtui.training.ppo.policy import Policy
 from lobtui.training.progress import Callbacks
 from tests.training.ppo import markets
 from tests.training.ppo.test_environment import book_venue
+from tests.training.toy import stepped
 
 CORES = ["mlp", "lstm", "dlinear"]
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
@@ -195,3 +196,15 @@ def test_each_symbol_keeps_its_position_over_a_midnight_that_does_not_close(prob
     )
     assert not np.allclose(carried, fresh, atol=1e-3)
     assert second_day("AA") == pytest.approx(carried) and second_day("AB") == pytest.approx(fresh)
+
+
+@pytest.mark.parametrize("core", CORES)
+def test_an_agent_steps_as_it_acts_on_a_whole_day(problem, core):
+    settings, inputs = SMALL | {"core": core, "lags": 3}, problem.task.inputs
+    inputs = replace(inputs, series={"mid": next(problem.venue.days(np.arange(1)))[1].market.mid[1::2]})
+    agent, policy, rows = problem.agent(2, **settings), shaken(3, **settings), np.arange(inputs.window - 1, 100)
+    state = {name: 3 * own.numpy() for name, own in policy.named(policy.weights.detach()).items()} | {"unit": [0.002]}
+    expected = agent.predict(state, inputs, rows)[:, :-1]  # the day's last sample closes the position
+    assert len(np.unique(expected.argmax(-1))) > 1
+    found = stepped(agent.stepper(state, inputs), inputs, [1, 20, 1, 77])
+    np.testing.assert_allclose(found[:, rows[:-1]], expected, atol=1e-5)

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+
+from lobtui.training.backends import REFERENCE
+from lobtui.training.kernels.lstm_step import LstmStepper
+from lobtui.training.stepping import StateStepper
+from tests.training.toy import STEPPED, stepped, toy_model
+
+
+@pytest.mark.parametrize("case", STEPPED)
+def test_steps_of_any_size_give_the_scores_of_the_whole_stretch(case):
+    model, state, inputs = toy_model(case)
+    stepper, rows = model.stepper(state, inputs), np.arange(inputs.window - 1, 90)
+    expected = model.score(state, inputs, rows).reshape(-1, len(rows), inputs.outputs)
+    for sizes in ([1, 0, 7, 12, 1, 1, 30, 2, 36], [90]):
+        found = stepped(stepper, inputs, sizes)
+        assert np.isnan(found[:, : rows[0]]).all()
+        np.testing.assert_allclose(found[:, rows], expected, atol=1e-5)
+        stepper.reset()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_tuned_lstm_is_the_plain_one(seed):
+    pick = np.random.default_rng(seed).choice
+    classify, mirrored = seed % 2 == 0, seed % 4 < 2
+    text = f"seeds = {pick([1, 3])}\n[models.lstm]\nhidden = {pick([1, 8, 21, 40])}\nlayers = {pick([1, 2, 3])}\n"
+    text += f"dense = {pick([0, 5, 70])}\nskip = {pick(['true', 'false'])}"
+    model, state, inputs = toy_model(text, classify=classify, mirrored=mirrored, features=pick([3, 31, 64]))
+    tuned, plain = (
+        model.stepper(state, inputs),
+        StateStepper(model.loaded(state, model.spec(inputs), REFERENCE), inputs),
+    )
+    assert isinstance(tuned, LstmStepper)
+    np.testing.assert_allclose(stepped(tuned, inputs, [1, 39, 20]), stepped(plain, inputs, [60]), atol=2e-5)
+    with pytest.raises(ValueError, match="features"):
+        tuned.step(inputs.x[:1, :2].copy())
+
+
+def test_a_signal_with_no_value_on_a_step_is_neutral():
+    model, state, inputs = toy_model("[models.signal]\nsql = '1'")
+    inputs.series["signal"] = np.where(np.arange(len(inputs.x)) == 25, np.nan, 1.0)
+    outputs = stepped(model.stepper(state, inputs), inputs, [25, 1])[0]
+    assert outputs[25, 0] == outputs[25, 2] and outputs[24, 0] < outputs[24, 2]
