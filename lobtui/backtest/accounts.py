@@ -46,12 +46,14 @@ class Accounts:
         share = capital / len(names)
         self._accounts = {symbol: matching.new_account(share, credit=capital - share) for symbol in names}
         self._values = dict.fromkeys(names, share)
+        self.traded = 0.0
 
     def trade(self, day: MarketDay, positions: slice, keeps_places: bool = False) -> TradedDay:
         targets = self.targets(day, positions) if callable(self.targets) else self.targets[positions]
         traded = trade(day, targets, self.costs, self._accounts[day.symbol], keeps_places)
         self._record(day, positions, self._values[day.symbol], traded)
         self._values[day.symbol] = float(traded.equity[-1])
+        self.traded += matching.traded_value(traded.fills, self.costs.multiplier)
         return traded
 
     def _record(self, day: MarketDay, positions: slice, opening: float, traded: TradedDay) -> None:

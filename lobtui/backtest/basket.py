@@ -115,6 +115,10 @@ class Basket:
     def total_return(self) -> float:
         return float(self._record.equity[-1] / self.capital - 1)
 
+    @cached_property
+    def traded(self) -> float:
+        return matching.traded_value(self._fills(), self.costs.multiplier)
+
     def curve(self) -> tuple[np.ndarray, np.ndarray]:
         """Each step's equity stands at the time when it was realised."""
         return self._ts, self._record.equity

@@ -27,6 +27,10 @@ def new_account(capital: float, credit: float = 0.0) -> np.ndarray:
     return account
 
 
+def traded_value(fills: np.ndarray, multiplier: float) -> float:
+    return float(np.abs(fills[:, QUANTITY] * fills[:, MARK]).sum() * multiplier)
+
+
 @inlined
 def rounded(quantity: float, lot: float) -> float:
     return np.floor(quantity / lot + 1e-9) * lot if lot else quantity

@@ -38,9 +38,10 @@ class Sensitivity:
         return [portfolio for curve in self._curves.values() for portfolio in curve.values()]
 
     def curves(self) -> SensitivityCurves:
-        return SensitivityCurves(
-            **{name: [(x, own.total_return) for x, own in curve.items()] for name, curve in self._curves.items()}
-        )
+        curves = {name: [(x, own.total_return) for x, own in curve.items()] for name, curve in self._curves.items()}
+        if by_capital := self._curves.get("capital"):
+            curves["traded_by_capital"] = [(capital, own.traded) for capital, own in by_capital.items()]
+        return SensitivityCurves(**curves)
 
     def break_even(self) -> BreakEven:
         curves = self.curves()

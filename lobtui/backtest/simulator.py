@@ -23,6 +23,10 @@ class Portfolio(Protocol):
     @property
     def total_return(self) -> float: ...
 
+    @property
+    def traded(self) -> float:
+        """The value of all its fills, at the mid."""
+
 
 class FilledPortfolio(Portfolio, Protocol):
     def fills(self) -> tuple[np.ndarray, np.ndarray]:

@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 
 from lobtui.backtest.costs import YEAR_NS
-from lobtui.backtest.matching import FEE, MARK, PNL, PRICE, QUANTITY
+from lobtui.backtest.matching import FEE, MARK, PNL, PRICE, QUANTITY, traded_value
 from lobtui.metrics.performance import ReturnStats
 from lobtui.results.backtest import Performance
 
@@ -32,7 +32,7 @@ class Summary:
         self._capital, self._risk_free, self._days_a_year = capital, risk_free, days_a_year
         self._totals = np.array([capital, capital, 0, 0, 0, 0], np.float64)
         self._steps = self._first_ns = self._last_ns = self._trades = self._trips = self._wins = 0
-        self._turnover = self._max_turnover = self._buy_cost = self._sell_cost = 0.0
+        self._traded = self._turnover = self._max_turnover = self._buy_cost = self._sell_cost = 0.0
         self.closes: list[float] = []  # equity at the end of each day
 
     def add_days(self, ts: np.ndarray, equity: np.ndarray, ends: np.ndarray) -> None:
@@ -51,6 +51,7 @@ class Summary:
         turnover = np.abs(quantity * fills[:, MARK] / np.where(equity > 0, equity, np.inf)) / 2
         bought = float(costs @ (quantity > 0))
         self._buy_cost, self._sell_cost = self._buy_cost + bought, self._sell_cost + float(costs.sum()) - bought
+        self._traded += traded_value(fills, multiplier)
         self._turnover += float(turnover.sum())
         self._max_turnover = float(turnover.max(initial=self._max_turnover))
         self._trades += len(fills)
@@ -71,6 +72,7 @@ class Summary:
         return Performance(
             total_return=stats.total_return,
             pnl=stats.total_return * self._capital,
+            traded=self._traded,
             average_return=stats.mean,
             volatility=stats.standard_deviation(),
             sharpe=stats.sharpe(risk_free, ddof=0),

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any, Self
 from zoneinfo import ZoneInfo
 
 from lobtui.charts.style import compact
@@ -11,7 +13,8 @@ Ticks = Sequence[tuple[float, str]]
 Axis = Callable[[float, float, int], Ticks]  # from the range, and the most ticks that fit
 _CLOCK_STEPS = (0.001, 0.01, 0.1, 1, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 7200, 21_600, 43_200)
 _DAY = 86_400
-_YEAR = 365.2425 * _DAY
+_MONTH = 30.44 * _DAY
+_MONTH_STEPS = (1, 2, 3, 6, 12, 24, 60, 120, 240, 600)
 
 
 def _multiples(low: float, high: float, step: float) -> list[float]:
@@ -28,11 +31,11 @@ def _round_step(low: float, high: float, most: int) -> float:
 def numbers(low: float, high: float, most: int, suffix: str = "", factor: float = 1) -> Ticks:
     step = _round_step(low * factor, high * factor, most)
     decimals = max(0, -math.floor(math.log10(step)))
-
-    def label(value: float) -> str:
-        return compact(value) if step >= 5000 else f"{value:.3g}" if decimals > 8 else f"{value:,.{decimals}f}"
-
-    return [(value / factor, label(value + 0.0) + suffix) for value in _multiples(low * factor, high * factor, step)]
+    values = [value + 0.0 for value in _multiples(low * factor, high * factor, step)]
+    labels = [f"{value:.3g}" if decimals > 8 else f"{value:,.{decimals}f}" for value in values]
+    if step >= 5000 and max(map(abs, values), default=0) < 100 * step:  # three digits then tell them apart
+        labels = list(map(compact, values))
+    return [(value / factor, label + suffix) for value, label in zip(values, labels, strict=True)]
 
 
 def whole_numbers(low: float, high: float, most: int) -> Ticks:
@@ -47,6 +50,10 @@ def percents(low: float, high: float, most: int) -> Ticks:
     return numbers(low, high, most, "%", 100)
 
 
+def bps(low: float, high: float, most: int) -> Ticks:
+    return numbers(low, high, most, " bp")
+
+
 def named(labels: list[str]) -> Axis:
     """Make an axis that names the points at 0, 1, 2, ..."""
     return lambda low, high, most: list(enumerate(labels))[:: -(-len(labels) // (most + 2))]
@@ -57,20 +64,70 @@ def clock(timezone: str) -> Axis:
     zone = ZoneInfo(timezone)
 
     def ticks(low: float, high: float, most: int) -> Ticks:
-        if high - low > 2 * _YEAR:
-            ticked = years(1970 + low / _YEAR, 1970 + high / _YEAR, most)
-            return [((year - 1970) * _YEAR, label) for year, label in ticked]
-        offset = (datetime.fromtimestamp(low, zone).utcoffset() or timedelta()).total_seconds()
         needed = (high - low) / most
+        if high - low > 3 * _MONTH and needed > _MONTH / 2:
+            return _months(low, high, needed, zone)
+        offset = (datetime.fromtimestamp(low, zone).utcoffset() or timedelta()).total_seconds()
         step = next((step for step in _CLOCK_STEPS if step >= needed), math.ceil(needed / _DAY) * _DAY)
-        form = "%Y-%m-%d" if step > 30 * _DAY else "%b %d" if step >= _DAY else "%H:%M:%S" if step < 60 else "%H:%M"
-        form = "%d %H:%M" if high - low > _DAY > step else "%M:%S.%f" if step < 1 else form
+        if step >= _DAY:  # read at noon, so that a change of the clocks does not name the day before
+            midnights = [value - offset for value in _multiples(low + offset, high + offset, step)]
+            return [(at, datetime.fromtimestamp(at + _DAY / 2, zone).strftime("%b %d")) for at in midnights]
+        form = "%b %d %H:%M" if high - low > _DAY else "%M:%S.%f" if step < 1 else "%H:%M:%S" if step < 60 else "%H:%M"
         places = [value - offset for value in _multiples(low + offset, high + offset, step)] or [low]
         return [
             (place, datetime.fromtimestamp(place, zone).strftime(form)[: 9 if step < 1 else None]) for place in places
         ]
 
     return ticks
+
+
+def _months(low: float, high: float, needed: float, zone: ZoneInfo) -> Ticks:
+    step = next((step for step in _MONTH_STEPS if step * _MONTH >= needed), _MONTH_STEPS[-1])
+    first, last = (12 * at.year + at.month - 1 for at in (datetime.fromtimestamp(end, zone) for end in (low, high)))
+    starts = [
+        datetime(month // 12, month % 12 + 1, 1, tzinfo=zone) for month in range(first, last + 1) if not month % step
+    ]
+    form = "%Y" if step >= 12 else "%b %Y"
+    return [(start.timestamp(), start.strftime(form)) for start in starts if start.timestamp() >= low]
+
+
+@dataclass(frozen=True)
+class RowScale:
+    """A vertical axis on a terminal, where a tick can only stand in the middle of a row."""
+
+    rows: int
+    bottom: float  # the value in the middle of the lowest row
+    per_row: float
+    ticks: Ticks
+
+    @classmethod
+    def fitted(cls, axis: Axis, low: float, high: float, rows: int) -> Self:
+        """The tightest scale that holds the range, and has its ticks a whole number of rows apart."""
+        offered = [axis(low, high, most) for most in sorted({2, 3, 4, 6, max(rows // 2, 2)})]
+        scales = [scale for ticks in offered if (scale := cls._through(ticks, low, high, rows))]
+        if not scales:
+            return cls(rows, low, (high - low) / (rows - 1), offered[0])
+        # A third tick is worth a fifth of the height, and more ticks only break ties.
+        return min(scales, key=lambda own: (own.per_row * (1.2 if len(own.ticks) < 3 else 1), -len(own.ticks)))
+
+    @classmethod
+    def _through(cls, ticks: Ticks, low: float, high: float, rows: int) -> Self | None:
+        if len(ticks) < 2:
+            return None
+        first, step = ticks[0][0], ticks[1][0] - ticks[0][0]
+        for apart in range(rows - 1, int(rows > 7), -1):
+            per_row = step / apart
+            lowest, highest = (math.floor((end - first) / per_row + 0.5) for end in (low, high))
+            if (spare := rows - 1 - (highest - lowest)) >= 0:
+                return cls(rows, first + (lowest - spare // 2) * per_row, per_row, ticks)
+        return None
+
+    def row(self, values: Any) -> Any:
+        return (values - self.bottom) / self.per_row
+
+    @property
+    def shown(self) -> tuple[float, float]:
+        return self.bottom - self.per_row / 2, self.bottom + (self.rows - 0.5) * self.per_row
 
 
 def instant(ts_ns: int, timezone: str, form: str = "%Y-%m-%d %H:%M:%S") -> str:

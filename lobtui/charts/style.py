@@ -1,5 +1,6 @@
 """Colours and glyphs, and how numbers and users' text are written."""
 
+import math
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
+from lobtui.charts.layout import FittedTable
 from lobtui.text import percent, printable
 
 GLYPHS = ("braille", "block", "ascii")
@@ -62,9 +64,13 @@ class ChartStyle:
             return "#" * round(cells)
         return "█" * int(cells) + " ▏▎▍▌▋▊▉"[int(cells % 1 * 8)].strip()
 
+    def bar_cell(self, share: float, width: int, colour: str) -> Text:
+        """A bar for a table. A page draws it from its share, in place of its glyphs."""
+        return Text(self.bar(share, width), Style(color=colour, meta={"bar": (0, max(0.0, min(float(share), 1.0)))}))
+
     def table(self, columns: Sequence[str], rows: Iterable[Sequence[object]], title: str = "", left: int = 1) -> Table:
         """Make a table whose first `left` columns hold names, and the others numbers."""
-        table = Table(
+        table = FittedTable(
             box=box.SIMPLE_HEAD if self.glyphs != "ascii" else None,
             title=Text(printable(title), "bold") if title else None,
             title_justify="left",
@@ -106,7 +112,20 @@ def compact(value: float) -> str:
     for limit, suffix in ((1e9, "G"), (1e6, "M"), (1e4, "k")):
         if abs(value) >= limit:
             return f"{value / (1e3 if suffix == 'k' else limit):.3g}{suffix}"
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return f"{value:,.0f}" if abs(value) >= 1000 else significant(value, 4)
+
+
+def significant(value: float | None, digits: int = 3, sign: str = "") -> str:
+    """So many digits, written out in full. Only what is far smaller than any price or size has an exponent."""
+    if value is None or not 1e-9 <= abs(value) < 1e15:
+        return number(value, f"{sign if value else ''}.{digits}g")
+    decimals = max(digits - 1 - math.floor(math.log10(abs(value))), 0)
+    text = f"{value:{sign},.{decimals}f}"
+    return text.rstrip("0").rstrip(".") if decimals else text
+
+
+def p_value(p: float | None) -> str:
+    return "<0.0001" if p is not None and p < 1e-4 else significant(p, 2)
 
 
 def duration(seconds: float | None) -> str:

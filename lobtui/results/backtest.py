@@ -38,6 +38,7 @@ class Performance(JsonModel):
 
     total_return: float
     pnl: float | None = None  # in currency
+    traded: float | None = None  # the value of its fills, at the mid
     pnl_parts: PnlParts | None = None  # on a book, at the last rung
     rebates: float | None = None  # which `pnl_parts.fees` includes
     average_return: float
@@ -61,6 +62,15 @@ class Performance(JsonModel):
     orders: OrderStats | None = None
     cut_short: int | None = None  # a panel's picks whose prices stopped
 
+    @property
+    def round_trip_bps(self) -> float | None:
+        """The profit on each unit of value that was bought and sold again."""
+        return round_trip_bps(self.pnl, self.traded) if self.pnl is not None and self.traded else None
+
+
+def round_trip_bps(pnl: float, traded: float) -> float:
+    return pnl / (traded / 2) * 1e4
+
 
 class BreakEven(JsonModel):
     latency_ms: float | None
@@ -72,6 +82,7 @@ class SensitivityCurves(JsonModel):
     latency_ms_at_mid: ReturnCurve
     fee_bps: ReturnCurve
     capital: ReturnCurve | None = None  # only where the data shows depth or volume
+    traded_by_capital: list[tuple[float, float]] | None = None  # the value that was filled. Runs of 0.2.0 have none
 
 
 class Tuning(JsonModel):
