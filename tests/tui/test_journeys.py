@@ -182,8 +182,8 @@ async def test_dev_confirm_reprice_and_compare(lab, day):
         await user.does("a", "Note on run")
         await user.answers("[b]dear", "[b]dear")
         await user.does("m m c", "backtest.fee_bps")
-        await user.does("escape slash d e a r enter", "1 run ")
-        await user.does("x y", "0 runs")
+        await user.does("escape slash d e a r enter", "1 of 3 rows")
+        await user.does("x y", "0 of 2 rows")
 
 
 async def test_a_new_session_finds_a_live_run_and_stops_and_resumes_it(detached, day):

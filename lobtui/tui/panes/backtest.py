@@ -12,12 +12,10 @@ from textual.binding import Binding
 from lobtui.charts import axes, backtest, execution, orders, panel
 from lobtui.charts.layout import Flow, spaced
 from lobtui.charts.style import compact, plain
-from lobtui.data.local_times import local_time
-from lobtui.dataset.sql_features import on_day
 from lobtui.errors import InputError
 from lobtui.tui.panes.base import cycled
 from lobtui.tui.panes.finished import FinishedPane
-from lobtui.tui.widgets.arrow_table import ArrowTable, Grid
+from lobtui.tui.panes.trades import TradeTable
 from lobtui.tui.widgets.dialogs import Ask
 from lobtui.tui.widgets.span import Span
 
@@ -58,7 +56,7 @@ class BacktestPane(FinishedPane):
 
     def compose(self) -> ComposeResult:
         yield from super().compose()
-        yield ArrowTable()
+        yield TradeTable()
 
     def applies(self, action: str) -> bool:
         in_time = self.view in ("Equity", "Inventory", "Positions")
@@ -84,8 +82,8 @@ class BacktestPane(FinishedPane):
         return tuple(view for view in self.VIEWS if has.get(view, True))
 
     def focus_main(self) -> None:
-        if not (self.query_one(ArrowTable).display and self.query_one(ArrowTable).focus_grid()):
-            self.picture.focus()
+        trades = self.query_one(TradeTable)
+        (trades if trades.display else self.picture).focus()
 
     def loaded(self) -> None:
         assert self.run
@@ -102,14 +100,14 @@ class BacktestPane(FinishedPane):
         return self.chosen_among(self.result.strategies)
 
     def show_nothing(self, why: str) -> None:
-        self.query_one(ArrowTable).display = False
+        self.query_one(TradeTable).display = False
         super().show_nothing(why)
 
     def draw_results(self) -> None:
         if not self.result.strategies:
             self.show_nothing("This run has no backtest. " + " ".join(self.result.remarks))
             return
-        style, result, strategy, trades = self.style, self.result, self._strategy, self.query_one(ArrowTable)
+        style, result, strategy, trades = self.style, self.result, self._strategy, self.query_one(TradeTable)
         if result.execution:
             self.show_views(plain(f"{strategy} saves", "bold"), style.bps(result.saving_bps(strategy)))
         else:
@@ -138,8 +136,8 @@ class BacktestPane(FinishedPane):
         elif lacks_orders:
             self.picture.show(self.empty(f"{strategy} only crosses the spread. Its fills are under Trades."))
             self.picture.focus()
-        elif self.view == "Orders":
-            trades.show(orders.listing(self._orders().collect(), self._timezone).to_arrow(), focus=True)
+        elif self.view in _TABLES and self.run:
+            trades.list(self.run, strategy, self.view, self._timezone)
         elif self.view == "Questions":
             self.picture.show(spaced(panel.questions(style, result, strategy)))
         elif self.view == "Ladder":
@@ -158,24 +156,10 @@ class BacktestPane(FinishedPane):
             plots = backtest.sensitivity(style, result, strategy, max(self.size.height - 12, 10))
             none = self.empty("These curves are drawn for models that traded. Press m for another.")
             self.picture.show(spaced([backtest.break_even(style, result), Flow(plots, 36) if plots else none]))
-        else:
-            local = local_time(self._timezone).dt.time()
-            shown = self._fills.filter(strategy=strategy).select(
-                "symbol",
-                "date",
-                local.dt.to_string("%H:%M:%S%.3f").alias("time"),
-                pl.col("quantity", "price", "pnl", "fee", "position").round_sig_figs(7),
-                "seq",
-            )
-            trades.show(shown.with_columns(pl.col("pnl", "fee").round(2)).to_arrow(), focus=True)
 
     @property
     def _timezone(self) -> str:
         return self.result.details.timezone
-
-    def _orders(self) -> pl.LazyFrame:
-        assert self.run
-        return pl.scan_parquet(self.run.table("orders"), glob=False).filter(strategy=self._strategy)
 
     def _cursor_time(self) -> Text:
         return Text(axes.instant(int(self._span.cursor * 1e9), self._timezone)[:-4], self.style.muted, no_wrap=True)
@@ -233,32 +217,20 @@ class BacktestPane(FinishedPane):
         self._symbol = cycled(symbols, self._symbol or symbols[0])
         self.redraw()
 
-    async def on_data_table_cell_selected(self, event: Grid.CellSelected) -> None:
+    async def on_data_table_row_selected(self) -> None:
         await self.run_action("open")
 
     async def action_open(self) -> None:
         """Open the Book at the chosen order or trade, or at the trade nearest the cursor."""
-        if self.view == "Orders":
-            await self._open_order()
+        if self.view in _TABLES:
+            await self.query_one(TradeTable).open()
             return
         fills = self._fills.filter(strategy=self._strategy) if self.run else pl.DataFrame()
         if fills.is_empty():
             raise InputError("There is no trade to open.")
-        if self.view == "Trades":
-            trade = self.query_one(ArrowTable).row or fills.row(0, named=True)
-        else:
-            nearest = int(np.abs(fills["ts"].cast(pl.Int64).to_numpy() / 1e9 - self._span.cursor).argmin())
-            trade = fills.row(nearest, named=True)
+        nearest = int(np.abs(fills["ts"].cast(pl.Int64).to_numpy() / 1e9 - self._span.cursor).argmin())
+        trade = fills.row(nearest, named=True)
         await self.app.open_book(trade["symbol"], str(trade["date"]), trade["seq"])
-
-    async def _open_order(self) -> None:
-        table = self.query_one(ArrowTable)
-        if not table.display or (row := table.row) is None:
-            raise InputError("There is no order to open.")
-        symbol, date = row["symbol"], str(row["date"])
-        chosen = self._orders().filter(on_day(symbol, date), order_id=row["order_id"])
-        arrival = chosen.select(pl.coalesce("live_ts", "sent_ts")).collect().to_numpy()[0, 0]
-        await self.app.open_book(symbol, date, arrival)
 
     def action_reprice(self) -> None:
         from lobtui.jobs import runs

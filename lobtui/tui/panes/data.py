@@ -5,7 +5,7 @@ from typing import Any
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.widgets import DataTable, Static
+from textual.widgets import Static
 
 from lobtui.charts import holding as closer
 from lobtui.charts import imports, listings
@@ -216,7 +216,7 @@ class DataPane(Pane):
             raise InputError("There is nothing here yet. Press i to import data.")
         return self._store, held
 
-    async def on_data_table_row_selected(self, event: DataTable.RowSelected) -> None:
+    async def on_data_table_row_selected(self) -> None:
         await self.run_action("open")
 
     async def action_open(self) -> None:

@@ -17,7 +17,7 @@ from lobtui.charts.style import plain
 from lobtui.errors import InputError
 from lobtui.tui.panes.base import cycled
 from lobtui.tui.panes.finished import FinishedPane
-from lobtui.tui.widgets.arrow_table import ArrowTable, Grid
+from lobtui.tui.widgets.arrow_table import ArrowTable
 from lobtui.tui.widgets.dialogs import Dialog
 from lobtui.tui.widgets.span import Span
 
@@ -40,7 +40,7 @@ class SamplePicker(Dialog[dict[str, Any]]):
     def on_mount(self) -> None:
         self.query_one(ArrowTable).show(self._table, focus=True)
 
-    def on_data_table_cell_selected(self, event: Grid.CellSelected) -> None:
+    def on_data_table_row_selected(self) -> None:
         self.dismiss(self.query_one(ArrowTable).row)
 
 

@@ -5,7 +5,7 @@ from typing import Any, get_args
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.widgets import DataTable, Input, Static
+from textual.widgets import Input, Static
 
 from lobtui import files
 from lobtui.charts import listings
@@ -137,7 +137,7 @@ class RunsPane(Pane):
             raise InputError("There is no run here yet. Press ctrl+r to launch one.")
         return self.rows.current
 
-    async def on_data_table_row_selected(self, event: DataTable.RowSelected) -> None:
+    async def on_data_table_row_selected(self) -> None:
         await self.run_action("open")
 
     async def action_open(self) -> None:

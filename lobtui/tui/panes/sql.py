@@ -91,8 +91,7 @@ class SqlPane(Pane):
         self.editor.focus() if self.app.live else self._focus_result()
 
     def _focus_result(self) -> None:
-        if not (self.grid.display and self.grid.focus_grid()):
-            self.query_one(Picture).focus()
+        (self.grid if self.grid.display else self.query_one(Picture)).focus()
 
     def entered(self) -> None:
         super().entered()

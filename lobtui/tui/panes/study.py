@@ -8,7 +8,7 @@ from textual.binding import Binding
 from textual.containers import Horizontal
 from textual.events import DescendantFocus
 from textual.timer import Timer
-from textual.widgets import DataTable, Static, TextArea
+from textual.widgets import Static, TextArea
 
 from lobtui import files, plugins
 from lobtui.charts import preview as preview_charts
@@ -153,7 +153,7 @@ class StudyPane(Pane):
         if event.text_area.text != printable(self.app.draft.text):
             self.app.draft.text = event.text_area.text
 
-    async def on_data_table_row_selected(self, event: DataTable.RowSelected) -> None:
+    async def on_data_table_row_selected(self) -> None:
         await self.run_action("edit")
 
     def _change(self, key: str, value: Any) -> None:

@@ -4,7 +4,7 @@ from itertools import permutations
 from rich.console import RenderableType
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.widgets import DataTable, Static
+from textual.widgets import Static
 
 from lobtui.charts import training
 from lobtui.charts.layout import Flow
@@ -39,7 +39,7 @@ class SweepPane(ProgressPane):
         Binding("w", "winner", "Winner"),
         Binding("d", "develop", "Make the trial a dev run", show=False),
         Binding("n", "next", "Next sweep", show=False),
-        Binding("s", "stop", "Stop"),
+        Binding("x", "stop", "Stop"),
         Binding("r", "resume", "Resume"),
     ]
     _pair = 0
@@ -139,7 +139,7 @@ class SweepPane(ProgressPane):
             raise InputError("Pick a trial on the leaderboard first.")
         return self.app.selected, board, board.state.trials[number]
 
-    async def on_data_table_row_selected(self, event: DataTable.RowSelected) -> None:
+    async def on_data_table_row_selected(self) -> None:
         await self.run_action("open")
 
     def action_open(self) -> None:
