@@ -50,6 +50,7 @@ class RunState:
     plan: events.Planned | None = None
     trials: dict[int, events.Tried] = field(default_factory=dict)
     won: events.Won | None = None
+    snapshot: events.Snapshot | None = None  # the latest, of a paper run
 
     def leaderboard(self) -> list[events.Tried]:
         """Rank the trials, best first. Of equal scores, the earlier trial wins."""
@@ -84,6 +85,8 @@ def apply(state: RunState, entry: Entry) -> RunState:
             return replace(state, trials=state.trials | {number: event})
         case events.Won():
             return replace(state, won=event)
+        case events.Snapshot():
+            return replace(state, snapshot=event)
         case events.Fitting(model):
             steps = state.fits[model].steps if model in state.fits else ()
             return _with_fit(replace(state, device=event.device or state.device), FitProgress(event, steps))

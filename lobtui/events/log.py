@@ -21,8 +21,20 @@ class Entry(NamedTuple):
     event: Event
 
 
+def _encode(event: Event) -> str:
+    return json.dumps({"v": FORMAT, "t": round(time.time(), 3), "kind": event.kind, **event.to_json()})
+
+
+def replace(path: Path, event: Event) -> None:
+    """Make this the file's only event. It is soon out of date, so nothing waits for the disk."""
+    draft = path.with_suffix(".tmp")
+    draft.unlink(missing_ok=True)
+    draft.write_text(f"{_encode(event)}\n")
+    draft.replace(path)
+
+
 def append(path: Path, event: Event, create: bool = True) -> None:
-    line = json.dumps({"v": FORMAT, "t": round(time.time(), 3), "kind": event.kind, **event.to_json()})
+    line = _encode(event)
     mask = -1 if create else ~os.O_CREAT
     with open(path, "a+b", buffering=0, opener=lambda name, flags: os.open(name, flags & mask, 0o666)) as file:
         # A kill can leave half a line. Start a new one, or this event would be lost with it.

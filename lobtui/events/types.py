@@ -163,6 +163,14 @@ class Won(Event):
     run: str
 
 
+# What a paper run logs besides.
+
+
+@dataclass(frozen=True)
+class Snapshot(Event):
+    view: dict[str, Any]  # the JSON of a `results.live.LiveView`
+
+
 # What a session logs.
 
 

@@ -1,9 +1,12 @@
 """One run, from its request to its result."""
 
+import numpy as np
+
 from lobtui.data import catalog
 from lobtui.dataset.prepared import Dataset
 from lobtui.errors import LeakError
 from lobtui.events.types import Prepared, Started
+from lobtui.monitoring.profile import save_profile
 from lobtui.pipeline import looks, preparing, results, tables
 from lobtui.pipeline.context import RunContext
 from lobtui.pipeline.executing import work_parents
@@ -48,6 +51,8 @@ def _research(context: RunContext, dataset: Dataset) -> RunResult:
     evaluation = Evaluation(dataset, walk, backtests, executions)
     verdict = grade(evaluation, context.run.request())
     tables.write_predictions(context.run, dataset, walk)
+    fitted = np.append(dataset.folds[0].train, dataset.folds[0].validation)
+    save_profile(context.run, dataset.source, fitted, walk.scored, round(dataset.horizon_samples))
     if backtests:
         tables.write_trading(context.run, backtests, walk.graded)
     if executions:

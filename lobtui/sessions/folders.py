@@ -81,6 +81,15 @@ class Run:
         return self._own("stop")
 
     @property
+    def latest(self) -> Path:
+        """A paper run's newest snapshot. Its log keeps only a few."""
+        return self._own("latest.jsonl")
+
+    @property
+    def profile(self) -> Path:
+        return self._own("profile.json")
+
+    @property
     def models(self) -> Path:
         return self._own("models")
 
@@ -207,6 +216,9 @@ class Follower:
     def poll(self) -> RunState:
         alive = files.is_held(self.run.lock)
         self._state = fold(self._tail.read(), self._state)
+        if self._state.snapshot and self._state.status == "running":
+            newer = [entry for entry in log.read(self.run.latest) if entry.t > self._state.last_t]
+            self._state = fold(newer, self._state)
         return _judged(self.run, self._state, alive)
 
 

@@ -1,0 +1,53 @@
+"""A confidence sequence for a mean: an interval that holds however often it is looked at.
+
+It inverts the Gaussian-mixture t-test martingale of Lai (1976), as given by Wang and Ramdas, "Anytime-valid t-tests and
+confidence sequences for Gaussian means with unknown variance" (Sequential Analysis, 2025). That is exact for
+independent Gaussian values. Markets give neither, so the variance is raised in two ways; benchmarks/sequential.py
+measures what is left.
+"""
+
+import math
+from dataclasses import dataclass
+
+MIN_VALUES = 20  # fewer say too little about their own variance
+_PRIOR_PRECISION = 5.0  # of the mixture. The interval is at its best for about 50 to 100 values
+_MOST_CORRELATION = 0.95
+
+
+@dataclass
+class ConfidenceSequence:
+    count: int = 0
+    total: float = 0.0
+    squares: float = 0.0
+    variation: float = 0.0
+    products: float = 0.0  # of each value and the one before
+    first: float = 0.0
+    last: float = 0.0
+
+    def add(self, value: float, variation: float = 0.0) -> None:
+        """`variation` is the sum of the squares of the steps that make up the value."""
+        self.first = self.first if self.count else value
+        self.count, self.total, self.squares = self.count + 1, self.total + value, self.squares + value * value
+        self.variation, self.products, self.last = self.variation + variation, self.products + value * self.last, value
+
+    def bounds(self, level: float) -> tuple[float, float] | None:
+        """Bounds on the expected total. Each has a chance of about `level` of ever being wrong."""
+        if self.count < MIN_VALUES:
+            return None
+        n, weight = self.count, self.count + _PRIOR_PRECISION
+        share = (1 - ((2 * level) ** 2 * _PRIOR_PRECISION / weight) ** (1 / n)) * weight / n
+        reach = n * math.sqrt(self._long_run_variance() * share / (1 - share))
+        return self.total - reach, self.total + reach
+
+    def _long_run_variance(self) -> float:
+        """The variance, raised for autocorrelation, and no less than that of the steps within the values.
+
+        The steps show the risk of a strategy that takes small gains and sits on losses, before a loss has come.
+        """
+        n, mean = self.count, self.total / self.count
+        scatter = max(self.squares - n * mean * mean, 0.0)
+        lagged = self.products - mean * (2 * self.total - self.first - self.last) + (n - 1) * mean * mean
+        correlation = lagged / scatter if scatter else 0.0
+        correlation += (1 + 3 * correlation) / n  # the estimate's bias (Kendall 1954)
+        correlation = min(max(correlation, 0.0), _MOST_CORRELATION)
+        return max(scatter * (1 + correlation) / (1 - correlation), self.variation) / n

@@ -1,0 +1,79 @@
+"""A small summary of a run's samples, which the run stores so that paper trading has something to compare with."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from lobtui import files
+from lobtui.dataset import scaling
+from lobtui.dataset.sources.base import Source
+from lobtui.dataset.targets.predictions import Predictions
+from lobtui.errors import InputError
+from lobtui.metrics.grouping import groups
+from lobtui.metrics.thinning import thinned
+from lobtui.monitoring.drift import Ranges
+from lobtui.sessions.folders import Run
+
+_WINDOWS = 20  # that a symbol's samples should make
+_SHORTEST, _LONGEST = 50, 1000  # samples in a window
+_MOST_WINDOWS, _READ_ROWS = 200, 250  # and the rows of each that are read, which keeps it quick
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What one model met and said."""
+
+    window: int  # samples
+    ranges: Ranges  # of each feature, and last the score
+    horizon: int  # samples
+    direction_accuracy: float | None  # on the graded rows, as `direction_calls` measures it
+
+
+@dataclass(frozen=True)
+class _Stored:
+    window: int
+    horizon: int
+    features: Ranges
+    scores: dict[str, Ranges]  # by model
+    direction_accuracies: dict[str, float | None]
+
+
+def save_profile(run: Run, source: Source, fitted: np.ndarray, scored: Predictions, horizon: int) -> None:
+    """Summarise the features of the `fitted` and the scored samples, and each model's scores."""
+    rows, symbols = np.union1d(fitted, scored.rows), source.symbol[scored.rows]
+    window = int(np.clip(len(rows) / len(source.symbols) / _WINDOWS, _SHORTEST, _LONGEST))
+    features = [scaling.take(source.x, rows[own]) for own in _windows(source.symbol[rows], window)]
+    stored = _Stored(window, horizon, Ranges.of(source.names, features), {}, {})
+    windows, by_symbol, mids = _windows(symbols, window), groups(symbols), source.mid[scored.rows]
+    for name, model in scored.models.items():
+        scores = model.signal
+        median = float(np.median(np.nan_to_num(scores)))
+        calls, moves = np.hstack([direction_calls(scores[own], mids[own], median, horizon) for own in by_symbol])
+        stored.scores[name] = Ranges.of(["score"], [scores[own, None] for own in windows])
+        stored.direction_accuracies[name] = 0.5 + float(calls @ moves / (moves @ moves)) / 2 if moves.any() else None
+    files.write_text(run.profile, TypeAdapter(_Stored).dump_json(stored).decode())
+
+
+def load_profile(run: Run, model: str) -> Profile | None:
+    """Runs of 0.2.0 have none."""
+    if not run.profile.exists():
+        return None
+    try:
+        stored = TypeAdapter(_Stored).validate_json(files.read_text(run.profile))
+        ranges = stored.features.joined(stored.scores[model])
+        return Profile(stored.window, ranges, stored.horizon, stored.direction_accuracies[model])
+    except (KeyError, ValueError):
+        raise InputError(f"{run.profile} is damaged: it does not hold a summary of the run's samples.") from None
+
+
+def direction_calls(scores: np.ndarray, mids: np.ndarray, median: float, horizon: int) -> np.ndarray:
+    """For each sample whose horizon has passed: the side of the median that its score was on, and of the mid's move."""
+    moves = np.sign(mids[horizon:] - mids[:-horizon])
+    return np.nan_to_num([np.sign(scores[: len(moves)] - median), moves])
+
+
+def _windows(symbols: np.ndarray, length: int) -> list[np.ndarray]:
+    """The places of some windows of one symbol's consecutive samples, from all through the period."""
+    found = [piece for own in groups(symbols) for piece in np.array_split(own, max(len(own) // length, 1))]
+    return [thinned(found[k], _READ_ROWS) for k in thinned(np.arange(len(found)), _MOST_WINDOWS)]
