@@ -12,7 +12,6 @@ from lobtui.monitoring.profile import direction_calls
 
 # What is summed: correct calls less wrong ones, net profit, and profit over holding the mean position.
 CALLS, PROFIT, EXCESS = range(3)
-_PRIOR_HORIZONS = 100  # for so long, the mean call is drawn towards zero
 _DAY_NS = 86_400 * 10**9
 
 
@@ -93,7 +92,7 @@ class Evidence:
         scores, mids = np.append(trail.scores, own.score), np.append(trail.mids, own.mid)
         calls, moves = direction_calls(scores, mids, origin.median_score, horizon)
         called = trail.calls + np.arange(1, len(calls) + 1)
-        mean_calls = (trail.call_sum + calls.cumsum()) / (called + _PRIOR_HORIZONS * horizon)
+        mean_calls = (trail.call_sum + calls.cumsum()) / called
         held = trail.position_sum + own.position.cumsum() - own.position
         mean_positions = held / np.maximum(trail.decisions + np.arange(count), 1)
         changes = np.nan_to_num(np.diff(mids, prepend=mids[0])[-count:])

@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 from pydantic import TypeAdapter
 
+from lobtui.audit.verdict import DECIDING
 from lobtui.errors import InputError
-from lobtui.monitoring import verdict
 from lobtui.monitoring.batch import TS, Batch, Update, by_symbol
 from lobtui.monitoring.display import Display
 from lobtui.monitoring.drift import DriftWatch
@@ -20,7 +20,9 @@ from lobtui.monitoring.evidence import Decided, Evidence
 from lobtui.monitoring.fills import FillTally
 from lobtui.monitoring.latency import LatencyHistogram
 from lobtui.monitoring.origin import PERIODS, Origin
+from lobtui.monitoring.verdict import judge
 from lobtui.results.live import Compared, FeedState, Findings, LiveView
+from lobtui.results.run import Verdict
 
 _MOST_WAITING_ROWS, _MOST_WAITING_PUSHES = 20_000, 500
 
@@ -67,7 +69,7 @@ class Monitor:
     def findings(self) -> Findings:
         self._digest()
         origin, state = self._origin, self._state
-        judged = verdict.judge(origin, PERIODS[state.period] if state.period >= 0 else None, state.evidence)
+        judged = judge(origin, PERIODS[state.period] if state.period >= 0 else None, state.evidence)
         return Findings(
             events=state.events,
             decisions=dict(zip(PERIODS, state.decisions, strict=True)),
@@ -79,6 +81,12 @@ class Monitor:
             drift=state.drift.summary(origin.profile.window) if origin.profile else None,
             verdict=judged,
         )
+
+    def verdict(self) -> Verdict:
+        """The verdict as a run's result holds it. Rows that are no new evidence cannot tell."""
+        judged = self.findings().verdict
+        grade, deciding = judged.grade or "inconclusive", min(len(judged.reasons), DECIDING)
+        return Verdict(model=self._origin.model, grade=grade, reasons=judged.reasons, deciding=deciding)
 
     def view(self, feed: FeedState) -> LiveView:
         findings, state = self.findings(), self._state

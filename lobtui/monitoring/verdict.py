@@ -9,8 +9,7 @@ from lobtui.dataset.sources.base import MIN_DAYS
 from lobtui.metrics.sequential import MIN_VALUES
 from lobtui.monitoring.evidence import CALLS, EXCESS, PROFIT, Evidence
 from lobtui.monitoring.origin import Origin
-from lobtui.results.live import Bounded, Period, SequentialVerdict
-from lobtui.results.run import Grade
+from lobtui.results.live import Bounded, PaperGrade, Period, SequentialVerdict
 from lobtui.text import counted, milliseconds
 
 _NEGLIGIBLE = 0.52  # an accuracy that is surely under this is no skill
@@ -19,7 +18,7 @@ _NEGLIGIBLE = 0.52  # an accuracy that is surely under this is no skill
 def judge(origin: Origin, period: Period | None, evidence: Evidence) -> SequentialVerdict:
     accuracy = _accuracy(evidence)
     profit = _bounded(evidence, PROFIT, LEVEL) if origin.backtest else None
-    grade: Grade | None = None
+    grade: PaperGrade | None = None
     reasons = [_standing(origin, period)]
     if period in ("later", "forward"):
         grade, why = _graded(origin, period, evidence, accuracy, profit)
@@ -74,12 +73,12 @@ def _standing(origin: Origin, period: Period | None) -> str:
 
 def _graded(
     origin: Origin, period: Period, evidence: Evidence, accuracy: Bounded | None, profit: Bounded | None
-) -> tuple[Grade, list[str]]:
+) -> tuple[PaperGrade, list[str]]:
     pays = _above(profit, 0) and _above(_bounded(evidence, EXCESS, LEVEL), 0)
     if accuracy is None or accuracy.low is None or accuracy.high is None:
         length, have = milliseconds(origin.block_ns / 1e6), evidence.sequences[CALLS].count
         return "inconclusive", [
-            f"Too early to tell: the mid has moved in {have} blocks of {length}, of {MIN_VALUES} needed."
+            f"Too early to tell: it has been tested in {have} of the {MIN_VALUES} blocks of {length} that it needs."
         ]
     calls = f"{accuracy.value:.1%} of the mid's moves ({accuracy.low:.1%} to {accuracy.high:.1%})"
     if _above(accuracy, 0.5):

@@ -3,8 +3,8 @@
 from typing import Literal
 
 from lobtui.results.base import JsonModel
-from lobtui.results.run import Grade
 
+PaperGrade = Literal["inconclusive", "no-skill", "skill", "not-tradable", "unproven", "tradable"]
 # Rows no later than those that the run was trained, tuned or tested on; later than those, but older than the model;
 # and rows that came after the model was made.
 Period = Literal["seen", "later", "forward"]
@@ -57,7 +57,7 @@ class DriftCheck(JsonModel):
 
 class SequentialVerdict(JsonModel):
     period: Period | None  # of the latest rows. Only that period's rows count
-    grade: Grade | None  # none for rows that are no new evidence
+    grade: PaperGrade | None  # none for rows that are no new evidence
     reasons: list[str]
     decisions: int
     blocks: int
