@@ -37,6 +37,7 @@ if TYPE_CHECKING:  # the heavy imports wait until they are needed, since the com
     from lobtui.gym import TradingEnv
     from lobtui.results.imports import ImportReport
     from lobtui.sessions.combination import Combination, Method
+    from lobtui.streaming.stream import Stream
 
 __all__ = ["Lab", "Result", "feature", "network", "open", "strategy"]
 Paths = Sequence[Path | str] | Path | str
@@ -347,6 +348,17 @@ class Lab:
             raise InputError(f"lags may be at most features.window, which is {loaded.features.window}.")
         self._say_sealed()
         return gym.from_study(self.workspace, self.pool(data), loaded, split, lags, episode)
+
+    def stream(self, source: Result | Path | str = "last", model: str | None = None, **options: Any) -> Stream:
+        """A run's or an exported folder's model and strategy, to push rows to. `options` are `Stream.load`'s."""
+        exported = not isinstance(source, Result) and Path(source).is_dir()
+        found = (
+            Path(str(source)) if exported else self.result(source if isinstance(source, Result) else str(source)).run
+        )
+        registry.load(self.plugins)
+        from lobtui.streaming.stream import Stream
+
+        return Stream.load(self.workspace, found, model, **options)
 
     def predict(
         self, model: Result | Path | str, data: Paths | Frame = (), only: Sequence[str] = (), **options: Any

@@ -31,9 +31,19 @@ def network(name: str) -> Callable[[Definition], Definition]:
     return lambda definition: _register(NETWORKS, name, definition)
 
 
-def feature(name: str) -> Callable[[Definition], Definition]:
-    """Register a feature group: a function from a `Context` to named polars expressions."""
-    return lambda definition: _register(FEATURES, name, definition)
+def feature(name: str, look_back: int | None = None) -> Callable[[Definition], Definition]:
+    """Register a feature group: a function from a `Context` to named polars expressions.
+
+    It can stream if `look_back` says how many samples back, at most, it reads.
+    """
+    if look_back is not None and not (isinstance(look_back, int) and look_back >= 0):
+        raise ValueError("look_back must be a whole number of samples, and not negative")
+
+    def register(definition: Definition) -> Definition:
+        vars(definition)["look_back"] = look_back
+        return _register(FEATURES, name, definition)
+
+    return register
 
 
 def strategy(

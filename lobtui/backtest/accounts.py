@@ -13,7 +13,6 @@ from lobtui.backtest.orders.analysis import Attribution, OrderHistory
 from lobtui.backtest.orders.follower import FOLLOWER
 from lobtui.backtest.orders.interface import Program
 from lobtui.backtest.orders.session import TradedDay
-from lobtui.backtest.orders.state import ORDER_NUMBER
 from lobtui.backtest.summary import Summary
 from lobtui.metrics.thinning import extremes
 from lobtui.results.backtest import Performance
@@ -103,9 +102,8 @@ class TrackedAccounts(Accounts):
         times = day.market.ts[rows]
         if traded.orders is None:
             times = np.maximum(times, day.ts[steps] + max(self.costs.latency_ns, 0))
-        elif len(traded.orders):  # an order that takes does so when it arrives, which may be long after the last row
-            numbers = fills[:, ORDER_NUMBER].astype(np.int64)
-            times = np.where(numbers < 0, times, np.maximum(times, traded.orders["live_ns"][numbers]))
+        else:
+            times = session.fill_times(times, fills, traded.orders)
         if self._in_full:
             if isinstance(day, BookDay) and self.costs.pricing >= QUOTE:
                 self._attribution = self._attribution or Attribution(self.costs.multiplier)

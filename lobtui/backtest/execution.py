@@ -32,6 +32,11 @@ _FILL_COLUMNS = {
 }
 
 
+def fill_columns(fills: np.ndarray) -> dict[str, pl.Series]:
+    """The engine's fills, as the columns that follow their keys."""
+    return {name: pl.Series(fills[:, column], nan_to_null=True) for name, column in _FILL_COLUMNS.items()}
+
+
 class Execution(ABC):
     limits_size = True  # whether a larger order gets a worse price
 
@@ -63,6 +68,11 @@ class Execution(ABC):
     def locks_purchases(self) -> bool:
         """Whether the rule on resale can keep a position from being closed at the next decision."""
         return not self.terms.same_day_resale and self.bar_ns < DAY_NS
+
+    @property
+    def closes_days(self) -> bool:
+        """Whether positions are closed at the end of an ordinary day."""
+        return False
 
     def closes_day(self, part: Part, last_decision_ns: int) -> bool:
         """Whether positions are closed at a part's last decision, though more of the symbol follows."""
@@ -111,10 +121,8 @@ class Execution(ABC):
 
     def fills_table(self, times: np.ndarray, fills: np.ndarray, decisions: np.ndarray) -> pl.DataFrame:
         """The engine's fills under their keys. `decisions` are the samples that their steps count."""
-        return self._fill_keys(times, fills, decisions).with_columns(
-            ts=pl.Series(times).cast(pl.Datetime("ns")),
-            **{name: pl.Series(fills[:, column], nan_to_null=True) for name, column in _FILL_COLUMNS.items()},
-        )
+        keys = self._fill_keys(times, fills, decisions)
+        return keys.with_columns(ts=pl.Series(times).cast(pl.Datetime("ns")), **fill_columns(fills))
 
     @abstractmethod
     def _fill_keys(self, times: np.ndarray, fills: np.ndarray, decisions: np.ndarray) -> pl.DataFrame: ...
@@ -140,9 +148,13 @@ class BookExecution(Execution):
         flow = quotes.order_flow(book, market) if self.settings.rests_orders else None
         return BookDay(market, *decisions, closes, part.symbol, order_flow=flow, snapshots=quotes.snapshot_rows(book))
 
+    @property
+    def closes_days(self) -> bool:
+        return self.terms.instrument != "crypto" and bool(self.terms.same_day_resale or self.settings.holding)
+
     def closes_day(self, part: Part, last_decision_ns: int) -> bool:
         """Whether positions are closed for the night. Nobody foresees a halt or a price limit that ends the day."""
-        if self.terms.instrument == "crypto" or not (self.terms.same_day_resale or self.settings.holding):
+        if not self.closes_days:
             return False
         if not (part.quality.halts or part.quality.empty_levels):
             return True

@@ -14,10 +14,10 @@ _LONGEST_WAIT_NS = DAY_NS // 3 + 60 * 10**9  # between payments; any more is tim
 class Funding:
     """The rates in the store. For times that they do not cover, both sides pay the venue's usual rate."""
 
-    def __init__(self, source: Source, terms: Terms) -> None:
+    def __init__(self, source: Source | None, terms: Terms) -> None:
         self.usual_bps = terms.fees.funding_bps if terms.fees else 0.0
         self.given: dict[str, pl.DataFrame] = (
-            reference.funding(source.references, source.symbols) if self.usual_bps else {}
+            reference.funding(source.references, source.symbols) if source is not None and self.usual_bps else {}
         )
 
     def sums(self, symbol: str, ts: np.ndarray) -> np.ndarray:

@@ -116,6 +116,15 @@ def restore_depth(market: Market, row: int, side: int, taken: np.ndarray) -> Non
 
 
 @compiled
+def carry_depth(market: Market, taken: np.ndarray) -> None:
+    """Bring both sides' `taken` up to the last row, which is row 0 of the next batch."""
+    for side in range(2):
+        restore_depth(market, len(market.ts) - 1, side, taken[side])
+        for k in range(taken.shape[1]):
+            taken[side, k, 2] = 0
+
+
+@compiled
 def _sweep(
     market: Market,
     row: int,

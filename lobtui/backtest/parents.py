@@ -64,10 +64,28 @@ def scheduled(day: BookDay, schedule: Schedule, starts_ns: np.ndarray) -> Schedu
 def _by_child(day: ScheduledDay, program: Program) -> Program:
     """The model's program at the day's decisions, with a copy of its parameters for each child."""
     schedule, (used, choice) = day.schedule, np.unique(program.choice, return_inverse=True)
-    parameters, left = np.repeat(program.parameters[used, None], schedule.children, axis=1), schedule.left()
-    parameters["left_before"], parameters["left_after"] = left[:-1], left[1:]
+    parameters = child_parameters(program.parameters[used], schedule)
     score, choice = program.score[day.latest], choice[day.latest] * schedule.children + day.child
-    return Program(program.strategy, score, program.expected_bps[day.latest], parameters.ravel(), choice)
+    return Program(program.strategy, score, program.expected_bps[day.latest], parameters, choice)
+
+
+def child_parameters(parameters: np.ndarray, schedule: Schedule) -> np.ndarray:
+    """A copy of each record for each child, with what the schedule leaves at its start and at its deadline."""
+    copies, left = np.repeat(parameters[:, None], schedule.children, axis=1), schedule.left()
+    copies["left_before"], copies["left_after"] = left[:-1], left[1:]
+    return copies.ravel()
+
+
+def parent_costs(costs: Costs) -> Costs:
+    """A sell is of stock that is held already, and what is bought is not sold again."""
+    return costs._replace(pricing=QUEUE, shorts=True, same_day_resale=True, borrow_per_ns=0.0)
+
+
+def parent_account(side: int, quantity: float, mid: float, costs: Costs) -> np.ndarray:
+    """It starts short of what the parent buys, or long of what it sells."""
+    account = matching.new_account(_CASH_PER_VALUE * quantity * mid * costs.multiplier)
+    account[matching.POSITION] = -side * quantity
+    return account
 
 
 def _work_parent(
@@ -76,8 +94,7 @@ def _work_parent(
     """Work one parent alone. Gives its session, and the size that the book could not fill at the deadline."""
     assert day.order_flow
     (events, traits), market, quantity = day.order_flow, day.market, day.schedule.quantity
-    account = matching.new_account(_CASH_PER_VALUE * quantity * market.mid[day.rows[own.start]] * costs.multiplier)
-    account[matching.POSITION] = -side * quantity
+    account = parent_account(side, quantity, market.mid[day.rows[own.start]], costs)
     session = OrderSession(program.strategy, traits, costs, account, f"{day.symbol} {day.ts[own.start]}", keeps_places)
     session.feed(market, events, day.rows[own], day.ts[own], program[own], stops=True)
     left, count, deadline = abs(account[matching.POSITION]), len(session.fills), own.stop - 1
@@ -94,9 +111,7 @@ class ParentOrders(Accounts):
     targets: Program
 
     def __init__(self, targets: Program, costs: Costs, capital: float, symbols: list[str], in_full: bool) -> None:
-        # A sell is of stock that is held already, and what is bought is not sold again.
-        costs = costs._replace(pricing=QUEUE, shorts=True, same_day_resale=True, borrow_per_ns=0.0)
-        super().__init__(targets, costs, capital, symbols)
+        super().__init__(targets, parent_costs(costs), capital, symbols)
         self.orders, self._in_full = OrderHistory(), in_full
         self._parents: list[np.ndarray] = []
         self._fills: list[tuple[np.ndarray, np.ndarray]] = []

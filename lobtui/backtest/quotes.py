@@ -26,12 +26,9 @@ def from_book(book: pl.LazyFrame) -> Market:
 
 
 def order_flow(book: pl.LazyFrame, market: Market) -> OrderFlow:
-    has_ids, kind = has_order_ids(book), pl.col("type")
-    if not has_ids:  # such a feed shows a trade, and then its fill as a cancel, which must not move a queue again
-        repeats = (kind == Event.DELETE.value) & (kind == Event.EXECUTION.value).any().over("ts", "side", "price")
-        kind = pl.when(repeats).then(Event.SNAPSHOT.value).otherwise(kind)
+    has_ids = has_order_ids(book)
     columns = book.select(
-        kind.cast(pl.Int8).alias("type"),
+        pl.col("type").cast(pl.Int8),
         pl.col("side").fill_null(0).cast(pl.Int8),
         pl.col("price").cast(pl.Float64),
         pl.col("size").fill_null(0).cast(pl.Float64),
@@ -40,6 +37,7 @@ def order_flow(book: pl.LazyFrame, market: Market) -> OrderFlow:
     )
     kinds, side, price, size, ids, joins = (column.to_numpy(writable=True) for column in columns.collect())
     events = Events(kinds, side, price, size, _joined_ns(market.ts, ids, joins))
+    events = events if has_ids else without_repeated_fills(events, market.ts)
     traits = BookTraits(
         tick=tick(market),
         levels=market.price.shape[1],
@@ -47,6 +45,16 @@ def order_flow(book: pl.LazyFrame, market: Market) -> OrderFlow:
         has_order_ids=has_ids,
     )
     return OrderFlow(events, traits)
+
+
+def without_repeated_fills(events: Events, ts: np.ndarray) -> Events:
+    """A feed with no order ids shows a trade, and then its fill as a cancel, which must not move a queue again."""
+    deletes, trades = events.kind == Event.DELETE.value, events.kind == Event.EXECUTION.value
+    if not (deletes.any() and trades.any()):
+        return events
+    rows = pl.DataFrame({"ts": ts, "side": events.side, "price": events.price, "trades": trades})
+    traded = rows.select(pl.col("trades").any().over("ts", "side", "price")).to_series().to_numpy()
+    return events._replace(kind=np.where(deletes & traded, np.int8(Event.SNAPSHOT.value), events.kind))
 
 
 def _joined_ns(ts: np.ndarray, ids: np.ndarray, joins: np.ndarray) -> np.ndarray:

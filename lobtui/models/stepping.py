@@ -30,6 +30,19 @@ class Stepper(ABC):
     def reset(self) -> None:
         """Forget all samples, so that the next one starts a stretch."""
 
+    # The rest differ only for an agent, whose memory lasts for a day of trading, and whose position may last longer.
+
+    def restart(self) -> None:
+        """The next sample starts another stretch of the same symbol."""
+        self.reset()
+
+    def start_day(self, flat: bool) -> None:  # noqa: B027
+        """The next sample is of another day. `flat` says that no position was carried into it."""
+
+    def skip(self, x: np.ndarray, series: Series | None = None) -> None:
+        """Take samples that are not traded on."""
+        self.step(x, series)
+
 
 class HistoryStepper(Stepper):
     """Keeps the last window of samples, and scores the new ones behind it."""

@@ -22,14 +22,14 @@ from lobtui.training import factory
 from lobtui.workspace import Workspace
 
 # The training run's choice of days does not apply to new data, and its device may not be here.
-_FOR_NEW_DATA = ("data.symbols=", "data.start=", "data.end=", "train.device=auto", "train.path=auto")
+FOR_NEW_DATA = ("data.symbols=", "data.start=", "data.end=", "train.device=auto", "train.path=auto")
 
 
 def predict(
     workspace: Workspace, study_file: Path, folder: Path, pool: Pool, only: list[str] | None = None
 ) -> Iterator[pl.DataFrame]:
     """Each model's predictions for every sample that has a whole window. `folder` holds the scaler and weights."""
-    study = toml.parse(files.read_text(study_file), _FOR_NEW_DATA)
+    study = toml.parse(files.read_text(study_file), FOR_NEW_DATA)
     usable = [name for name in study.kept_models if name not in study.outside_signals]
     for name in set(only or ()) - set(usable):
         raise unknown("model that can score new data named", name, usable)

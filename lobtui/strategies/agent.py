@@ -17,21 +17,21 @@ class OwnPolicy(Directional):
 
     def candidates(self, period: Decisions, validation: Predictions, name: str) -> Mapping[Tuning | None, Signs]:
         """There is nothing to choose, but agents are ranked by their return on validation rows."""
-        return {None: _likeliest(validation[name].outputs)}
+        return {None: likeliest(validation[name].outputs)}
 
     def positions(
         self, period: Decisions, predictions: Predictions, name: str, tunings: Sequence[Tuning | None]
     ) -> Positions[Signs]:
-        return Positions(_likeliest(predictions[name].outputs))
+        return Positions(likeliest(predictions[name].outputs))
 
     def references(self, period: Decisions, predictions: Predictions) -> dict[str, Positions[Signs]]:
         stay_flat = Positions[Signs](np.zeros(len(predictions.rows), np.int8))
         return super().references(period, predictions) | {"stay_flat": stay_flat}
 
     def by_seed(self, predictions: Predictions, name: str) -> list[Signs]:
-        return [_likeliest(outputs) for outputs in predictions[name].members]
+        return [likeliest(outputs) for outputs in predictions[name].members]
 
 
-def _likeliest(probabilities: np.ndarray) -> np.ndarray:
+def likeliest(probabilities: np.ndarray) -> np.ndarray:
     """-1, 0 or 1, from the probabilities of being short, flat and long."""
     return (probabilities.argmax(axis=1) - 1).astype(np.int8)

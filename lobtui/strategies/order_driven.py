@@ -114,12 +114,26 @@ def standardised(score: np.ndarray, group: np.ndarray, scored: np.ndarray) -> np
 
     A model that always leans one way would otherwise hurry every buy and delay every sell, and be paid by the drift.
     """
-    # Counted from the first, a constant score is exactly 0.
-    own = pl.col("score") - pl.col("score").first()
-    count = pl.int_range(1, pl.len() + 1)
-    mean = own.cum_sum() / count
-    deviation = ((own**2).cum_sum() / count - mean**2).sqrt()
-    found = np.zeros(len(score))
-    table = pl.DataFrame({"score": score[scored], "group": group[scored]})
-    found[scored] = table.select(((own - mean) / deviation).over("group").fill_nan(0)).to_series().to_numpy()
-    return found.clip(1 - NEVER, NEVER - 1)
+    found, places = np.zeros(len(score)), np.flatnonzero(scored)
+    for own in groups(group[places]) if len(places) else ():
+        found[places[own]] = Standardiser()(score[places[own]])
+    return found
+
+
+class Standardiser:
+    """Gives each of one group's scores in standard deviations from the mean so far. They may come in batches."""
+
+    def __init__(self) -> None:
+        self._first, self._sums = 0.0, np.zeros(3)  # the count, and the sums of the scores and of their squares
+
+    def __call__(self, score: np.ndarray) -> np.ndarray:
+        if not self._sums[0]:
+            self._first = score[0]  # counted from it, a constant score is exactly 0
+        own = score - self._first
+        steps = np.array([np.ones(len(own)), own, own**2])
+        steps[:, 0] += self._sums
+        count, total, squares = sums = steps.cumsum(axis=1)
+        self._sums, mean = sums[:, -1], total / count
+        with np.errstate(invalid="ignore", divide="ignore"):
+            found = (own - mean) / np.sqrt(squares / count - mean**2)
+        return np.where(np.isnan(found), 0, found).clip(1 - NEVER, NEVER - 1)

@@ -27,7 +27,7 @@ _ARGUMENTS = "(now, orders, parameters, state)"
 class Plugin(OrderDriven):
     def __init__(self, dataset: Dataset, execution: Execution) -> None:
         super().__init__(dataset, execution)
-        self._own = _chosen(self.settings.plugin)
+        self._own = chosen(self.settings.plugin)
         self.order_strategy = compile_strategy(self._own)
 
     def tunings(self, has_signal: bool) -> Sequence[Tuning]:
@@ -42,7 +42,7 @@ class Plugin(OrderDriven):
         return tuning.to_json()
 
 
-def _chosen(name: str) -> UserStrategy:
+def chosen(name: str) -> UserStrategy:
     if not plugins.STRATEGIES:
         raise InputError("backtest.strategy: `plugin` needs a --plugin file with a function under @api.strategy.")
     if not name and len(plugins.STRATEGIES) > 1:

@@ -29,7 +29,7 @@ class Scheduled(OrderDriven):
     for_profit = False
 
     def simulator(self, predictions: Predictions) -> Parents:
-        return Parents(self.execution, predictions.rows, self._schedules)
+        return Parents(self.execution, predictions.rows, self.schedules)
 
     def tunings(self, has_signal: bool) -> Sequence[Tuning]:
         plain, cross_above, wait_below = (
@@ -63,7 +63,7 @@ class Scheduled(OrderDriven):
         return replace(program, score=standardised(program.score, program.choice, self.has_score(predictions, name)))
 
     @cached_property
-    def _schedules(self) -> dict[str, Schedule]:
+    def schedules(self) -> dict[str, Schedule]:
         """Each symbol's, from the first fold's training period, which comes before all that is traded."""
         settings, source, lot = self.settings, self.dataset.source, self.execution.final_costs.lot
         books = {symbol: list(self.training_books(1, symbol)) for symbol in source.symbols}

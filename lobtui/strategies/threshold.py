@@ -55,7 +55,10 @@ class Threshold(Directional):
 
 class ExpectedMove(Threshold):
     def strength(self, predictions: Predictions, name: str) -> np.ndarray:
-        """The expected move in half spreads."""
         source, rows = self.dataset.source, predictions.rows
-        half_spread_bps = self.execution.spread[rows] / source.mid[rows] * 5e3
-        return predictions.expected_bps(name) / np.where(half_spread_bps > 0, half_spread_bps, 1)
+        return in_half_spreads(predictions.expected_bps(name), self.execution.spread[rows], source.mid[rows])
+
+
+def in_half_spreads(expected_bps: np.ndarray, spread: np.ndarray, mid: np.ndarray) -> np.ndarray:
+    half_spread_bps = spread / mid * 5e3
+    return expected_bps / np.where(half_spread_bps > 0, half_spread_bps, 1)

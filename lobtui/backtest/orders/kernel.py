@@ -30,7 +30,7 @@ from lobtui.backtest.orders.state import (
 )
 from lobtui.data.columns import Event
 
-SNAPSHOT = Event.SNAPSHOT.value
+SNAPSHOT, HALT = Event.SNAPSHOT.value, Event.HALT.value
 ORDERS_TO_THE_LIMIT = 5  # where the study gives only one of an order's size and the position limit
 SHORTEST_TIMER_NS = 10**6
 
@@ -220,6 +220,12 @@ def _has_moved(market: Market, row: int, state: State) -> bool:
 
 
 @step
+def _is_empty(market: Market, row: int) -> bool:
+    """A halt with no book is a gap in a feed. A venue's own halt still shows the book, and orders stay on it."""
+    return np.isnan(market.price[BID, 0, row]) & np.isnan(market.price[ASK, 0, row])
+
+
+@step
 def _is_quiet(market: Market, row: int, now_ns: int, setup: Setup, state: State) -> bool:
     """Whether a call of the strategy would change nothing."""
     counters = state.counters
@@ -268,6 +274,8 @@ def advance(
             if row == last or market.ts[row + 1] > now_ns:
                 continue
             counters.row = row = row + 1
+            if events.kind[row] == HALT and _is_empty(market, row):
+                venue.drop_orders(market.ts[row], state, costs)
             venue.match(market, events, row, setup, state, costs)
             if setup.sampled and events.kind[row] == SNAPSHOT:
                 venue.see_snapshot(market.ts[row], state)

@@ -29,3 +29,8 @@ def draw_ns(median_ns: int, counters: Record, costs: Costs) -> int:
         return median_ns
     normal = np.sqrt(-2 * np.log(_uniform(counters))) * np.cos(2 * np.pi * _uniform(counters))
     return int(median_ns * min(np.exp(costs.jitter * normal), _MOST_TIMES))
+
+
+def longest_ns(costs: Costs) -> int:
+    """The most that an order or a cancel can take to arrive."""
+    return int(max(costs.latency_ns, costs.cancel_latency_ns, 1) * (_MOST_TIMES if costs.jitter else 1))

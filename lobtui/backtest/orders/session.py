@@ -48,6 +48,12 @@ def queue_model(asked: int, traits: BookTraits) -> int:
     return asked if asked != AUTO else EXACT if traits.has_order_ids else CAUTIOUS
 
 
+def fill_times(rows_ns: np.ndarray, fills: np.ndarray, orders: np.ndarray) -> np.ndarray:
+    """An order that takes does so when it arrives, which may be long after the row that it meets."""
+    numbers = fills[:, ORDER_NUMBER].astype(np.int64)
+    return np.where(numbers < 0, rows_ns, np.maximum(rows_ns, orders["live_ns"][numbers])) if len(orders) else rows_ns
+
+
 class OrderSession:
     """The result is the same however the rows are cut into batches."""
 
@@ -112,6 +118,26 @@ class OrderSession:
     def places(self) -> np.ndarray:
         return self._state.places[: self._state.counters["places"]]
 
+    @property
+    def first_row(self) -> int:
+        """The number that fills give to row 0 of the last batch."""
+        return int(self._state.counters["first_row"])
+
+    @property
+    def open_numbers(self) -> np.ndarray:
+        """The places in `orders` of those whose end the strategy has not heard of."""
+        return self._state.open_numbers[: self._state.counters["open"]]
+
+    def forget_ended(self) -> None:
+        """Drop the fills, and all but the open orders, which are numbered again from 0."""
+        state, counters, kept = self._state, self._state.counters, self.open_numbers.copy()
+        reported = state.reports["order"][counters["first_report"] : counters["reports"]]
+        resting = (state.resting[side, : counters["resting"][side]] for side in range(2))
+        for numbers in (reported, *resting, self.open_numbers):
+            numbers[:] = kept.searchsorted(numbers)
+        state.orders[: len(kept)] = state.orders.take(kept)
+        counters["orders"], counters["fills"] = len(kept), 0
+
     def feed(
         self,
         market: Market,
@@ -149,10 +175,8 @@ class OrderSession:
         if fault := self._state.outbox["fault"]:
             when = np.datetime64(int(self._state.now["ts_ns"]), "ns")
             raise InputError(f"The strategy {self._strategy.decide.__name__} {_FAULTS[fault]}, at {when} UTC.")
-        if not stops:  # the next batch lacks these rows
-            for side, taken in enumerate(self._state.taken):
-                matching.restore_depth(market, len(market.ts) - 1, side, taken)
-                taken[:, 2] = 0
+        if not stops:
+            matching.carry_depth(market, self._state.taken)
         return signals.equity
 
     def _grow(self) -> None:

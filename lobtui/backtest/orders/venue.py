@@ -171,6 +171,17 @@ def deliver(market: Market, row: int, setup: Setup, state: State, costs: Costs) 
 
 
 @step
+def drop_orders(now_ns: int, state: State, costs: Costs) -> None:
+    """The feed broke. Nothing can be known of orders while it is down, so the venue cancels them all."""
+    for k in range(state.counters.open):
+        number = state.open_numbers[k]
+        if state.orders[number].status < FILLED:
+            close_order(state, number, CANCELLED, now_ns)
+            _report(state, number, now_ns, costs).ends = True
+    find_next_message(state)
+
+
+@step
 def see_snapshot(now_ns: int, state: State) -> None:
     state.counters.snapshot_ns = now_ns
     if state.counters.message_ns < NEVER:

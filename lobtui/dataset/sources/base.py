@@ -215,6 +215,11 @@ class Source(ABC):
             raise too_few(f"the longest unbroken stretch has {longest:,} samples, and features.window is {window}")
         return np.concatenate(spans)
 
+    def decisions(self) -> np.ndarray:
+        """The samples that may be scored and traded on. Nothing follows those of the last time."""
+        rows = self.with_window()
+        return rows[self.seq[rows] < self.seq.max()]
+
     def require_positive(self, needs: str) -> None:
         if (self.mid <= 0).any():
             symbol = self.symbols[self.symbol[np.argmax(self.mid <= 0)]]

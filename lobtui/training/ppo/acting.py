@@ -8,7 +8,7 @@ from torch import Tensor
 
 from lobtui.backtest.environment import Shard
 from lobtui.models.base import Inputs
-from lobtui.models.stepping import HistoryStepper
+from lobtui.models.stepping import HistoryStepper, Series
 from lobtui.training.devices import upload
 from lobtui.training.kernels.cpu import run_jobs
 from lobtui.training.ppo import loops, objective
@@ -63,15 +63,30 @@ class AgentStepper(HistoryStepper):
     """The greedy policy, which starts flat at the first whole window. It cannot know that a sample is a day's last."""
 
     def __init__(self, policy: Policy, inputs: Inputs, unit: float, shorts: bool) -> None:
-        self._policy, self._unit, self._shorts = policy, unit, shorts
+        self._policy, self._unit, self._shorts, self._acts = policy, unit, shorts, True
         super().__init__(self._positions, inputs, ["mid"], len(policy.weights))
 
     def reset(self) -> None:
+        self.restart()
+        self.start_day(flat=True)
+
+    def restart(self) -> None:
         super().reset()
-        self._memory, self._position_states = self._policy.blank(1), np.zeros((self._members, 1, 3))
+
+    def start_day(self, flat: bool) -> None:
+        self._memory = self._policy.blank(1)
+        if flat:
+            self._position_states = np.zeros((self._members, 1, 3))
+
+    def skip(self, x: np.ndarray, series: Series | None = None) -> None:
+        self._acts = False
+        self.step(x, series)
+        self._acts = True
 
     @torch.no_grad()
     def _positions(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+        if not self._acts:
+            return np.full(1, np.nan)
         policy, each = self._policy, (self._members, 1, 1)
         first_lag, mid = np.tile(rows - policy.lags + 1, each), np.tile(inputs.series["mid"][rows], each)
         read, self._memory = policy.read(torch.from_numpy(inputs.x[:]), torch.from_numpy(first_lag), self._memory)

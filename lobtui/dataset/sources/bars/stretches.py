@@ -18,8 +18,18 @@ def on_trading_days(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.join(days, "date", how="semi", maintain_order="left")
 
 
+def a_day(frame: pl.DataFrame) -> float:
+    """The usual number of a symbol's bars."""
+    return frame.group_by("symbol", "date").len().select(pl.col("len").median()).item()
+
+
 def numbered(
-    frame: pl.DataFrame, length_ns: int, crypto: list[str], shared_calendar: bool, closures: Closures
+    frame: pl.DataFrame,
+    length_ns: int,
+    crypto: list[str],
+    shared_calendar: bool,
+    closures: Closures,
+    bars_a_day: float = 0,
 ) -> pl.DataFrame:
     """With a `stretch` column. `frame` is sorted by symbol and time."""
     shut = closures.explain(_NS.shift(), _NS, length_ns)
@@ -29,7 +39,7 @@ def numbered(
         if shared_calendar:
             gap |= pl.when(~pl.col("symbol").is_in(crypto)).then("seq").rank("dense").cast(pl.Int64).diff() > 1
     else:
-        bars_a_day = frame.group_by("symbol", "date").len().select(pl.col("len").median()).item()
+        bars_a_day = bars_a_day or a_day(frame)
         new_day = (pl.col("date") != pl.col("date").shift()) & (_STEP <= CLOSURE_NS)
         weekend = pl.col("date").shift().dt.weekday().is_in([5, 6]) & (_STEP <= 3 * DAY_NS) & (_STEP > DAY_NS)
         closed = weekend if bars_a_day * length_ns > 0.95 * DAY_NS else new_day

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,56 +14,110 @@ from lobtui.study.schema import Study
 
 # An ask of ten times the bid is a stub quote, which nobody means to trade at. Its mid would ruin any short.
 _STUB_RATIO = 10
-_BID, _ASK = (pl.col("mid") + sign * pl.col("spread") / 2 for sign in (-1, 1))
-TRADABLE = (~pl.col("halted") & (pl.col("spread") > 0) & (_ASK < _STUB_RATIO * _BID)).fill_null(False)
-_TS = pl.col("ts").cast(pl.Int64)
+
+
+def is_tradable(halted: Any, mid: Any, spread: Any) -> Any:
+    """For each row, from arrays or from polars expressions."""
+    return ~halted & (spread > 0) & (mid + spread / 2 < _STUB_RATIO * (mid - spread / 2))
+
+
+TRADABLE = is_tradable(pl.col("halted"), pl.col("mid"), pl.col("spread")).fill_null(False)
+
+
+def breaks(ts: np.ndarray, halted: np.ndarray, closures: Closures) -> np.ndarray:
+    """The rows that start a new segment: at each end of a halt, and after a gap. A lunch break is neither."""
+    gap = ts[1:] - ts[:-1] > GAP_NS
+    if closures:
+        gap &= ~closures.explain(ts[:-1], ts[1:], 0)
+    return ((halted[1:] != halted[:-1]) | gap).nonzero()[0] + 1
 
 
 def segments(book: pl.DataFrame, closures: Closures) -> Iterator[pl.DataFrame]:
-    """The unbroken stretches of a day, cut at halts and gaps. A lunch break is neither."""
-    gap = (_TS.diff() > GAP_NS) & ~closures.explain(_TS.shift(), _TS, 0)
-    breaks = book.select(((pl.col("halted") != pl.col("halted").shift()) | gap).arg_true())
-    edges = [0, *breaks.to_series(), book.height]
-    for start, end in pairwise(edges):
-        if end > start and not book["halted"][start]:
+    """The unbroken stretches of a day."""
+    ts, halted = book["ts"].cast(pl.Int64).to_numpy(), book["halted"].to_numpy()
+    for start, end in pairwise([0, *breaks(ts, halted, closures).tolist(), book.height]):
+        if end > start and not halted[start]:
             yield book.slice(start, end - start)
+
+
+class Timed(NamedTuple):
+    """What a clock reads of each row. A missing value is NaN."""
+
+    ts: np.ndarray
+    local_ns: np.ndarray  # after the venue's midnight
+    tradable: np.ndarray
+    kind: np.ndarray
+    size: np.ndarray
+    mid: np.ndarray
+
+
+class Clock:
+    """Picks one segment's samples. Its rows may come in batches, if no timestamp is split between two."""
+
+    def __init__(self, study: Study, tied_rows: bool) -> None:
+        self._settings, self._tied_rows = study.samples, tied_rows
+        self._hours_ns = pl.Series(study.data.hours).cast(pl.Int64).to_list() if study.data.hours else None
+        self._total = self._reading = 0.0
+        self._last: Timed | None = None
+
+    def ticks(self, batch: Timed, day_ns: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+        """The sampled rows, and the time of each decision.
+
+        The `time` clock can repeat a row, and its row -1 is the last of the batch before.
+        """
+        carried = 0
+        if self._settings.clock == "time":
+            if self._last:
+                carried, batch = 1, Timed(*map(np.append, self._last, batch))
+            rows, times = self._by_time(batch, carried)
+            self._last = Timed(*(column[-1:].copy() for column in batch))
+        else:
+            rows = self._by_events(batch)
+            times = batch.ts[rows]
+        if not len(rows):
+            return rows, times
+        trim = round(self._settings.trim_minutes * 60e9)
+        keep = (times >= day_ns[0] + trim) & (times <= day_ns[1] - trim)
+        if self._hours_ns:
+            local = batch.local_ns[rows] + times - batch.ts[rows]
+            keep &= (local >= self._hours_ns[0]) & (local < self._hours_ns[1])
+        return rows[keep] - carried, times[keep]
+
+    def _by_time(self, batch: Timed, carried: int) -> tuple[np.ndarray, np.ndarray]:
+        ts, step = batch.ts, round(self._settings.interval_ms * 1e6)
+        times = np.arange(-(-(ts[0] + carried) // step) * step, ts[-1] + 1, step)
+        rows = np.searchsorted(ts, times, side="right") - 1
+        shut = np.append(np.diff(ts) > GAP_NS, False)[rows] & (times > ts[rows])
+        keep = batch.tradable[rows] & ~shut
+        return rows[keep], times[keep]
+
+    def _by_events(self, batch: Timed) -> np.ndarray:
+        """The rows at which the clock has moved on since the last that could be acted on."""
+        actionable = batch.tradable.copy()
+        if not self._tied_rows:  # rows that share a timestamp become known together, so only the last counts
+            actionable[:-1] &= batch.ts[1:] != batch.ts[:-1]
+        rows = actionable.nonzero()[0]
+        readings = np.concatenate([[self._reading], self._readings(batch)[rows]])
+        self._reading = readings[-1]
+        return rows[readings[1:] != readings[:-1]]
+
+    def _readings(self, batch: Timed) -> np.ndarray:
+        clock = self._settings.clock
+        if clock == "mid_changes":
+            return batch.mid
+        executed = (batch.kind == EXECUTIONS[0]) | (batch.kind == EXECUTIONS[1])
+        steps = np.ones(len(executed)) if clock == "events" else executed.astype(np.float64)
+        if clock == "volume":
+            steps *= np.nan_to_num(batch.size)
+        steps[0] += self._total
+        totals = steps.cumsum()
+        self._total = totals[-1]
+        return np.floor(totals / self._settings.volume) if clock == "volume" else totals
 
 
 def ticks(
     segment: pl.DataFrame, study: Study, day_ns: tuple[int, int], tied_rows: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The sampled rows of a segment, and the time of each decision. The `time` clock can repeat a row."""
-    settings = study.samples
-    ts = segment["ts"].cast(pl.Int64).to_numpy()
-    sound = segment.select(TRADABLE).to_series().to_numpy()
-    if settings.clock == "time":
-        step = round(settings.interval_ms * 1e6)
-        times = np.arange(-(-ts[0] // step) * step, ts[-1] + 1, step)
-        rows = np.searchsorted(ts, times, side="right") - 1
-        shut = np.append(np.diff(ts) > GAP_NS, False)[rows] & (times > ts[rows])
-        rows, times = rows[sound[rows] & ~shut], times[sound[rows] & ~shut]
-    else:
-        # Rows that share a timestamp become known together, so only the last of them can be acted on.
-        rows = np.flatnonzero(sound & (tied_rows | np.append(ts[1:] != ts[:-1], True)))
-        rows = rows[_advanced(segment, rows, study)]
-        times = ts[rows]
-    trim = round(settings.trim_minutes * 60e9)
-    keep = (times >= day_ns[0] + trim) & (times <= day_ns[1] - trim)
-    if study.data.hours:
-        local = segment["local_time"].cast(pl.Int64).to_numpy()[rows] + times - ts[rows]
-        start, end = pl.Series(study.data.hours).cast(pl.Int64)
-        keep &= (local >= start) & (local < end)
-    return rows[keep], times[keep]
-
-
-def _advanced(segment: pl.DataFrame, rows: np.ndarray, study: Study) -> np.ndarray:
-    """Whether the clock has moved on at each of the rows, since the one before."""
-    executed = pl.col("type").is_in(EXECUTIONS)
-    reading = {
-        "executions": executed.cum_sum(),
-        "events": pl.int_range(1, pl.len() + 1),
-        "mid_changes": pl.col("mid"),
-        "volume": (pl.col("size").fill_null(0) * executed).cum_sum() // study.samples.volume,
-    }[study.samples.clock]
-    values = segment.select(reading).to_series().to_numpy()[rows]
-    return values != np.append(0, values[:-1])
+    """The sampled rows of a whole segment, and the time of each decision."""
+    columns = segment.select(pl.col("ts", "local_time").cast(pl.Int64), TRADABLE, "type", "size", "mid")
+    return Clock(study, tied_rows).ticks(Timed(*(column.to_numpy() for column in columns)), day_ns)

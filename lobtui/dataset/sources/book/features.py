@@ -53,14 +53,15 @@ class BookFeatures:
 
     def columns(self) -> list[str]:
         """The book's columns that it reads."""
-        used = {name for column in self._expressions(self._context(_ONE, _ONE)) for name in column.meta.root_names()}
+        used = {name for column in self.expressions(self._context(_ONE, _ONE)) for name in column.meta.root_names()}
         levels = [name for name in level_columns(self.levels) if name in used or self.has_plugins]
         return _EVENTS + levels + [name for name in SNAPSHOT_VALUES if name in used]
 
     def _context(self, rows: np.ndarray, times: np.ndarray) -> features.Context:
         return features.Context(pl.Series(rows), pl.Series(times), self.levels, self.normalised)
 
-    def _expressions(self, context: features.Context) -> list[pl.Expr]:
+    def expressions(self, context: features.Context) -> list[pl.Expr]:
+        """A sample's seq, mid, mid before, spread and imbalance, and then its features."""
         named = [item for name in self.groups for item in features.group(name)(context).items()]
         return [
             context.at(pl.col("seq")),
@@ -78,15 +79,18 @@ class BookFeatures:
         for segment, rows, times in self._ticks(book, part):
             if len(rows) < 2:
                 continue
-            try:  # the streaming engine is 30 times slower at gathers
-                expressions = self._expressions(self._context(rows, times))
-                frame = segment.lazy().select(expressions).collect(engine="in-memory")
-            except pl.exceptions.PolarsError as error:
-                raise InputError(
-                    f"features.groups: {str(error).splitlines()[0]}. A feature needs one number per sample."
-                ) from None
+            frame = self.at_ticks(segment, rows, times)
             frames.append(frame.with_columns(ts=times, first=np.arange(len(rows)) == 1).select(list(schema)).slice(1))
         return pl.concat(frames)
+
+    def at_ticks(self, segment: pl.DataFrame, rows: np.ndarray, times: np.ndarray) -> pl.DataFrame:
+        """The values of `expressions`, at these rows of an unbroken segment."""
+        try:  # the streaming engine is 30 times slower at gathers
+            return segment.lazy().select(self.expressions(self._context(rows, times))).collect(engine="in-memory")
+        except pl.exceptions.PolarsError as error:
+            raise InputError(
+                f"features.groups: {str(error).splitlines()[0]}. A feature needs one number per sample."
+            ) from None
 
     def _ticks(self, book: pl.DataFrame, part: Part) -> Iterator[tuple[pl.DataFrame, np.ndarray, np.ndarray]]:
         """Each unbroken segment of the day, with its sampled rows and their times."""

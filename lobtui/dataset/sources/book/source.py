@@ -131,6 +131,11 @@ class BookSource(Source):
         book = self.pool.scan(part).filter(clocks.TRADABLE).select(pl.col("ts").cast(pl.Int64), "mid").collect()
         return book["ts"].to_numpy(), book["mid"].to_numpy()
 
+    def decisions(self) -> np.ndarray:
+        """Nothing follows a day's last sample."""
+        rows = self.with_window()
+        return rows[~np.isin(rows, self.offsets - 1)]
+
     def periods(self) -> list[Fold]:
         """Every symbol is cut at the same dates, or at the same instants."""
         split = self.study.split
@@ -138,8 +143,7 @@ class BookSource(Source):
             raise InputError(
                 "split.train_days and split.rows are for bars and series. On a book, set split.test_start."
             )
-        rows = self.with_window()
-        rows = rows[~np.isin(rows, self.offsets - 1)]  # nothing follows a day's last sample
+        rows = self.decisions()
         if len(rows) < 3:
             raise too_few(f"only {len(rows)} samples have a whole window")
         days, start = np.unique(self.day[rows]), self.test_start()

@@ -1,0 +1,184 @@
+"""One symbol's trading in one day of a book, a window of rows at a time, on the backtest's compiled steps."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import count, islice
+
+import numpy as np
+
+from lobtui.backtest import engine, matching
+from lobtui.backtest.costs import Costs
+from lobtui.backtest.market import BookTraits
+from lobtui.backtest.matching import ROW, STEP
+from lobtui.backtest.orders import latency
+from lobtui.backtest.orders.interface import NEVER, OrderStrategy, Program
+from lobtui.backtest.orders.session import OrderSession, fill_times
+from lobtui.backtest.orders.state import FILLED
+from lobtui.streaming.update import Filled, Keys, Sent, Update
+from lobtui.streaming.window import Signals, Window
+
+
+@dataclass(frozen=True, eq=False)
+class Desk:
+    """What a day's trader works with."""
+
+    symbol: str
+    day: int
+    traits: BookTraits
+    costs: Costs
+    account: np.ndarray
+    closes: bool  # whether the position is closed at a last decision that is foreseen
+    order_ids: Iterator[int] = field(default_factory=lambda: count(1))
+
+
+class Trader(ABC):
+    @abstractmethod
+    def feed(self, window: Window, signals: Signals, update: Update) -> None: ...
+
+    @abstractmethod
+    def end(self, last: Window, closes: bool, update: Update) -> None:
+        """No more rows come. Unless its last decision was foreseen, it stops at the last row of `last`."""
+
+    def open_orders(self) -> list[Sent]:
+        return []
+
+
+class Stopping(Trader):
+    """From its last decision on it holds the rows back, until all that it sent must have arrived. It then ends as a
+    backtest's day does."""
+
+    def __init__(self, desk: Desk) -> None:
+        self.desk, self.has_ended = desk, False
+        self._held: tuple[Window, Signals] | None = None
+
+    def feed(self, window: Window, signals: Signals, update: Update) -> None:
+        if self.has_ended:
+            return
+        if self._held:
+            window, signals = self._held[0].then(window), self._held[1]
+        if not signals.stops:
+            self._advance(window, signals, update)
+            return
+        self._held = window, signals
+        if window.is_open_after(int(signals.ts[-1]) + latency.longest_ns(self.desk.costs)):
+            self.end(window, self.desk.closes, update)
+
+    def end(self, last: Window, closes: bool, update: Update) -> None:
+        if self.has_ended:
+            return
+        if self._held:
+            self._finish(*self._held, self.desk.closes, update)
+        else:
+            self._finish(last, self._stop_at(last, closes), closes, update)
+        self.has_ended, self._held = True, None
+
+    def _stop_at(self, last: Window, closes: bool) -> Signals:
+        nothing = np.zeros(1)
+        return Signals(np.array([len(last.ts) - 1]), last.ts[-1:], nothing, nothing, np.zeros(1, np.int64), True)
+
+    @abstractmethod
+    def _advance(self, window: Window, signals: Signals, update: Update) -> None: ...
+
+    @abstractmethod
+    def _finish(self, window: Window, signals: Signals, closes: bool, update: Update) -> None: ...
+
+
+class Crossing(Stopping):
+    """Follows target positions by crossing the spread. A decision waits until the row that its order meets is known."""
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk)
+        self._taken = np.zeros((2, desk.traits.levels + 1, 3))
+        self._ts, self._targets = np.zeros(0, np.int64), np.zeros(0, np.int8)
+        self._has_taken = False
+
+    def _advance(self, window: Window, signals: Signals, update: Update) -> None:
+        self._queue(signals)
+        if len(self._ts):
+            latency_ns = max(self.desk.costs.latency_ns, self.desk.traits.sampled)
+            self._trade(window, int(self._ts.searchsorted(window.shown_ns - latency_ns, "right")), False, update)
+        if self._has_taken:
+            matching.carry_depth(window.market, self._taken)
+            self._has_taken = bool(self._taken[:, :, 1].any())
+
+    def _stop_at(self, last: Window, closes: bool) -> Signals:
+        """A position that is kept needs no further decision."""
+        signals = super()._stop_at(last, closes)
+        return signals if closes else signals._replace(ts=signals.ts[:0], score=signals.score[:0])
+
+    def _finish(self, window: Window, signals: Signals, closes: bool, update: Update) -> None:
+        self._queue(signals)
+        self._trade(window, len(self._ts), closes, update)
+
+    def _queue(self, signals: Signals) -> None:
+        if len(signals.ts):
+            self._ts = np.concatenate([self._ts, signals.ts])
+            self._targets = np.concatenate([self._targets, signals.score.astype(np.int8)])
+
+    def _trade(self, window: Window, decisions: int, closes: bool, update: Update) -> None:
+        if not decisions:
+            return
+        desk, ts, targets = self.desk, self._ts[:decisions], self._targets[:decisions]
+        self._ts, self._targets = self._ts[decisions:], self._targets[decisions:]
+        arrivals, equity = window.arrivals(ts, desk.costs.latency_ns), np.empty(decisions)
+        fills = np.empty((decisions + 1, matching.FILL_WIDTH))
+        # The stale mid is not read at the ladder's last rung.
+        state = desk.costs, desk.account, self._taken, equity, fills
+        if filled := engine.aggressive(window.market, arrivals, ts, equity, targets, closes, *state):
+            steps, rows = fills[:filled, [STEP, ROW]].astype(np.int64).T
+            times = np.maximum(window.ts[rows], ts[steps] + desk.costs.latency_ns)
+            update.filled.append(Filled(Keys(desk.symbol, desk.day, window.seq[rows], times), fills[:filled]))
+            self._has_taken = True
+
+
+class Ordering(Stopping):
+    """Runs an order strategy in the order simulator."""
+
+    def __init__(self, desk: Desk, strategy: OrderStrategy, parameters: np.ndarray, first_ns: int) -> None:
+        super().__init__(desk)
+        self._strategy, self._parameters, self._ids = strategy, parameters, np.zeros(0, np.int64)
+        self._session = OrderSession(strategy, desk.traits, desk.costs, desk.account, f"{desk.symbol} {first_ns}")
+
+    def _advance(self, window: Window, signals: Signals, update: Update) -> None:
+        self._simulate(window, signals, window.last_ns + 1)
+        self._report(window, update)
+
+    def _finish(self, window: Window, signals: Signals, closes: bool, update: Update) -> None:
+        self._simulate(window, signals, NEVER)
+        if closes:
+            arrival = window.arrivals(signals.ts[-1:], self.desk.costs.latency_ns)[0]
+            self._session.close(window.market, int(signals.ts[-1]), int(arrival))
+        self._report(window, update)
+        self._give_ended(np.ones(len(self._ids), bool), update)  # nobody waits for their reports
+
+    def _simulate(self, window: Window, signals: Signals, until_ns: int) -> None:
+        program = Program(self._strategy, signals.score, signals.expected_bps, self._parameters, signals.choice)
+        self._session.feed(window.market, window.events, signals.rows, signals.ts, program, until_ns, signals.stops)
+
+    def _report(self, window: Window, update: Update) -> None:
+        desk, session = self.desk, self._session
+        orders, fills, kept = session.orders, session.fills, session.open_numbers
+        if new := len(orders) - len(self._ids):
+            self._ids = np.concatenate([self._ids, list(islice(desk.order_ids, new))])
+        if len(fills):
+            rows = fills[:, ROW].astype(np.int64) - session.first_row
+            keys = Keys(desk.symbol, desk.day, window.seq[rows], fill_times(window.ts[rows], fills, orders))
+            update.filled.append(Filled(keys, fills[:, : matching.FILL_WIDTH].copy()))
+        if len(fills) or len(kept) < len(orders):
+            ended = np.ones(len(orders), bool)
+            ended[kept] = False
+            self._give_ended(ended, update)
+            session.forget_ended()
+
+    def _give_ended(self, ended: np.ndarray, update: Update) -> None:
+        if ended.any():
+            update.ended.append(Sent(self.desk.symbol, self.desk.day, self._ids[ended], self._session.orders[ended]))
+            self._ids = self._ids[~ended]
+
+    def open_orders(self) -> list[Sent]:
+        if not len(self._ids):
+            return []
+        orders = self._session.orders
+        alive = (orders["status"] < FILLED).nonzero()[0]
+        return [Sent(self.desk.symbol, self.desk.day, self._ids[alive], orders.take(alive))] if len(alive) else []
