@@ -68,6 +68,7 @@ def clock(timezone: str) -> Axis:
         if high - low > 3 * _MONTH and needed > _MONTH / 2:
             return _months(low, high, needed, zone)
         offset = (datetime.fromtimestamp(low, zone).utcoffset() or timedelta()).total_seconds()
+        needed *= 1.3 if high - low > _DAY > needed else 1  # a date with a time takes more room
         step = next((step for step in _CLOCK_STEPS if step >= needed), math.ceil(needed / _DAY) * _DAY)
         if step >= _DAY:  # read at noon, so that a change of the clocks does not name the day before
             midnights = [value - offset for value in _multiples(low + offset, high + offset, step)]

@@ -1,43 +1,47 @@
 """The ladder, equity curves and break-even charts."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from lobtui.charts import axes
+from lobtui.charts.glossary import explained, starred
 from lobtui.charts.plot import Plot, Series
-from lobtui.charts.style import ChartStyle, compact, number, plain
+from lobtui.charts.style import ChartStyle, compact, number, plain, significant
 from lobtui.errors import InputError
-from lobtui.results.backtest import LOOKS_AHEAD, NO_SIGNAL, ReturnCurve
+from lobtui.results.backtest import LOOKS_AHEAD, NO_SIGNAL, ReturnCurve, round_trip_bps
 from lobtui.results.run import RunResult
 from lobtui.sessions.folders import Run
 from lobtui.text import milliseconds, percent
 
 Curve = tuple[np.ndarray, np.ndarray]  # seconds since the epoch, and the return so far
 Curves = dict[tuple[str, str], Curve]  # by strategy and rung
-_POSITION_POINTS = 1200
+_POSITION_STEPS = 70
+# Each metric's title, the factor that it is shown with, and its format. With no format, it has three digits.
 _SUMMARY = {
-    "total_return": ("total return", "+.2%"),
-    "average_return": ("average return", "+.2e"),
-    "volatility": ("volatility", ".2e"),
-    "sharpe": ("Sharpe, per step", "+.4f"),
-    "sortino": ("Sortino, per step", "+.4f"),
-    "daily_sharpe": ("Sharpe, per day", "+.2f"),
-    "max_drawdown": ("max drawdown", ".2%"),
-    "trades": ("fills", ","),
-    "round_trips": ("round trips", ","),
-    "hit_rate": ("hit rate", ".1%"),
-    "average_turnover": ("average turnover", ".4f"),
-    "max_turnover": ("max turnover", ".2f"),
-    "average_buy_cost": ("average buy cost", ".4f"),
-    "average_sell_cost": ("average sell cost", ".4f"),
-    "cut_short": ("picks whose prices stopped", ","),
-    "fill_rate": ("fill rate", ".2%"),
-    "markout_bps": ("mark-out at 1 s, bp", "+.2f"),
+    "round_trip_bps": ("profit a round trip, bp", 1, "+,.2f"),
+    "annual_sharpe": ("Sharpe, annual", 1, "+.2f"),
+    "daily_sharpe": ("Sharpe, per day", 1, "+.2f"),
+    "max_drawdown": ("max drawdown", 1, ".2%"),
+    "trades": ("fills", 1, ","),
+    "round_trips": ("round trips", 1, ","),
+    "hit_rate": ("hit rate", 1, ".1%"),
+    "cut_short": ("picks whose prices stopped", 1, ","),
+    "fill_rate": ("fill rate", 1, ".2%"),
+    "markout_bps": ("mark-out at 1 s, bp", 1, "+.2f"),
+    "average_return": ("return per step, bp", 1e4, ""),
+    "volatility": ("volatility per step, bp", 1e4, ""),
+    "sharpe": ("Sharpe, per step", 1, "+.4f"),
+    "sortino": ("Sortino, per step", 1, "+.4f"),
+    "average_turnover": ("average turnover", 1, ".4f"),
+    "max_turnover": ("max turnover", 1, ".2f"),
+    "average_buy_cost": ("average buy cost", 1, ",.4f"),
+    "average_sell_cost": ("average sell cost", 1, ",.4f"),
 }
 
 
@@ -54,15 +58,11 @@ def read_curves(path: Path) -> Curves:
     }
 
 
-def _starred(name: str) -> str:
-    return f"{name}*" if name in LOOKS_AHEAD else name
-
-
-def ladder(style: ChartStyle, result: RunResult, chosen: str | None = None) -> Table:
+def ladder(style: ChartStyle, result: RunResult, chosen: str | None = None) -> Group:
     def label(strategy: str) -> Text:
         if strategy == (chosen or result.graded):
-            return plain(_starred(strategy), "bold")
-        return plain(_starred(strategy), style.muted if strategy in LOOKS_AHEAD else "")
+            return plain(starred(strategy), "bold")
+        return plain(starred(strategy), style.muted if strategy in LOOKS_AHEAD else "")
 
     finals = {strategy: result.backtests[strategy][result.final_rung] for strategy in result.strategies}
     rows = [
@@ -74,18 +74,18 @@ def ladder(style: ChartStyle, result: RunResult, chosen: str | None = None) -> T
         for strategy, final in finals.items()
     ]
     count = "trades" if finals[result.graded].round_trips is None else "round trips"
-    return style.table(["strategy", *map(_starred, result.rungs), count], rows, "Total return by rung (* looks ahead)")
+    table = style.table(["strategy", *map(starred, result.rungs), count], rows, "Total return by rung (* looks ahead)")
+    return Group(table, explained(style, result, [*finals, *result.rungs]))
 
 
 def summary(style: ChartStyle, result: RunResult, strategies: list[str], rung: str) -> Table:
-    rows = []
-    for metric, (title, form) in _SUMMARY.items():
-        values = [getattr(result.backtests[strategy][rung], metric) for strategy in strategies]
+    performances = [result.backtests[strategy][rung] for strategy in strategies]
+    rows = [["total return", *(percent(own.total_return) for own in performances)]]
+    for metric, (title, factor, form) in _SUMMARY.items():
+        values = [value and value * factor for own in performances for value in [getattr(own, metric)]]
         if any(value is not None for value in values):
-            rows.append(
-                [title, *(percent(value) if metric == "total_return" else number(value, form) for value in values)]
-            )
-    return style.table(["", *map(_starred, strategies)], rows, f"Summary at {_starred(rung)}")
+            rows.append([title, *(number(value, form) if form else significant(value) for value in values)])
+    return style.table(["", *map(starred, strategies)], rows, f"Summary at {starred(rung)}")
 
 
 def equity(
@@ -97,8 +97,13 @@ def equity(
     cursor: float | None = None,
     height: int = 14,
 ) -> Plot:
-    series = [Series(_starred(name), seconds, returns) for name, (seconds, returns) in curves.items()]
+    series = [Series(starred(name), seconds, returns) for name, (seconds, returns) in curves.items()]
     return Plot(style, title, series, axes.clock(timezone), axes.percents, span, cursor=cursor, height=height)
+
+
+def by_rung(style: ChartStyle, result: RunResult, curves: Curves, strategy: str, height: int = 14) -> Plot:
+    own = {rung: curves[strategy, rung] for rung in reversed(result.rungs)}
+    return equity(style, f"{starred(strategy)} by rung", own, result.details.timezone, height=height)
 
 
 def drawdown(curve: Curve) -> Curve:
@@ -162,28 +167,26 @@ def positions(
     history: PositionHistory,
     span: tuple[float, float] | None = None,
     cursor: float | None = None,
-) -> Plot:
-    """Plot the price, marked by the position that was held at each moment."""
-    price = history.price
-    first, last = span or (price[0][0], price[0][-1])
-    seconds = np.linspace(first, last, _POSITION_POINTS)
-    signs = np.sign(history.held_at(seconds))
-    sides = {"long": (1, style.good, "^"), "short": (-1, style.bad, "v"), "flat": (0, style.muted, ".")}
-    plain_marks = style.glyphs == "ascii" or not style.colour
-    series = [
-        Series(
-            f"{name} {np.mean(signs == sign):.0%}",
-            at,
-            np.interp(at, *price),
-            "points",
-            colour,
-            mark if plain_marks else None,
-        )
-        for name, (sign, colour, mark) in sides.items()
-        for at in [seconds[signs == sign]]
+) -> list[Plot]:
+    """Plot the price, and the share of each stretch of time that was spent long and short.
+
+    Marking the price itself would let one side hide the other, wherever both fall in one column.
+    """
+    first, last = span or (history.price[0][0], history.price[0][-1])
+    edges, changed = np.linspace(first, last, _POSITION_STEPS + 1), history.held[0]
+    times = np.union1d(edges, changed[(changed > first) & (changed < last)])
+    stretches, signs = np.digitize(times[:-1], edges) - 1, np.sign(history.held_at(times[:-1]))
+    sides = []
+    for name, sign, colour in (("long", 1, style.good), ("short", -1, style.bad)):
+        seconds = np.bincount(stretches, np.diff(times) * (signs == sign), _POSITION_STEPS)
+        shares = seconds / (edges[1] - edges[0] or 1)
+        heights = np.repeat(sign * shares, 2)
+        sides.append(Series(f"{name} {shares.mean():.0%}", np.repeat(edges, 2)[1:-1], heights, "bars", colour))
+    plot = partial(Plot, style, x_axis=axes.clock(result.details.timezone), x_range=(first, last), cursor=cursor)
+    return [
+        plot(f"{history.symbol}: price", [Series("", *history.price)]),
+        plot("Share of the time held", sides, y_axis=axes.percents, y_range=(-1, 1), height=10),
     ]
-    clock = axes.clock(result.details.timezone)
-    return Plot(style, f"{history.symbol}: price, by position", series, clock, x_range=span, cursor=cursor)
 
 
 def sensitivity(style: ChartStyle, result: RunResult, name: str, height: int = 11) -> list[RenderableType]:
@@ -193,20 +196,34 @@ def sensitivity(style: ChartStyle, result: RunResult, name: str, height: int = 1
         return []
     curves = details.sensitivity
 
-    def evenly_spaced(title: str, lines: dict[str, ReturnCurve], unit: float = 1) -> Plot:
+    def evenly_spaced(title: str, lines: dict[str, ReturnCurve], unit: float = 1, y: axes.Axis = axes.percents) -> Plot:
         settings = [setting for setting, _ in next(iter(lines.values()))]
         series = [Series(label, range(len(settings)), [y for _, y in curve]) for label, curve in lines.items()]
         axis = axes.named([compact(setting / unit) for setting in settings])
-        return Plot(style, title, series, axis, axes.percents, height=height)
+        return Plot(style, title, series, axis, y, level=0, height=height)
 
     latency = {"net": curves.latency_ms, "mid": curves.latency_ms_at_mid}
     fees, returns = zip(*curves.fee_bps, strict=True)
-    by_fee = Plot(style, "Net by fee, bp", [Series("", fees, returns)], y_axis=axes.percents, height=height)
+    by_fee = Plot(style, "Net by fee, bp", [Series("", fees, returns)], y_axis=axes.percents, level=0, height=height)
+    if result.details.interval:
+        plots = [evenly_spaced("Return by latency, bars", latency, curves.latency_ms[1][0]), by_fee]
+    else:
+        plots = [evenly_spaced("Return by latency, ms", latency), by_fee]
     if curves.capital is None:
-        bar_ms = curves.latency_ms[1][0]
-        return [evenly_spaced("Return by latency, bars", latency, bar_ms), by_fee]
-    by_capital = evenly_spaced("Net by capital (order size)", {"": curves.capital})
-    return [evenly_spaced("Return by latency, ms", latency), by_fee, by_capital]
+        return [*plots]
+    if curves.traded_by_capital is None:
+        return [*plots, evenly_spaced("Net by capital (unfilled orders flatter it)", {"": curves.capital})]
+    # The return on capital shrinks towards zero as orders go unfilled, which would make a loss seem to improve.
+    per_trip, rows = [], []
+    for (capital, net), (_, traded) in zip(curves.capital, curves.traded_by_capital, strict=True):
+        bps = round_trip_bps(net * capital, traded) if traded else None
+        per_trip.append((capital, np.nan if bps is None else bps))
+        rows.append([compact(capital), f"{significant(traded / capital)}×", percent(net), number(bps, "+,.2f")])
+    return [
+        *plots,
+        evenly_spaced("Net a round trip, by capital", {"": per_trip}, y=axes.bps),
+        style.table(["capital", "traded", "net", "bp a trip"], rows, "What the market fills", left=0),
+    ]
 
 
 def break_even(style: ChartStyle, result: RunResult) -> Table:
@@ -225,4 +242,4 @@ def break_even(style: ChartStyle, result: RunResult) -> Table:
 
 
 def _setting(key: str, value: float | None) -> str:
-    return milliseconds(value) if value is not None and key.endswith("_ms") else number(value, ".4g")
+    return milliseconds(value) if value is not None and key.endswith("_ms") else significant(value, 4)

@@ -1,6 +1,7 @@
 """The verdict, and how well each model predicts."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
+from lobtui.charts import figures
+from lobtui.charts.layout import Bullets
 from lobtui.charts.plot import Plot, Series
-from lobtui.charts.style import ChartStyle, number, plain
+from lobtui.charts.style import ChartStyle, Formats, number, plain, significant
 from lobtui.results.models import ClassCurves, GroupScores, ModelResult, SeedScores
 from lobtui.results.run import RunResult, RunSummary, StudyResult
 
@@ -23,7 +26,7 @@ _HEADINGS = {
     "mse": "MSE",
     "mae": "MAE",
 }
-_FORMS = {"accuracy": ".1%", "r2": "+.2%", "rows": ",", "mse": ".4g", "mae": ".4g", "bias": "+.2g"}
+_FORMS = {"accuracy": ".1%", "r2": "+.2%", "rows": ","}
 
 _GROUP_SCORES = ("accuracy", "r2", "net", "direction_auc_alone", "accuracy_alone", "r2_alone")  # where a study has them
 
@@ -35,32 +38,36 @@ def _heading(key: str) -> str:
 
 
 def _score(key: str, value: float | None) -> str:
+    if key in ("mse", "mae", "bias"):  # in the series' own units, so of any size
+        return significant(value, 2, "+") if key == "bias" else significant(value, 4)
     return number(value, _FORMS.get(key.removesuffix("_alone"), ".3f"))
 
 
 def verdict(style: ChartStyle, result: StudyResult) -> RenderableType:
-    found, notes, remarks = result.verdict, ["dev"] if result.dev else [], []
+    found, notes, remarks, why = result.verdict, ["dev"] if result.dev else [], [], []
     if isinstance(result, RunSummary):
         data = f"{result.data}, SIMULATED" if result.simulated else result.data
         notes, remarks = [data, *notes, result.leak_check], result.remarks
+        why = [figures.why_graded(result)]
     badge = plain(f" {found.grade.upper()} ", f"bold reverse {style.grade(found.grade)}")
     heading = Text.assemble(badge, " ", plain(found.model or "", "bold"), plain("  " + ", ".join(notes), style.muted))
     first_caution = len(found.reasons) - found.cautions
     deciding = found.deciding or first_caution  # older runs do not say
     sections = {
-        "": (found.reasons[:deciding], ""),
+        "": (found.reasons[:deciding] + why, ""),
         "Also": (found.reasons[deciding:first_caution], ""),
         "Cautions": (found.reasons[first_caution:], style.warn),
         "Notes": (remarks, style.muted),
     }
     parts: list[RenderableType] = [heading]
+    if isinstance(result, RunSummary):
+        parts.append(figures.key_figures(style, result))
     for title, (sentences, colour) in sections.items():
         if title and sentences:
             parts.append(Text(title, f"bold {colour or style.muted}"))
-        bullets = Table.grid(padding=(0, 1))
-        for sentence in sentences:
-            bullets.add_row(Text("-", colour or style.muted), plain(sentence, style.muted if title == "Notes" else ""))
-        parts += [bullets] if sentences else []
+        if sentences:
+            ink = style.muted if title == "Notes" else ""
+            parts.append(Bullets([plain(sentence, ink) for sentence in sentences], colour or style.muted))
     return Group(*parts)
 
 
@@ -77,10 +84,10 @@ def assumptions(style: ChartStyle, result: StudyResult) -> Table | None:
 def class_shares(style: ChartStyle, labels: dict[str, int]) -> Table:
     total = sum(labels.values())
     rows = [
-        (name, Text(style.bar(n / total, 20), style.series[0]), f"{n:,}", f"{n / total:.1%}")
+        (name, style.bar_cell(n / total, 20, style.series[0]), f"{n:,}", f"{n / total:.1%}")
         for name, n in labels.items()
     ]
-    return style.table(["class", "", "rows", "share"], rows, left=2)
+    return style.table(["class", "", "rows", "share"], rows, "Classes", left=2)
 
 
 def scores(style: ChartStyle, result: RunResult) -> Table:
@@ -104,7 +111,7 @@ def _over_seeds(seeds: dict[str, SeedScores], keys: list[str]) -> list[str]:
     """Make the row of a population's mean scores, with the standard deviation of the first."""
     means = [_score(key, seeds[key].mean) if key in seeds else "" for key in keys]
     first = seeds.get(keys[0]) or seeds["mse"]
-    return [f"  mean of {len(first.values)}", means[0], f"sd {first.deviation:.3g}", *means[1:]]
+    return [f"  mean of {len(first.values)}", means[0], f"sd {significant(first.deviation)}", *means[1:]]
 
 
 def layers(style: ChartStyle, name: str, model: ModelResult) -> Table:
@@ -124,28 +131,30 @@ def confusion(
     """Draw a confusion matrix, shaded by share of the true class, with recall and precision in its margins."""
     matrix = np.array(counts)
     width = max(len(f"{matrix.max():,}") + 3, 8)
+    hits = {name: matrix[classes.index(name), predicted.index(name)] for name in classes}
 
     def share(hits: int, total: int) -> str:
         return f"{hits / total:.1%}" if total else "-"
 
-    lines = [
-        plain(title, "bold"),
-        plain(f"{'true':<7}" + "".join(f"{name:^{width}}" for name in predicted) + " recall", style.muted),
-    ]
-    hits = {name: matrix[classes.index(name), predicted.index(name)] for name in classes}
+    def cell(i: int, j: int) -> Text:
+        count, chosen = matrix[i, j], selected == (i, j)
+        shade = style.shade(style.good if predicted[j] == classes[i] else style.bad, count / max(matrix[i].sum(), 1))
+        written = f"[{count:,}]" if chosen else f"{count:,}"
+        return Text(f"{written:^{width}}", shade + Style(bold=chosen, meta={"cell": (i, j)}), justify="left")
+
+    table = Table(box=None, padding=0, title=plain(title, "bold"), title_justify="left", header_style=style.muted)
+    table.add_column(Text("true   "))
+    for name in predicted:
+        table.add_column(plain(name), justify="center", width=width)
+    table.add_column(Text(" recall"), justify="right")
     for i, name in enumerate(classes):
-        line = Text.assemble(plain(f"{name:<7}", style.muted), no_wrap=True)
-        for j, count in enumerate(matrix[i]):
-            shade = style.shade(style.good if predicted[j] == name else style.bad, count / max(matrix[i].sum(), 1))
-            cell = f"[{count:,}]" if selected == (i, j) else f"{count:,}"
-            line.append(f"{cell:^{width}}", shade + Style(bold=selected == (i, j), meta={"cell": (i, j)}))
-        lines.append(line.append(f"{share(hits[name], matrix[i].sum()):>7}"))
+        cells = (cell(i, j) for j in range(len(predicted)))
+        table.add_row(plain(name, style.muted), *cells, Text(share(hits[name], matrix[i].sum())))
     precision = (share(hits[name], matrix[:, j].sum()) if name in hits else "" for j, name in enumerate(predicted))
-    overall = share(sum(hits.values()), matrix.sum())
-    lines.append(
-        Text.assemble(("prec.  ", style.muted), *(f"{cell:^{width}}" for cell in precision), (f"{overall:>7}", "bold"))
+    table.add_row(
+        Text("prec.", style.muted), *map(Text, precision), Text(share(sum(hits.values()), matrix.sum()), "bold")
     )
-    return Group(*lines)
+    return table
 
 
 def model_confusion(
@@ -165,7 +174,11 @@ def roc(style: ChartStyle, result: RunResult, name: str) -> Plot:
     grid, curves = np.linspace(0, 1, 101), _per_class(style, result, name)
     series = [Series(f"{label} {c.auc:.3f}", grid, c.roc, colour=colour) for label, colour, c in curves]
     return Plot(
-        style, "ROC", [*series, Series("", grid[::5], grid[::5], "points", style.muted)], x_range=(0, 1), y_range=(0, 1)
+        style,
+        f"{name}: ROC, with each AUC",
+        [*series, Series("", grid[::5], grid[::5], "points", style.muted)],
+        x_range=(0, 1),
+        y_range=(0, 1),
     )
 
 
@@ -188,13 +201,30 @@ def breakdowns(style: ChartStyle, result: RunResult, name: str) -> list[Table]:
     tables = []
     for by, rows in result.details.models[name].by.items():
         if len(rows) > 1:
-            keys = ["rows", "direction_auc"]
-            keys += [key for key in _GROUP_SCORES if any(getattr(row, key) is not None for row in rows)]
-            cells = [_group_cells(style, row, by, keys) for row in rows]
+            keys = _group_scores(rows)
+            cells = [[_group(row, by), *(_group_score(style, key, getattr(row, key)) for key in keys)] for row in rows]
             tables.append(style.table([by, *map(_heading, keys)], cells, f"{name} by {by}"))
     return tables
 
 
-def _group_cells(style: ChartStyle, row: GroupScores, by: str, keys: list[str]) -> list[object]:
-    group = f"{getattr(row, by)} (held out)" if row.held_out else getattr(row, by)
-    return [group, *(style.percent(row.net) if key == "net" else _score(key, getattr(row, key)) for key in keys)]
+def breakdown_rows(style: ChartStyle, result: RunResult, name: str) -> tuple[list[dict[str, Any]], Formats]:
+    """All the breakdowns as one list that a screen can sort, and how its numbers are written."""
+    groups = [(by, row) for by, rows in result.details.models[name].by.items() if len(rows) > 1 for row in rows]
+    keys = _group_scores([row for _, row in groups])
+    listed = [
+        {"by": by, "group": _group(row, by)} | {_heading(key): getattr(row, key) for key in keys} for by, row in groups
+    ]
+    return listed, {_heading(key): partial(_group_score, style, key) for key in keys}
+
+
+def _group_scores(rows: list[GroupScores]) -> list[str]:
+    known = [key for key in _GROUP_SCORES if any(getattr(row, key) is not None for row in rows)]
+    return ["rows", "direction_auc", *known]
+
+
+def _group(row: GroupScores, by: str) -> str:
+    return f"{getattr(row, by)} (held out)" if row.held_out else getattr(row, by)
+
+
+def _group_score(style: ChartStyle, key: str, value: float | None) -> Text:
+    return style.percent(value) if key == "net" else Text(_score(key, value))

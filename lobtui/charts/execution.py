@@ -3,25 +3,24 @@
 from pathlib import Path
 
 import numpy as np
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from lobtui.charts import axes
+from lobtui.charts.glossary import explained
 from lobtui.charts.layout import Flow
 from lobtui.charts.plot import Plot, Series
-from lobtui.charts.style import ChartStyle, number, plain
+from lobtui.charts.style import ChartStyle, number, p_value, plain
 from lobtui.results.backtest import NO_SIGNAL, Tuning
 from lobtui.results.execution import NEVER, PLAIN_SCHEDULES, Shortfall
 from lobtui.results.models import Estimate
 from lobtui.results.run import RunResult
-from lobtui.sessions.folders import Run
 
 
-def sections(style: ChartStyle, run: Run, result: RunResult, chosen: str) -> list[RenderableType]:
+def tables(style: ChartStyle, result: RunResult, chosen: str) -> list[RenderableType]:
     return [
-        shortfalls(style, result, chosen),
-        saving_so_far(style, run.table("parents"), chosen, result.details.timezone),
+        Group(shortfalls(style, result, chosen), explained(style, result, [NO_SIGNAL])),
         Flow([parts(style, result, chosen), rules(style, result), checks(style, result)], 60),
     ]
 
@@ -32,7 +31,7 @@ def _estimated(style: ChartStyle, found: Estimate | None) -> list[Text | str]:
     return [
         style.signed(found.value, f"{found.value:+.3f}"),
         f"{found.low:+.3f} to {found.high:+.3f}",
-        f"{found.p:.2g}",
+        p_value(found.p),
     ]
 
 
@@ -95,4 +94,4 @@ def saving_so_far(style: ChartStyle, path: Path, name: str, timezone: str) -> Pl
     saved = saved.group_by("deadline_ts").agg(pl.col("saved").sum()).sort("deadline_ts")
     seconds = saved["deadline_ts"].cast(pl.Int64).to_numpy() / 1e9
     series = Series(name, seconds, np.cumsum(saved["saved"].to_numpy()) / len(own))
-    return Plot(style, "How the saving builds up, bp", [series], axes.clock(timezone), height=10)
+    return Plot(style, "How the saving builds up, bp", [series], axes.clock(timezone), level=0, height=10)

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from lobtui.charts import axes
 from lobtui.charts.plot import Plot, Series
-from lobtui.charts.style import ChartStyle, compact, plain
+from lobtui.charts.style import ChartStyle, plain, significant
 from lobtui.results.models import ForecastErrors
 from lobtui.results.run import RunResult
 
@@ -63,8 +63,8 @@ def readout(style: ChartStyle, result: RunResult, track: Track, horizon: int, cu
     predicted, actual = track.predicted[horizon][row], track.actual[horizon][row]
     line = Text(axes.instant(int(track.seconds[row] * 1e9), result.details.timezone)[:16], style.muted, no_wrap=True)
     for name, value in (("now", track.value[row]), ("forecast", predicted), ("actual", actual)):
-        line.append(f"  {name} ").append(plain(f"{value:,.6g}" if np.isfinite(value) else "-", "bold not dim"))
-    return line.append(f"  error {predicted - actual:+.3g}" if np.isfinite(actual) else "")
+        line.append(f"  {name} ").append(plain(significant(value, 6) if np.isfinite(value) else "-", "bold not dim"))
+    return line.append(f"  error {significant(predicted - actual, 3, '+')}" if np.isfinite(actual) else "")
 
 
 def _by_horizon(
@@ -74,9 +74,9 @@ def _by_horizon(
     kind = "line" if count > 1 else "points"
     series = [Series(name, np.arange(1, count + 1), np.array(own, float), kind) for name, own in values.items()]  # type: ignore[arg-type]
     if len(times) != 1:
-        return Plot(style, f"{title} by horizon", series, axes.whole_numbers, y)
+        return Plot(style, f"{title} by horizon", series, axes.whole_numbers, y, level=0)
     labels = ["", *(f"{ms:,.3g}" if ms < 100 else f"{ms:,.0f}" for ms in times[0])]
-    return Plot(style, f"{title} by horizon in ms", series, axes.named(labels), y)
+    return Plot(style, f"{title} by horizon in ms", series, axes.named(labels), y, level=0)
 
 
 def skill_by_horizon(style: ChartStyle, result: RunResult) -> Plot:
@@ -93,8 +93,7 @@ def _error_histogram(style: ChartStyle, result: RunResult, name: str, found: For
     bias = result.models[name].scores(result.split).bias or 0.0
     edges = np.linspace(-found.reach, found.reach, len(found.histogram) + 1)
     bars = Series("", np.repeat(edges, 2)[1:-1], np.repeat(found.histogram, 2), "bars")
-    sign = "+" if bias >= 0 else ""
-    title = f"{name} errors: bias {sign}{compact(float(f'{bias:.2g}'))} {result.details.units}"
+    title = f"{name} errors: bias {significant(bias, 2, '+')} {result.details.units}"
     return Plot(style, title, [bars], y_axis=axes.percents, cursor=bias)
 
 

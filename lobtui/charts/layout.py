@@ -30,6 +30,34 @@ class Flow:
         yield grid
 
 
+@dataclass(frozen=True)
+class Bullets:
+    sentences: Sequence[Text]
+    colour: str  # of the marks
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        grid = Table.grid(padding=(0, 1))
+        for sentence in self.sentences:
+            grid.add_row(Text("-", self.colour), sentence)
+        yield grid
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    items: Sequence[RenderableType | None]  # with none, it is left out
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    question: str
+    facts: dict[str, str]
+    simulated: bool
+    lead: Sequence[RenderableType | None] = ()  # the first page
+    sections: Sequence[Section] = ()  # which a page folds away
+
+
 def spaced(items: Sequence[RenderableType | None]) -> Group:
     return Group(*[piece for item in items if item is not None for piece in (Text(), item)][1:])
 

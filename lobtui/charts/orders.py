@@ -1,11 +1,11 @@
 """Where a profit on a book came from, and what became of the orders that made it."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import polars as pl
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
+from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
@@ -14,6 +14,7 @@ from lobtui.charts.backtest import Curve, PositionHistory
 from lobtui.charts.layout import Flow
 from lobtui.charts.plot import Plot, Series
 from lobtui.charts.style import ChartStyle, compact, number
+from lobtui.charts.waterfall import amount
 from lobtui.data.local_times import local_time
 from lobtui.results.backtest import NO_SIGNAL, Performance, QueuePlace
 from lobtui.results.run import RunResult
@@ -69,10 +70,9 @@ class _ProfitByPart:
     def _table(self, reach: int) -> Table:
         style, names = self.style, list(self.parts)
         largest = max(abs(value) for own in self.parts.values() for value in own.values()) or 1.0
-        form = "+,.2f" if largest >= 1 else "+.2e"
 
-        def amount(value: float) -> Text:
-            return style.signed(value, format(value, form) if value else "0")
+        def written(value: float) -> Text:
+            return style.signed(value, amount(value))
 
         headings = ["", *(heading for name in names for heading in ([name, ""] if reach else [name]))]
         table = style.table(
@@ -81,8 +81,8 @@ class _ProfitByPart:
         for part in self.parts[names[0]]:
             values, row = [own[part] for own in self.parts.values()], [Text(part)]
             for value in values:
-                row += [amount(value), _signed_bar(style, value / largest, reach)] if reach else [amount(value)]
-            row += [amount(values[0] - without) for without in values[1:]]
+                row += [written(value), _signed_bar(style, value / largest, reach)] if reach else [written(value)]
+            row += [written(values[0] - without) for without in values[1:]]
             table.add_row(*row, style="bold" if part in _TOTALS else None)
         return table
 
@@ -92,7 +92,9 @@ def _signed_bar(style: ChartStyle, share: float, reach: int) -> Text:
     block, axis = "#|" if style.glyphs == "ascii" else "■│"
     cells, colour = block * round(abs(share) * reach), style.good if share > 0 else style.bad
     left, right = ("", cells) if share > 0 else (cells, "")
-    return Text.assemble((left.rjust(reach), colour), (axis, style.muted), (right.ljust(reach), colour), justify="left")
+    pieces = (left.rjust(reach), (axis, style.muted), right.ljust(reach))
+    span = sorted((0.5, 0.5 + share / 2))
+    return Text.assemble(*pieces, style=Style(color=colour, meta={"bar": span}), justify="left")
 
 
 def fills(style: ChartStyle, result: RunResult, strategy: str, height: int = 12) -> list[RenderableType]:
@@ -111,10 +113,7 @@ def _markouts(style: ChartStyle, markouts: dict[str, dict[float, float]], height
     delays = list(next(iter(markouts.values())))
     labels = [f"{ms:g} ms" if ms < 1000 else f"{ms / 1000:g} s" for ms in delays]
     series = [Series(name, range(len(delays)), list(own.values())) for name, own in markouts.items()]
-    zero = Series("", [0, len(delays) - 1], [0, 0], colour=style.muted)
-    plot = Plot(
-        style, "Mark-out", [*series, zero], axes.named(labels), partial(axes.numbers, suffix=" bp"), height=height
-    )
+    plot = Plot(style, "Mark-out", series, axes.named(labels), axes.bps, level=0, height=height)
     rows = [
         [label, *(style.signed(own[ms], number(own[ms], "+.3f")) for own in markouts.values())]
         for ms, label in zip(delays, labels, strict=True)
@@ -131,7 +130,7 @@ def _by_place(style: ChartStyle, name: str, places: list[QueuePlace], highest: f
             ahead(place.most_ahead),
             f"{place.orders:,}",
             f"{place.fill_rate:.2%}",
-            Text(style.bar(place.fill_rate / highest, 5), style.series[0]),
+            style.bar_cell(place.fill_rate / highest, 5, style.series[0]),
         ]
         for place in places
     ]

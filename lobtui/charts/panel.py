@@ -1,5 +1,7 @@
 """A long-short study's diagnostics. Returns are means for each bar, in basis points."""
 
+from typing import Any
+
 import numpy as np
 from rich.console import Group, RenderableType
 from rich.table import Table
@@ -8,11 +10,9 @@ from rich.text import Text
 from lobtui.charts import axes
 from lobtui.charts.layout import Flow
 from lobtui.charts.plot import Plot, Series
-from lobtui.charts.style import ChartStyle, number, plain
+from lobtui.charts.style import ChartStyle, Formats, number, p_value, plain
 from lobtui.results.panel import Coefficient, MeanIc, PanelDiagnostics, PickPaths
 from lobtui.results.run import RunResult
-
-_FEATURES = 25
 
 
 def _bps(style: ChartStyle, value: float | None) -> Text:
@@ -70,7 +70,7 @@ def years(style: ChartStyle, diagnostics: PanelDiagnostics, name: str) -> list[R
     series = [
         Series(other, list(map(int, own.net)), np.multiply(list(own.net.values()), 1e4)) for other, own in found.items()
     ]
-    return [table, Plot(style, "Mean net bp by year", series, axes.years)] if len(rows) > 2 else [table]
+    return [table, Plot(style, "Mean net bp by year", series, axes.years, level=0)] if len(rows) > 2 else [table]
 
 
 def models(style: ChartStyle, diagnostics: PanelDiagnostics) -> list[RenderableType]:
@@ -78,7 +78,7 @@ def models(style: ChartStyle, diagnostics: PanelDiagnostics) -> list[RenderableT
         [
             f"{pair.first}, {pair.second}",
             number(pair.dm_t, "+.2f"),
-            number(pair.dm_p),
+            p_value(pair.dm_p),
             number(pair.return_t, "+.2f"),
             f"{pair.shared:.0%}",
             number(pair.correlation, "+.2f"),
@@ -89,7 +89,7 @@ def models(style: ChartStyle, diagnostics: PanelDiagnostics) -> list[RenderableT
     note = "Diebold-Mariano on errors, and t of the difference in net returns: above 0, the first is better. "
     if by_chance := diagnostics.pairs[0].by_chance:
         note += f"By chance, {by_chance:.0%} of picks would be the same."
-    tests = [(name, number(own.z, "+.2f"), number(own.p, ".2g")) for name, own in diagnostics.accuracy.items()]
+    tests = [(name, number(own.z, "+.2f"), p_value(own.p)) for name, own in diagnostics.accuracy.items()]
     return [
         _noted(style, table, note),
         style.table(["model", "z", "p"], tests, "Better than chance? Pesaran-Timmermann"),
@@ -154,7 +154,7 @@ def questions(style: ChartStyle, result: RunResult, name: str) -> list[Renderabl
     ]
 
 
-def rank_ic(style: ChartStyle, result: RunResult, most: int | None = _FEATURES) -> RenderableType | None:
+def rank_ic(style: ChartStyle, result: RunResult, most: int | None) -> RenderableType | None:
     if not result.rank_ic:
         return None
 
@@ -166,3 +166,20 @@ def rank_ic(style: ChartStyle, result: RunResult, most: int | None = _FEATURES) 
     if len(rows) < len(result.rank_ic):
         title += f", the best {len(rows)} of {len(result.rank_ic)} on training rows"
     return style.table(["feature", "train", result.split], rows, title)
+
+
+def rank_ic_rows(result: RunResult) -> tuple[list[dict[str, Any]], Formats]:
+    """The same as a list that a screen can sort, and how its numbers are written."""
+    splits = ("train", result.split)
+    rows: list[dict[str, Any]] = []
+    for entry in result.rank_ic or ():
+        rows.append({"feature": entry.feature})
+        for split in splits:
+            found = getattr(entry, split)
+            rows[-1] |= {f"{split} IC": found and found.ic, f"{split} t": found and found.t}
+
+    def written_t(t: float) -> Text:
+        return Text(f"{t:+.1f}", "bold" if abs(t) >= 2 else "")
+
+    formats = {f"{split} IC": lambda ic: Text(f"{ic:+.4f}") for split in splits}
+    return rows, formats | {f"{split} t": written_t for split in splits}

@@ -151,10 +151,12 @@ class Plot:
         lines_first = sorted(range(len(points)), key=lambda i: (self.series[i].kind == "points", -i))
         for index in lines_first:  # the first series is drawn over the others
             (x, y), kind, colour = points[index], self.series[index].kind, _rgb(self.colour(index))
+            if kind == "bars" and len(x):
+                x, y = _columns(x, y, np.linspace(*x_range, 2 * width))
             if not len(x):
                 continue
             marker = self._mark(index) or ("hd" if self.style.glyphs == "block" or kind == "bars" else "braille")
-            draw = plotext.scatter if kind == "points" else plotext.plot
+            draw = plotext.plot if kind == "line" else plotext.scatter
             floor = place(0.0, marker) if kind == "bars" else False
             draw(x.tolist(), place(y, marker), marker=marker, color=colour, fillx=floor)
             sides = off_scale((x, y), kind, scale.shown, x_range, width // _EDGE_MARK_COLUMNS)
@@ -179,6 +181,12 @@ def off_scale(points: Points, kind: str, shown: Range, x_range: Range, most: int
         return places[np.unique(np.digitize(places, grid), return_index=True)[1]]
 
     return spread_out(x[y < shown[0]]), spread_out(x[y > shown[1]])
+
+
+def _columns(x: np.ndarray, y: np.ndarray, places: np.ndarray) -> Points:
+    """The height of an outline at each place. Where it is zero there is no bar, since the least one is half a row."""
+    heights = np.append(np.interp(places, x, y, left=0, right=0), y)
+    return np.append(places, x)[heights != 0], heights[heights != 0]
 
 
 def _rgb(colour: str) -> tuple[int, ...]:

@@ -2,8 +2,9 @@
 
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from rich import box
 from rich.color import Color, blend_rgb
@@ -14,6 +15,7 @@ from rich.text import Text
 from lobtui.charts.layout import FittedTable
 from lobtui.text import percent, printable
 
+Formats = Mapping[str, Callable[[Any], Text]]  # how a column's values are written, other than null
 GLYPHS = ("braille", "block", "ascii")
 
 
@@ -86,6 +88,17 @@ class ChartStyle:
         for row in rows:
             table.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
         return table
+
+
+PRINTED = ChartStyle(  # dark enough to read on white paper
+    glyphs="block",
+    series=("#1766b8", "#d9730d", "#7442b8", "#14877d", "#b8407a", "#6b7a12"),
+    good="#187a3c",
+    bad="#c42b2b",
+    warn="#946200",
+    muted="#5f6773",
+    background="#ffffff",
+)
 
 
 def plain(value: object, style: str = "") -> Text:

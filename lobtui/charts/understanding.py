@@ -100,7 +100,7 @@ def _decay_plot(style: ChartStyle, found: Decay, by: str, curve: Curve) -> Plot:
         known = {place: point.direction_auc for place, point in enumerate(curve(model)) if point.direction_auc}
         series.append(Series(name, list(known), list(known.values())))
     settings = [_setting(found, point).replace(" ", "") for point in curve(next(iter(found.models.values())))]
-    return Plot(style, f"Dir. AUC by {by}", series, axes.named(settings), height=13)
+    return Plot(style, f"Dir. AUC by {by}", series, axes.named(settings), level=0.5, height=13)
 
 
 def importance(style: ChartStyle, result: RunResult, name: str) -> RenderableType | None:
@@ -110,7 +110,7 @@ def importance(style: ChartStyle, result: RunResult, name: str) -> RenderableTyp
 
     def table(kind: str, losses: dict[str, float]) -> Table:
         ranked, most = sorted(losses.items(), key=lambda item: -item[1])[:_LISTED], max(*losses.values(), 1e-12)
-        rows = [(own, Text(style.bar(loss / most, 8), style.series[0]), f"{loss:+.4f}") for own, loss in ranked]
+        rows = [(own, style.bar_cell(loss / most, 8, style.series[0]), f"{loss:+.4f}") for own, loss in ranked]
         return style.table([_counted(kind, len(rows), len(losses)), "", "lost"], rows, left=2)
 
     tables = [table("group", details.importance)]

@@ -3,13 +3,13 @@ from functools import partial
 
 import numpy as np
 import polars as pl
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
 from rich.layout import Layout
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
 
-from lobtui.charts import axes, backtest, execution, orders, panel
+from lobtui.charts import axes, backtest, execution, figures, glossary, orders, panel, waterfall
 from lobtui.charts.layout import Flow, spaced
 from lobtui.charts.style import compact, plain
 from lobtui.errors import InputError
@@ -24,12 +24,19 @@ _AT_LAST_RUNG = (*_TABLES, "Profit", "Fills", "Inventory")
 _OF_A_SCHEDULE = ("Execution", *_TABLES)
 
 
+def _stacked(*parts: Layout) -> Layout:
+    layout = Layout()
+    layout.split_column(*parts)
+    return layout
+
+
 class BacktestPane(FinishedPane):
     """One set of signals, priced under ever more real terms. `net` is the figure that counts.
 
     mid trades at the decision's mid; latency at the mid a moment later; spread at the ask or bid; net also walks the
-    depth and pays fees. Strategies marked * look ahead, and are there as bounds. On bars, mid is the decision's
-    close and latency the next open. Positions marks the price by what was held. A long-short study also has Questions.
+    depth and pays fees. On bars, mid is the decision's close and latency the next open. Strategies marked * look
+    ahead, and are there as bounds; Ladder says what each is. "per trip" is the profit on the value that was bought and
+    sold again. A curve that leaves the scale is marked at the edge. A long-short study also has Questions.
 
     On a book, Profit splits the last rung's profit into the spread earned at each fill, the mid's move in the second
     after it (adverse selection), its later moves (inventory), fees and rebates. Where orders rest, Fills has their
@@ -39,6 +46,19 @@ class BacktestPane(FinishedPane):
     """
 
     VIEWS = ("Equity", "Ladder", "Costs", "Trades", "Orders", "Profit", "Fills", "Inventory", "Positions", "Questions")
+    TITLES = {
+        "Equity": "What did it earn, and when?",
+        "Ladder": "What does each cost take?",
+        "Costs": "At what latency, fee and size would it pay?",
+        "Trades": "What did it trade?",
+        "Orders": "What became of each order?",
+        "Profit": "Where did the profit come from?",
+        "Fills": "Which orders filled, and what were the fills worth?",
+        "Inventory": "How much did it hold?",
+        "Positions": "When was it long, and when short?",
+        "Questions": "What explains the long-short return?",
+        "Execution": "What did the parent orders cost?",
+    }
     BINDINGS = [
         Binding("v", "view(1)", "View"),
         Binding("V", "view(-1)", "Previous view", show=False),
@@ -121,10 +141,13 @@ class BacktestPane(FinishedPane):
         if self.view == "Equity":
             self.picture.show(self._equity(), fills=True)
         elif self.view == "Execution" and self.run:
-            self.picture.show(spaced(execution.sections(style, self.run, result, strategy)))
+            saving = execution.saving_so_far(style, self.run.table("parents"), strategy, self._timezone)
+            costs, *others = execution.tables(style, result, strategy)
+            self.picture.show(spaced([costs, Flow([saving, waterfall.costs(style, result, strategy)], 56), *others]))
         elif self.view == "Positions" and self.run:
             held = backtest.read_positions(self.run, strategy, self._symbol)
-            self.picture.show(backtest.positions(style, result, held, self._span.shown, self._span.cursor), fills=True)
+            plots = backtest.positions(style, result, held, self._span.shown, self._span.cursor)
+            self.picture.show(_stacked(*map(Layout, plots), Layout(self._cursor_time(), size=1)), fills=True)
         elif self.view == "Inventory":
             self.picture.show(self._inventory(), fills=True)
         elif self.view == "Profit":
@@ -141,21 +164,18 @@ class BacktestPane(FinishedPane):
         elif self.view == "Questions":
             self.picture.show(spaced(panel.questions(style, result, strategy)))
         elif self.view == "Ladder":
-            compared = list(dict.fromkeys([strategy, *reversed(backtest.references(result))]))
-            tables = [backtest.ladder(style, result, strategy), backtest.summary(style, result, compared, rung)]
-            by_rung = {name: self._curves[strategy, name] for name in reversed(result.rungs)}
+            self.picture.show(self._ladder())
+        elif self.view == "Costs":
+            plots = backtest.sensitivity(style, result, strategy, min(max(self.size.height // 2 - 5, 12), 20))
+            none = self.empty("These curves are drawn for models that traded. Press m for another.")
             self.picture.show(
                 spaced(
                     [
-                        Flow(tables, 70),
-                        backtest.equity(style, f"{strategy} by rung", by_rung, self._timezone, height=20),
+                        backtest.break_even(style, result),
+                        Flow(plots, max(self.size.width // 2 - 3, 36)) if plots else none,
                     ]
                 )
             )
-        elif self.view == "Costs":
-            plots = backtest.sensitivity(style, result, strategy, max(self.size.height - 12, 10))
-            none = self.empty("These curves are drawn for models that traded. Press m for another.")
-            self.picture.show(spaced([backtest.break_even(style, result), Flow(plots, 36) if plots else none]))
 
     @property
     def _timezone(self) -> str:
@@ -171,9 +191,20 @@ class BacktestPane(FinishedPane):
         for name, history in held.items():
             readout.append(plain(f"  {name} holds {compact(float(history.held_at(self._span.cursor)))}"))
         plots = orders.inventory(self.style, self._timezone, held, self._span.shown, self._span.cursor)
-        layout = Layout()
-        layout.split_column(*map(Layout, plots), Layout(readout, size=1))
-        return layout
+        return _stacked(*map(Layout, plots), Layout(readout, size=1))
+
+    def _ladder(self) -> RenderableType:
+        style, result, strategy = self.style, self.result, self._strategy
+        compared = list(dict.fromkeys([strategy, *reversed(backtest.references(result))]))
+        parts = [
+            waterfall.costs(style, result, strategy),
+            backtest.ladder(style, result, strategy),
+        ]
+        below = [
+            backtest.summary(style, result, compared, self._rung),
+            backtest.by_rung(style, result, self._curves, strategy, height=20),
+        ]
+        return Flow([spaced(parts), spaced(below)], 76)
 
     def _equity(self) -> RenderableType:
         curves = backtest.against_baselines(self._curves, self._strategy, self._rung)
@@ -184,13 +215,15 @@ class BacktestPane(FinishedPane):
             backtest.equity, self.style, timezone=self._timezone, span=self._span.shown, cursor=self._span.cursor
         )
         drawdowns = {name: backtest.drawdown(curve) for name, curve in curves.items()}
-        layout = Layout()
-        layout.split_column(
+        performance = self.result.backtests[self._strategy][self._rung]
+        meaning = glossary.explained(self.style, self.result, [self._strategy, *({self._rung} - {"net"})])
+        heading = Group(figures.trading_figures(self.style, performance, self._rung), meaning)
+        return _stacked(
+            Layout(heading, size=2 + len(meaning.renderables)),
             Layout(replace(plot("Return", curves), scaled_to=2), ratio=5),
-            Layout(replace(plot("Drawdown", drawdowns), scaled_to=2), ratio=3),
+            Layout(replace(plot("Drawdown", drawdowns), scaled_to=2), ratio=3, minimum_size=6),
             Layout(readout, size=1),
         )
-        return layout
 
     def action_strategy(self) -> None:
         if self.run:

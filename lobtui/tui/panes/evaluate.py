@@ -3,6 +3,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from rich.console import Group, RenderableType
 from rich.layout import Layout
 from rich.text import Text
@@ -10,7 +11,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.events import Click
 
-from lobtui.charts import axes, backtest, evaluation, forecast, panel, understanding
+from lobtui.charts import axes, backtest, evaluation, forecast, panel, understanding, waterfall
 from lobtui.charts.layout import Flow, spaced
 from lobtui.charts.plot import Plot, Series
 from lobtui.charts.style import plain
@@ -21,6 +22,7 @@ from lobtui.tui.widgets.arrow_table import ArrowTable
 from lobtui.tui.widgets.dialogs import Dialog
 from lobtui.tui.widgets.span import Span
 
+_TABLES = ("Breakdown", "Rank IC")
 _FORECASTS_SHOWN = 120  # at first; with many more, any forecast hides the series
 
 
@@ -53,7 +55,18 @@ class EvaluatePane(FinishedPane):
     Decay shows how fast the signal fades, and Inputs which groups and columns the model needs.
     """
 
-    VIEWS = ("Verdict", "Confusion", "Forecast", "Curves", "Threshold", "Breakdown", "Decay", "Inputs")
+    VIEWS = ("Verdict", "Confusion", "Forecast", "Curves", "Threshold", "Breakdown", "Decay", "Inputs", "Rank IC")
+    TITLES = {
+        "Verdict": "Is the edge real, and could it be traded?",
+        "Confusion": "Which classes does it mix up?",
+        "Forecast": "How near did each forecast come?",
+        "Curves": "How well does it predict?",
+        "Threshold": "Is it right more often when it is sure?",
+        "Breakdown": "Does it hold in every period, regime and symbol?",
+        "Decay": "How fast does the signal fade?",
+        "Inputs": "Which inputs does it need?",
+        "Rank IC": "Which features rank the next return? Mean Spearman correlation, and its t",
+    }
     BINDINGS = [
         Binding("v", "view(1)", "View"),
         Binding("V", "view(-1)", "Previous view", show=False),
@@ -70,6 +83,19 @@ class EvaluatePane(FinishedPane):
         Binding("e", "export", "Export predictions"),
     ]
     _cell, _threshold = (0, 0), 0
+    _listed: tuple[object, ...] = ()  # what the table holds, so that a redraw leaves its cursor
+
+    def compose(self) -> ComposeResult:
+        yield from super().compose()
+        yield ArrowTable()
+
+    def focus_main(self) -> None:
+        table = self.query_one(ArrowTable)
+        (table if table.display else self.picture).focus()
+
+    def show_nothing(self, why: str) -> None:
+        self.query_one(ArrowTable).display = False
+        super().show_nothing(why)
 
     def applies(self, action: str) -> bool:
         applies = {"samples": self.view == "Confusion", "confirm": bool(self.run and self.result.dev)}
@@ -78,7 +104,8 @@ class EvaluatePane(FinishedPane):
     @property
     def views(self) -> tuple[str, ...]:
         values = self.run is not None and self.result.forecasts_values
-        return tuple(view for view in self.VIEWS if view != ("Confusion" if values else "Forecast"))
+        has = {"Confusion": not values, "Forecast": values, "Rank IC": bool(self.run and self.result.rank_ic)}
+        return tuple(view for view in self.VIEWS if has.get(view, True))
 
     def loaded(self) -> None:
         self.app.model, self._cell, self._threshold = self.result.graded, (0, 0), 0
@@ -127,14 +154,25 @@ class EvaluatePane(FinishedPane):
 
     def draw_results(self) -> None:
         self.show_views(Text.assemble(("model ", self.style.muted), plain(self._model, "bold")))
-        content = getattr(self, f"_{self.view.lower()}_view")()
-        self.picture.show(content, fills=isinstance(content, Layout))
+        table = self.query_one(ArrowTable)
+        table.display = self.view in _TABLES
+        self.picture.display = not table.display
+        if not table.display:
+            content = getattr(self, f"_{self.view.lower()}_view")()
+            self.picture.show(content, fills=isinstance(content, Layout))
+        elif self._listed != (listed := (self.run, self.view, self._model, self.style)):
+            same_columns, self._listed = self._listed[:2] == listed[:2], listed
+            if self.view == "Breakdown":
+                rows, formats = evaluation.breakdown_rows(self.style, self.result, self._model)
+            else:
+                rows, formats = panel.rank_ic_rows(self.result)
+            table.show(pa.Table.from_pylist(rows), formats=formats, keep_order=same_columns)
 
     def _verdict_view(self) -> RenderableType:
         style, result, model = self.style, self.result, self._model
-        tables = [evaluation.scores(style, result)]
-        if result.backtests and self.size.width > 148:
-            tables.append(backtest.ladder(style, result, model))
+        tables: list[RenderableType] = [evaluation.scores(style, result)]
+        if model in result.backtests or model in result.execution:
+            tables.append(waterfall.costs(style, result, model))
         if paired := understanding.comparisons(style, result):
             tables.append(paired)
         if result.models[model].is_agent:
@@ -208,9 +246,6 @@ class EvaluatePane(FinishedPane):
             Group(matrix, Text(summary), Text("Left and right move the threshold.", self.style.muted)), plot
         )
 
-    def _breakdown_view(self) -> RenderableType:
-        return spaced(evaluation.breakdowns(self.style, self.result, self._model))
-
     def _decay_view(self) -> RenderableType:
         if found := understanding.decay(self.style, self.result, self._model):
             return spaced(found)
@@ -221,7 +256,7 @@ class EvaluatePane(FinishedPane):
     def _inputs_view(self) -> RenderableType:
         importance = understanding.importance(self.style, self.result, self._model)
         none = self.empty(f"{self._model} has no importances. Press m for a model that reads features.")
-        return spaced([importance or none, panel.rank_ic(self.style, self.result, None)])
+        return importance or none
 
     def action_model(self) -> None:
         if self.run:

@@ -1,6 +1,7 @@
 """What the screens that show a finished run share."""
 
 from collections.abc import Container
+from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.widgets import Static
@@ -11,9 +12,12 @@ from lobtui.results.run import RunResult
 from lobtui.sessions.folders import Run
 from lobtui.tui.panes.base import Pane
 from lobtui.tui.widgets.picture import Picture
+from lobtui.tui.widgets.titles import titled
 
 
 class FinishedPane(Pane):
+    TITLES: ClassVar[dict[str, str]]  # what each view answers
+
     def __init__(self, id: str) -> None:
         super().__init__(id)
         self._result: RunResult | None = None
@@ -63,12 +67,18 @@ class FinishedPane(Pane):
                     self.view = self.view if self.view in self.views else self.views[0]
                     self.loaded()
                     self.refresh_bindings()
+                self.entitle(self.TITLES.get(self.view, self.view))
                 self.draw_results()
             except Exception as error:
                 self.show_nothing(f"The results of run {run.id} cannot be shown. {explain(error)[0]}")
+
+    def entitle(self, title: str) -> None:
+        for part in self.query("Picture, ArrowTable"):
+            titled(part, title)
 
     def show_nothing(self, why: str) -> None:
         self.run, self._result, self.picture.display = None, None, True
         self.view = self.view if self.view in self.views else self.views[0]
         self.show_views(plain(""))
+        self.entitle("Nothing to show")
         self.picture.show(self.empty(why))

@@ -1,17 +1,16 @@
 """An Arrow table of any length."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import pyarrow as pa
 from rich.text import Text
 
 from lobtui.charts import listings
+from lobtui.charts.style import Formats
 from lobtui.data import export
 from lobtui.tui.widgets.data_table import DataTable
 from lobtui.tui.widgets.row_order import Column
-
-Formats = Mapping[str, Callable[[Any], Text]]  # how a column's values are written, other than null
 
 
 class ArrowTable(DataTable):
