@@ -25,10 +25,12 @@ async def test_a_panels_questions(lab, panel):
         await user.does("7 V", "When is it traded?")
         await user.does("end", "net (t)")
         await user.does("v", "Drawdown")
-        await user.does("6 V", "permutation importance")
+        await user.does("6 V", "train IC")
+        await user.does("slash m underscore 1 9 enter", "1 of")
+        await user.does("V", "permutation importance")
         await user.does("end", "momentum_")
         await user.does("V", "logistic by delay")
-        await user.does("V", "logistic by period")
+        await user.does("V", "period  1 of 4")
 
 
 async def test_a_venue_is_stated_on_the_data_screen(lab):

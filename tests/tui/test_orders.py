@@ -93,6 +93,13 @@ def test_the_report_has_it_all_as_text_and_as_html(quoted):
             assert title in page
 
 
+def test_the_value_that_was_traded_is_that_of_the_fills(quoted):
+    result, fills = quoted.result().run.finished_result(), stored(quoted, "fills")
+    traded = result.backtests["logistic"]["net"].traded
+    assert traded == pytest.approx((fills["quantity"] * fills["price"]).abs().sum(), rel=1e-3)
+    assert result.details.models["logistic"].sensitivity.traded_by_capital[1][1] == pytest.approx(traded)
+
+
 def test_inventory_shows_a_brief_position_and_nothing_between_fills():
     history = PositionHistory(
         "X", (np.array([0.0, 1e4]), np.ones(2)), (np.array([10, 10.001, 5005]), np.array([9, 1, -2]))

@@ -146,8 +146,8 @@ class BacktestPane(FinishedPane):
             self.picture.show(spaced([costs, Flow([saving, waterfall.costs(style, result, strategy)], 56), *others]))
         elif self.view == "Positions" and self.run:
             held = backtest.read_positions(self.run, strategy, self._symbol)
-            plots = backtest.positions(style, result, held, self._span.shown, self._span.cursor)
-            self.picture.show(_stacked(*map(Layout, plots), Layout(self._cursor_time(), size=1)), fills=True)
+            charts = backtest.positions(style, result, held, self._span.shown, self._span.cursor)
+            self.picture.show(_stacked(*map(Layout, charts), Layout(self._cursor_time(), size=1)), fills=True)
         elif self.view == "Inventory":
             self.picture.show(self._inventory(), fills=True)
         elif self.view == "Profit":
@@ -196,15 +196,9 @@ class BacktestPane(FinishedPane):
     def _ladder(self) -> RenderableType:
         style, result, strategy = self.style, self.result, self._strategy
         compared = list(dict.fromkeys([strategy, *reversed(backtest.references(result))]))
-        parts = [
-            waterfall.costs(style, result, strategy),
-            backtest.ladder(style, result, strategy),
-        ]
-        below = [
-            backtest.summary(style, result, compared, self._rung),
-            backtest.by_rung(style, result, self._curves, strategy, height=20),
-        ]
-        return Flow([spaced(parts), spaced(below)], 76)
+        ladder = spaced([waterfall.costs(style, result, strategy), backtest.ladder(style, result, strategy)])
+        summary = backtest.summary(style, result, compared, self._rung)
+        return Flow([ladder, spaced([backtest.by_rung(style, result, self._curves, strategy, 18), summary])], 76)
 
     def _equity(self) -> RenderableType:
         curves = backtest.against_baselines(self._curves, self._strategy, self._rung)
