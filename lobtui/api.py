@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -19,9 +19,9 @@ from typing import TYPE_CHECKING, Any, Literal
 from lobtui import plugins as registry
 from lobtui.errors import InputError
 from lobtui.events.fold import RunState
-from lobtui.jobs import process
+from lobtui.jobs import process, tidying
 from lobtui.plugins import feature, network, strategy
-from lobtui.sessions import folders, views
+from lobtui.sessions import folders
 from lobtui.sessions.folders import Run, Session
 from lobtui.workspace import Workspace
 
@@ -122,6 +122,10 @@ class Result:
         if not (path := folders.winner_of(self.run).table(name)).exists():
             raise InputError(f"Run {self.id} is {self.status}, and has no {name}.")
         return pl.read_parquet(path, glob=False)
+
+
+NamedRun = Result | str | Mapping[str, Any]
+Runs = NamedRun | Sequence[NamedRun]
 
 
 @dataclass(frozen=True)
@@ -289,8 +293,27 @@ class Lab:
         """Find a run. A sweep stands for its winner."""
         return Result(folders.winner_of(run.run) if isinstance(run, Result) else folders.find_run(self.workspace, run))
 
-    def runs(self) -> list[dict[str, Any]]:
-        return [asdict(row) for row in views.listings(self.workspace)]
+    def runs(self, where: str = "", sort: str = "") -> list[dict[str, Any]]:
+        """List runs, oldest first. `where` is SQL over the `runs` view, and `sort` a column, or "-column" for down."""
+        return [row.to_json() for row in tidying.find(self.workspace, where, sort).values()]
+
+    def note(self, run: Result | str, text: str) -> None:
+        """Replace a run's note."""
+        self._named(run)[0].save_note(text)
+
+    def tag(self, runs: Runs, *tags: str, remove: bool = False) -> None:
+        """Put tags on one run or several, or take them off."""
+        tidying.retag(self._named(runs), add=() if remove else tags, remove=tags if remove else ())
+
+    def remove(self, runs: Runs) -> None:
+        """Remove runs for good, without asking. Their looks stay counted. If one must stay, none is removed."""
+        tidying.remove(self.workspace, self._named(runs))
+
+    def _named(self, runs: Runs) -> list[Run]:
+        """Find runs by name, as Results or as rows of `runs()`. A sweep stands for itself."""
+        items = [runs] if isinstance(runs, Result | str | Mapping) else runs
+        names = [item["run"] if isinstance(item, Mapping) else item for item in items]
+        return tidying.named(self.workspace, [name.id if isinstance(name, Result) else name for name in names])
 
     def combine(
         self,

@@ -6,12 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from rich.table import Table
 from rich.text import Text
 
-from lobtui.charts.style import ChartStyle, number, plain
+from lobtui.charts.style import ChartStyle, plain
 from lobtui.data import facts
 from lobtui.data.holdings import Holding, holdings, largest_jumps
 from lobtui.data.store import Part, Quality
 from lobtui.results.tasks import FetchReport
-from lobtui.sessions.views import Listing
 from lobtui.text import counted
 from lobtui.venues.profile import Venue
 
@@ -40,7 +39,6 @@ MENDED = {
     "zero_prices": "zero prices taken as missing",
 }
 _LISTED = 15
-RUN_COLUMNS = ["run", "study", "status", "grade", "data", "dir. AUC", "net"]
 
 
 def day_line(style: ChartStyle, part: Part, note: str = "") -> Text:
@@ -147,25 +145,6 @@ def fetched(report: FetchReport) -> str:
         got = f"{counted(row.new_rows, 'new row')}, up to {row.last_date}" if row.last_date else None
         lines.append(f"{row.symbol}: {'; '.join(filter(None, [got, *row.notes, row.error]))}")
     return "\n".join(lines)
-
-
-def run_cells(style: ChartStyle, row: Listing) -> list[Text]:
-    return [
-        plain(row.run),
-        plain(f"{row.study} (dev)" if row.dev else row.study),
-        plain(row.status, style.status(row.status)),
-        plain(row.grade or "-", style.grade(row.grade) if row.grade else ""),
-        plain(f"{row.data} (simulated)" if row.simulated else row.data),
-        plain(number(row.direction_auc)),
-        style.percent(row.net) if row.saving_bps is None else style.bps(row.saving_bps),
-    ]
-
-
-def runs(style: ChartStyle, rows: Iterable[Listing]) -> Table:
-    table = style.table(RUN_COLUMNS, [run_cells(style, row) for row in rows], left=5)
-    for column in (table.columns[0], table.columns[2], *table.columns[5:]):
-        column.no_wrap = True
-    return table
 
 
 def cell(value: object) -> str:

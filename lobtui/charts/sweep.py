@@ -11,7 +11,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from lobtui.charts import axes, training
+from lobtui.charts import axes, runs, training
 from lobtui.charts.layout import Flow, spaced
 from lobtui.charts.plot import Plot, Series
 from lobtui.charts.style import ChartStyle, duration, number, plain
@@ -30,15 +30,12 @@ RANKS = {
     "net": ("net a day", "net return a day"),
     "saving": ("saving, bp", "the saving over the same schedule with no signal"),
 }
-_LONGEST = 24
 
 
 def shown(value: Any) -> str:
-    if isinstance(value, list):
-        return ",".join(map(shown, value))
-    text = f"{value:.3g}" if isinstance(value, float) else str(value).lower() if isinstance(value, bool) else str(value)
-    text = " ".join(text.split()) or "unset"
-    return text if len(text) <= _LONGEST else text[: _LONGEST - 2] + ".."
+    """A swept value. One that a search drew from a range has too many figures to read."""
+    drawn = isinstance(value, float) and len(f"{value:.12g}") > 10
+    return runs.setting(float(f"{value:.3g}") if drawn else value)
 
 
 @dataclass(frozen=True)
@@ -95,44 +92,50 @@ class Board:
     def scored(self) -> list[Tried]:
         return [tried for _, tried in sorted(self.state.trials.items()) if tried.score is not None]
 
-    def short(self, key: str) -> str:
-        """Shorten a key to as much of its end as tells it from the others."""
-        last = [own.rpartition(".")[2] for own in self.keys]
-        return (
-            key.removeprefix("models.")
-            if last.count(key.rpartition(".")[2]) > 1 or "," in key
-            else key.rpartition(".")[2]
-        )
-
     def status(self, tried: Tried) -> str:
         if self.state.won and self.state.won.number == tried.number:
             return "winner"
         return "unfinished" if tried.status == "running" and self.state.status != "running" else tried.status
 
     def score(self, value: float | None) -> str:
-        return number(value, {"net": "+.3%", "r2": "+.4f"}.get(self._rank, ".4f"))
+        return number(value, {"net": "+.3%", "r2": "+.4f", "saving": "+.3f"}.get(self._rank, ".4f"))
 
     def summary(self) -> Text:
         plan, counts = self.state.plan, Counter(map(self.status, self.state.trials.values()))
         counts["finished"] += counts.pop("winner", 0)
         told = [
-            f"{counts[status]:,} {status}" for status in ("finished", "running", "pruned", "failed") if counts[status]
+            f"{counts[status]:,} {status}"
+            for status in ("finished", "running", "unfinished", "pruned", "failed")
+            if counts[status]
         ]
         size = f"{counted(plan.trials, 'trial')} by {plan.search}" if plan else "starting"
         return plain(f"{size}: {', '.join(told)}" if told else size)
 
     def ranking(self) -> Text:
-        return plain(f"Ranked on validation rows, by {RANKS[self._rank][1]}.", self.style.muted)
+        text, lengths = f"Ranked on validation rows, by {RANKS[self._rank][1]}", {_days(t) for t in self.scored}
+        if self._rank == "net" and len(lengths) == 1:
+            (days,) = lengths
+            text += ", with part of a day as a whole one" if days == "-" else f", over {days} day{'s' * (days != '1')}"
+        return plain(f"{text}.", self.style.muted)
+
+    def figures(self, tried: Tried) -> dict[str, tuple[float | None, str]]:
+        """A trial's score and what lies behind it, by heading: each number, and how it is written."""
+        found = {RANKS[self._rank][0]: (tried.score, self.score(tried.score))}
+        if self._rank == "direction_auc_low":
+            found["dir. AUC"] = tried.value, self.score(tried.value)
+        if self._rank == "net":
+            total = None if tried.score is None or tried.days is None else tried.score * tried.days
+            found |= {"total": (total, self.score(total)), "days": (tried.days, _days(tried))}
+        return found
 
     def headings(self) -> list[str]:
-        bound = ["dir. AUC"] if self._rank == "direction_auc_low" else []
-        return ["trial", "status", RANKS[self._rank][0], *bound, *map(self.short, self.keys), "model"]
+        return ["trial", "status", *self.figures(Tried(0, {})), *runs.short_keys(self.keys).values(), "model"]
 
     def cells(self, tried: Tried) -> list[Text]:
         style, status = self.style, self.status(tried)
         colour = {"winner": f"bold {style.good}", "pruned": style.muted, "unfinished": style.warn}.get(status)
-        scores = [tried.score, tried.value] if self._rank == "direction_auc_low" else [tried.score]
-        rest = [*map(self.score, scores), *(shown(tried.values.get(key)) for key in self.keys), tried.model]
+        figures = [text for _, text in self.figures(tried).values()]
+        rest = [*figures, *(shown(tried.values.get(key)) for key in self.keys), tried.model]
         return [plain(tried.number), plain(status, colour or style.status(status)), *map(plain, rest)]
 
     def leaderboard(self, most: int | None = None) -> Table:
@@ -201,6 +204,10 @@ def sections(style: ChartStyle, state: RunState, full: bool) -> Iterator[Rendera
     if board.scored:
         yield Flow([board.against(key) for key in board.keys])
         yield board.heat_map(board.keys[0], board.keys[1]) if len(board.keys) > 1 else None
+
+
+def _days(tried: Tried) -> str:
+    return number(tried.days, ".4g" if tried.days and tried.days >= 1 else ".3f")
 
 
 def _numbered(numbers: Sequence[int]) -> str:

@@ -18,7 +18,7 @@ _LISTED = 15  # columns
 Curve = Callable[[ModelDecay], list[DecayPoint]]
 
 
-def _difference(style: ChartStyle, estimate: Estimate | None) -> list[Text]:
+def difference_cells(style: ChartStyle, estimate: Estimate | None) -> list[Text]:
     """The cells for a difference, its interval and what that shows."""
     if estimate is None:
         return [Text("-"), Text("-"), Text("too few rows", style.muted)]
@@ -31,7 +31,7 @@ def _difference(style: ChartStyle, estimate: Estimate | None) -> list[Text]:
 
 def comparisons(style: ChartStyle, result: RunResult) -> Table | None:
     rows = [
-        [plain(name, "bold" if name == result.graded else ""), own.against, *_difference(style, own.difference)]
+        [plain(name, "bold" if name == result.graded else ""), own.against, *difference_cells(style, own.difference)]
         for name, own in result.comparisons.items()
     ]
     columns = ["model", "against", "dir. AUC" if result.details.classes else "R²", "95% interval", ""]
@@ -49,7 +49,7 @@ def pairing(style: ChartStyle, found: Pairing) -> RenderableType:
             f"{test.labels_of[-4:]}'s" if len(found.tests) > 1 else "the same",
             number(test.auc),
             number(test.against_auc),
-            *_difference(style, test.difference),
+            *difference_cells(style, test.difference),
         ]
         for test in found.tests
     ]

@@ -25,3 +25,6 @@ Plugins = Annotated[
 Output = Annotated[
     Path | None, Option("--output", "-o", metavar="FILE", help="Write to a .csv, .json or .parquet file.")
 ]
+Where = Annotated[
+    str, Option(metavar="SQL", help='A condition on the `runs` view, such as "label.horizon = 5 AND net > 0".')
+]

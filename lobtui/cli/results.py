@@ -1,33 +1,17 @@
 """Commands that read finished runs."""
 
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
 from lobtui import api, files
-from lobtui.cli.options import Data, DataKind, Json, Output, Plugins, RunName, WorkspaceDir
+from lobtui.cli.options import Data, DataKind, Json, Output, Plugins, RunName, Where, WorkspaceDir
 from lobtui.errors import InputError
-from lobtui.sessions import views
+from lobtui.jobs import tidying
 from lobtui.sessions.folders import find_run
 from lobtui.text import counted
-from lobtui.workspace import Workspace
-
-
-def runs(as_json: Json = False, workspace: WorkspaceDir = None) -> None:
-    """List the workspace's runs, oldest first."""
-    from lobtui.charts import listings
-    from lobtui.cli import output
-
-    rows = views.listings(Workspace.locate(workspace))
-    if as_json:
-        output.show_json([asdict(row) for row in rows])
-    elif rows:
-        output.show(listings.runs(output.style(), rows), 200)
-    else:
-        output.say("No runs yet. Start one with `lobtui run`.")
 
 
 def report(
@@ -55,22 +39,28 @@ def report(
 
 
 def compare(
-    names: Annotated[list[str], Argument(metavar="RUN[:MODEL]...", help="Default: each run's graded model.")],
+    names: Annotated[
+        list[str] | None, Argument(metavar="RUN[:MODEL]...", help="Default: each run's graded model.")
+    ] = None,
+    where: Where = "",
     as_json: Json = False,
     workspace: WorkspaceDir = None,
 ) -> None:
     """Compare runs: ranked by daily Sharpe, each tested against the first, and where their studies differ."""
     from lobtui.charts.comparison import comparison
     from lobtui.cli import output
-    from lobtui.sessions.pairing import against_first
+    from lobtui.sessions.pairing import against_first, is_testable
 
     lab = api.open(workspace)
-    contenders = list(dict.fromkeys(map(lab.run_and_model, names)))
+    found = [run.id for run in tidying.find(lab.workspace, where) if is_testable(run)] if where else []
+    contenders = list(dict.fromkeys(map(lab.run_and_model, [*(names or []), *found])))
+    if not contenders:
+        raise InputError("No finished run meets that condition." if where else "Name the runs, or give --where.")
     if as_json:
         summaries = [run.result().summary() for run, _ in contenders]
-        later = [summary for summary in summaries if summary["status"] == "finished"][1:]
-        for summary, found in zip(later, against_first(contenders), strict=True):
-            summary["paired"] = found.to_json()
+        later = [summary for summary, (run, _) in zip(summaries, contenders, strict=True) if is_testable(run)][1:]
+        for summary, paired in zip(later, against_first(contenders), strict=True):
+            summary["paired"] = paired.to_json()
         output.show_json(summaries)
     else:
         output.show(comparison(output.style(), contenders))
@@ -182,7 +172,6 @@ def export(
 
 
 COMMANDS: dict[str, Callable[..., None]] = {
-    "runs": runs,
     "report": report,
     "compare": compare,
     "explain": explain,

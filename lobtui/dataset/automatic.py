@@ -35,7 +35,8 @@ def changes(study: Study, settled: Study) -> list[str]:
     keys, values = [*study.auto, *(["features.groups"] if AUTO in study.features.groups else [])], toml.flatten(settled)
     dropped = tuple(f"models.{name}." for name in study.models if name not in study.kept_models)
     idle = dropped if study.networks else (*dropped, "train.")
-    return [f"{key}={toml.as_setting(values[key])}" for key in keys if values[key] and not key.startswith(idle)]
+    chosen = [key for key in keys if values[key] is not None and not key.startswith(idle)]
+    return [f"{key}={toml.as_setting(values[key])}" for key in chosen]
 
 
 def _with(study: Study, values: dict[str, Any]) -> Study:

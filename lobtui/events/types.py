@@ -155,6 +155,7 @@ class Tried(Event):
     model: str = ""
     seconds: float = 0  # of training
     message: str = ""
+    days: float | None = None  # of validation, where the score is a net return a day. 0.2.0 did not keep them
 
 
 @dataclass(frozen=True)

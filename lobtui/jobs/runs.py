@@ -10,7 +10,6 @@ from lobtui.data import catalog
 from lobtui.data.store import Part, Pool, Seal, shown
 from lobtui.dataset import automatic, selection
 from lobtui.errors import InputError
-from lobtui.events.fold import LIVE
 from lobtui.events.types import Launched, Queued
 from lobtui.jobs import process
 from lobtui.sessions.folders import Request, Run, Session
@@ -177,9 +176,3 @@ def resume(workspace: Workspace, run: Run, plugins: Sequence[Path] = (), schedul
         raise InputError(f"Run {run.id} is not a sweep, so it cannot use --scheduler.")
     check_repeatable(workspace, run, plugins)
     process.spawn(workspace, run, state.about, plugins, scheduler)
-
-
-def delete(run: Run) -> None:
-    if run.glance().status in LIVE:
-        raise InputError(f"Run {run.id} is still going. Stop it first.")
-    shutil.rmtree(run.folder)

@@ -11,9 +11,11 @@ def connect(workspace: Workspace, query: str) -> duckdb.DuckDBPyConnection:
     pool = sql.needed(catalog.available(workspace), query) if sql.mentions(query, sql.DATA_VIEWS) else None
     results: dict[str, tuple[str, list]] = {}
     if sql.mentions(query, views.RESULT_VIEWS):
-        runs, tables = views.sources(workspace)
-        results["runs"] = (views.from_rows("runs", runs), [])
-        for name, paths in tables.items():
+        runs = views.distinct_runs(workspace)
+        listed = views.listings(workspace, runs if sql.mentions(query, ["runs"]) else [])
+        results["runs"] = (views.runs_select(list(listed.values())), [])
+        for name in views.RESULT_VIEWS[1:]:
+            paths = views.tables(runs, name) if sql.mentions(query, [name]) else []
             stored = f"SELECT * FROM {sql.read_parquet(paths, ', union_by_name = true')}"
-            results[name] = (stored if paths and sql.mentions(query, [name]) else views.from_rows(name, []), paths)
+            results[name] = (stored if paths else views.from_rows(views.COLUMNS[name], []), paths)
     return sql.connect(workspace, pool, results)

@@ -5,6 +5,8 @@ import os
 import secrets
 import shutil
 import time
+from collections import Counter
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
@@ -49,6 +51,14 @@ class Request:
     @property
     def part_ids(self) -> list[str]:
         return [part["id"] for part in self.parts]
+
+
+@dataclass(frozen=True)
+class Annotations:
+    """What the user has written on a run."""
+
+    note: str = ""
+    tags: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -115,7 +125,10 @@ class Run:
         log.append(self.events, event, create=isinstance(event, Queued))  # a run that was deleted stays deleted
 
     def request(self) -> Request:
-        return Request(**self.stored("request.json"))
+        try:
+            return Request(**self.stored("request.json"))
+        except TypeError:
+            raise InputError(f"{self._own('request.json')} is damaged: it does not hold a request.") from None
 
     def save_request(self, request: Request) -> None:
         self.store("request.json", asdict(request))
@@ -161,12 +174,28 @@ class Run:
         check_format(stored.get("format"), FORMAT, f"Run {self.id}")
         return stored
 
+    def annotations(self) -> Annotations:
+        if not (path := self._own("annotations.json")).exists():
+            plain = self.folder / "note.txt"  # where 0.2.0 kept the note
+            return Annotations(files.read_text(plain) if plain.is_file() and not plain.is_symlink() else "")
+        match self.stored(path.name):
+            case {"note": str(note), "tags": list(tags)}:
+                return Annotations(note, [str(tag) for tag in tags])
+        raise InputError(f"{path} is damaged: it does not hold a note and tags.")
+
+    def annotate(self, change: Callable[[Annotations], Annotations]) -> None:
+        """Change the note or the tags, and keep whatever another process changes meanwhile."""
+        if not self.events.exists():
+            raise InputError(f"Run {self.id} has been removed.")
+        with files.hold(self._own("annotations.lock")):
+            self.store("annotations.json", {"format": FORMAT} | asdict(change(self.annotations())))
+            (self.folder / "note.txt").unlink(missing_ok=True)
+
     def note(self) -> str:
-        path = self.folder / "note.txt"
-        return files.read_text(path) if path.is_file() and not path.is_symlink() else ""
+        return self.annotations().note
 
     def save_note(self, text: str) -> None:
-        files.write_text(self.folder / "note.txt", text)
+        self.annotate(lambda before: replace(before, note=text))
 
     def state(self) -> RunState:
         return Follower(self).poll()
@@ -286,6 +315,13 @@ def glances(runs: list[Run]) -> list[tuple[Run, RunState]]:
     return sorted(listed, key=lambda pair: pair[1].created_t)
 
 
+def short_ids(ids: Iterable[str]) -> dict[str, str]:
+    """Shorten each id to its last four characters, or to more where those would also find another run."""
+    distinct = set(ids)
+    ends = Counter(end for full in distinct for end in {full[:4], full[-4:], full[-11:]})
+    return {full: next((end for end in (full[-4:], full[-11:]) if ends[end] == 1), full) for full in distinct}
+
+
 def find_run(workspace: Workspace, name: str, sweeps: bool = False) -> Run:
     """Find a run by id, by a unique start or end of one, by its session's id, or `last`.
 
@@ -307,7 +343,7 @@ def _find_run(workspace: Workspace, name: str) -> Run:
     matches = [run for run in runs if run.id == name] or [
         run for run in runs if run.id.startswith(name) or run.id.endswith(name) or run.session.id == name
     ]
-    if not matches:
+    if not matches or not name:
         raise unknown("run", name, [run.id for run in runs[-10:]])
     if len(matches) > 1 and matches[0].session.id == name:  # a headless sweep's session holds its winner too
         matches = list({sweep_of(run) or run for run in matches})

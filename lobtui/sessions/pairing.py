@@ -38,9 +38,15 @@ class _Side(NamedTuple):
         return rows.select(*_KEY, "score", sign=sign.cast(pl.Int8)).drop_nulls("sign").collect()
 
 
+def is_testable(run: Run) -> bool:
+    """Whether it is a finished run of a study, which has scored rows."""
+    state = run.glance()
+    return state.status == "finished" and state.about.is_run and run.has_results()
+
+
 def against_first(contenders: Sequence[Contender]) -> list[Pairing]:
     """Of those that have finished, each against the first."""
-    finished = [(run, model) for run, model in contenders if run.glance().status == "finished" and run.has_results()]
+    finished = [(run, model) for run, model in contenders if is_testable(run)]
     return [pair(contender, finished[0]) for contender in finished[1:]]
 
 

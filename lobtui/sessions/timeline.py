@@ -30,7 +30,7 @@ class Scene:
 
 
 def moments(session: Session) -> list[Moment]:
-    entries: list[tuple[log.Entry, Run | None]] = [(entry, None) for entry in log.read(session.events)]
+    entries: list[tuple[log.Entry, Run | None]] = [(_today(session, entry), None) for entry in log.read(session.events)]
     entries += [(entry, run) for run in session.runs() for entry in log.read(run.events)]
     entries.sort(key=lambda pair: pair[0].t)
     found, at_s = [], 0.0
@@ -38,6 +38,14 @@ def moments(session: Session) -> list[Moment]:
         at_s += min(entry.t - before.t, MAX_PAUSE_S)
         found.append(Moment(at_s, entry, run))
     return found
+
+
+def _today(session: Session, entry: log.Entry) -> log.Entry:
+    """A note takes the place of the launch of a run that is no longer there."""
+    match entry.event:
+        case events.Launched(run) if not (session.run(run).folder / "events.jsonl").exists():
+            return log.Entry(entry.t, events.Noted(f"Run {run} was launched here, and has since been removed."))
+    return entry
 
 
 def _advanced(scene: Scene, moment: Moment, visits: bool) -> Scene:

@@ -37,5 +37,9 @@ class Trial(Run):
         stored = self.stored("outcome.json")
         return TrialOutcome(Tried(**stored["tried"]), stored["span"], stored["losses"], stored["exit_code"])
 
+    def forget_outcome(self) -> None:
+        """Have the trial scored again, with the models that it has."""
+        self._own("outcome.json").unlink(missing_ok=True)
+
     def save_outcome(self, outcome: TrialOutcome) -> None:
         files.write_json(self._own("outcome.json"), {"format": FORMAT} | asdict(outcome))

@@ -1,16 +1,18 @@
 """Results as SQL views: `runs`, `predictions`, `fills` and `orders`."""
 
 import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lobtui.errors import InputError
+from lobtui.errors import InputError, explain
 from lobtui.events.fold import RunState
-from lobtui.sessions.folders import Run, all_runs, glances
+from lobtui.sessions.folders import Annotations, Run, all_runs, glances
 from lobtui.text import sql_string
 from lobtui.workspace import Workspace
 
@@ -23,7 +25,7 @@ COLUMNS = {
     "runs": dict.fromkeys(("run", "session", "study", "status", "data"), "VARCHAR")
     | {"simulated": "BOOLEAN", "dev": "BOOLEAN", "created": "TIMESTAMP", "grade": "VARCHAR", "model": "VARCHAR"}
     | dict.fromkeys(("direction_auc", "net", "daily_sharpe"), "DOUBLE")
-    | {"parent": "VARCHAR", "note": "VARCHAR", "saving_bps": "DOUBLE"},
+    | {"parent": "VARCHAR", "note": "VARCHAR", "saving_bps": "DOUBLE", "tags": "VARCHAR[]", "changed": "VARCHAR"},
     "predictions": {"run": "VARCHAR", "model": "VARCHAR", "split": "VARCHAR", "fold": "INTEGER"}
     | _KEY
     | {"label": "VARCHAR", "predicted": "VARCHAR"}
@@ -37,6 +39,13 @@ COLUMNS = {
     | {"status": "VARCHAR"}
     | dict.fromkeys(("sent_ts", "live_ts", "first_fill_ts", "end_ts"), "TIMESTAMP_NS")
     | {"kind": "VARCHAR", "ahead": "DOUBLE"},
+}
+_SQL_TYPES: dict[frozenset[type], str] = {
+    frozenset(): "NULL",
+    frozenset([bool]): "BOOLEAN",
+    frozenset([int]): "BIGINT",
+    frozenset([float]): "DOUBLE",
+    frozenset([int, float]): "DOUBLE",
 }
 
 
@@ -60,6 +69,24 @@ class Listing:
     parent: str | None
     note: str
     saving_bps: float | None = None
+    tags: list[str] = field(default_factory=list)
+    changed: dict[str, Any] = field(default_factory=dict)  # the keys that differ from the study of its name
+    settings: dict[str, Any] = field(default_factory=dict)  # all the keys
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in COLUMNS["runs"]}
+
+    def key_values(self) -> dict[str, Any]:
+        """The study keys as SQL has them: in one letter case, and NULL where a sweep leaves one to its trials."""
+        swept = {own for key in self.settings if key.startswith("sweep.") for own in re.split(r", ?", key[6:])}
+        return {key.lower(): None if key in swept else value for key, value in self.settings.items()}
+
+    def columns(self) -> dict[str, Any]:
+        """Its values in the `runs` view."""
+        from lobtui.study.toml import as_setting
+
+        changed = " ".join(f"{key}={as_setting(value)}" for key, value in self.changed.items())
+        return self.key_values() | self.to_json() | {"changed": changed}
 
 
 def headline(state: RunState) -> "Headline | None":
@@ -73,7 +100,12 @@ def headline(state: RunState) -> "Headline | None":
 
 
 def listing(run: Run, state: RunState) -> Listing:
+    """Describe a run, without its settings."""
     about, found = state.about, headline(state)
+    try:
+        written = run.annotations()
+    except (InputError, OSError) as error:
+        written = Annotations(explain(error)[0])
     return Listing(
         run=run.id,
         session=run.session.id,
@@ -89,28 +121,69 @@ def listing(run: Run, state: RunState) -> Listing:
         net=found.net if found else None,
         daily_sharpe=found.daily_sharpe if found else None,
         parent=about.parent,
-        note=run.note(),
+        note=written.note,
         saving_bps=found.saving_bps if found else None,
+        tags=written.tags,
     )
 
 
-def listings(workspace: Workspace) -> list[Listing]:
-    """List the workspace's runs, oldest first."""
-    return [listing(run, state) for run, state in glances(all_runs(workspace))]
+def listings(
+    workspace: Workspace, runs: Sequence[tuple[Run, RunState]] | None = None, use_cache: bool = True
+) -> dict[Run, Listing]:
+    """List runs with their settings: by default the workspace's, oldest first."""
+    runs = glances(all_runs(workspace)) if runs is None else runs
+    if not runs:
+        return {}
+    from lobtui.sessions import settings  # the first paint cannot wait for pydantic
+
+    listed = {run: listing(run, state) for run, state in runs}
+    for run, own in settings.read(workspace, runs, use_cache).items():
+        listed[run] = replace(listed[run], changed=own.changed, settings=own.values)
+    return listed
 
 
-def from_rows(name: str, rows: list[dict[str, Any]]) -> str:
-    """A SELECT that gives these rows with the view's columns."""
-    shape = json.dumps([COLUMNS[name]])
+def key_columns(rows: Iterable[Listing]) -> dict[str, str]:
+    """The study keys that any of the runs has, each with the SQL type that holds all its values."""
+    kinds: dict[str, set[type]] = {}
+    for row in rows:
+        for key, value in row.key_values().items():
+            kinds.setdefault(key, set()).add(type(value))
+    return {key: _SQL_TYPES.get(frozenset(own - {type(None)}), "VARCHAR") for key, own in sorted(kinds.items())}
+
+
+def differing(rows: Sequence[Listing]) -> list[str]:
+    """The study keys whose values differ, among the runs that have them. The most often changed come first."""
+    values: dict[str, set[Any]] = {}
+    for row in rows:
+        for key, value in row.settings.items():
+            values.setdefault(key, set()).add(value)
+    keys = [key for key, own in values.items() if len(own) > 1 and key != "only"]  # `models` says what it does
+    changed = Counter(key for row in rows for key in row.changed)
+    return sorted(keys, key=lambda key: -changed[key])
+
+
+def runs_select(rows: Sequence[Listing], keys: dict[str, str] | None = None) -> str:
+    """The SELECT of the `runs` view: its own columns, and then these of `key_columns`, by default all."""
+    columns = COLUMNS["runs"] | (key_columns(rows) if keys is None else keys)
+    return from_rows(columns, [{name: own.get(name) for name in columns} for own in map(Listing.columns, rows)])
+
+
+def from_rows(columns: dict[str, str], rows: list[dict[str, Any]]) -> str:
+    """A SELECT that gives these rows. The columns have their SQL types."""
+    shape = json.dumps([columns])
     return f"SELECT unnest(from_json({sql_string(json.dumps(rows))}, {sql_string(shape)}), recursive := true)"
 
 
-def sources(workspace: Workspace) -> tuple[list[dict[str, Any]], dict[str, list[Path]]]:
-    """The rows of `runs`, and the files of the other views."""
-    listed = {run.id: (run, state) for run, state in glances(all_runs(workspace))}  # a copied session counts once
-    finished = [run for run, state in listed.values() if state.status == "finished"]
-    tables: dict[str, list[Path]] = {name: [] for name in RESULT_VIEWS[1:]}
-    for run, (name, paths) in product(finished, tables.items()):
+def distinct_runs(workspace: Workspace) -> list[tuple[Run, RunState]]:
+    """Glance at each run, oldest first. Those of a copied session count once."""
+    return list({run.id: (run, state) for run, state in glances(all_runs(workspace))}.values())
+
+
+def tables(runs: Sequence[tuple[Run, RunState]], name: str) -> list[Path]:
+    """The files of the view `predictions`, `fills` or `orders`."""
+    paths: list[Path] = []
+    for run, state in runs:
         with suppress(InputError):
-            paths += filter(Path.is_file, [run.table(name)])
-    return [asdict(listing(run, state)) for run, state in listed.values()], tables
+            if state.status == "finished" and run.table(name).is_file():
+                paths.append(run.table(name))
+    return paths

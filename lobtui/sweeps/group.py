@@ -180,7 +180,8 @@ class _Group:
                 names = [name for name in fitter.study.kept_models if name in fitter.study.only]
                 (score, value), model = ranking.best(fitter, names, self._plan.rank)
                 seconds = round(sum(facts.train_seconds for facts in fitter.facts.values()), 3)
-                self._end(number, status="finished", score=score, value=value, model=model, seconds=seconds)
+                days = ranking.validation_days(fitter.dataset) if self._plan.rank == "net" else None
+                self._end(number, status="finished", score=score, value=value, model=model, seconds=seconds, days=days)
 
     def _fit_once(self, fitter: FoldFitter) -> None:
         """The first trial to come here, in any worker, fits the models. The others wait, and copy them."""

@@ -1,6 +1,7 @@
 """A trial's score, from the first fold's validation rows alone."""
 
 import numpy as np
+import polars as pl
 
 from lobtui.dataset.prepared import Dataset
 from lobtui.dataset.targets.predictions import Predictions
@@ -54,8 +55,23 @@ def _net(fitter: FoldFitter, dataset: Dataset, predicted: Predictions) -> dict[s
     if trader is None:
         raise InputError("It cannot be ranked by net return, since this data has no backtest.")
     trader.tune(predicted)
-    traded, days = trader.trade(predicted), len(np.unique(dataset.source.day[predicted.rows]))
+    traded, days = trader.trade(predicted), validation_days(dataset)
     return {name: (traded.final(name).total_return / days,) * 2 for name in predicted.models}
+
+
+def validation_days(dataset: Dataset) -> float:
+    """The length of the first fold's validation. A day that it shares counts by its part of that day's time."""
+    source, rows = dataset.source, dataset.folds[0].validation
+    used = np.concatenate([own for fold in dataset.folds for own in (fold.train, fold.validation, fold.test)])
+
+    def lengths(own: np.ndarray) -> np.ndarray:
+        times = pl.DataFrame({"day": source.day[own], "ts": source.ts[own]})
+        by_day = times.group_by("day").agg(pl.col("ts").max() - pl.col("ts").min())
+        return by_day.sort("day")["ts"].to_numpy()
+
+    part, whole = lengths(rows), lengths(used[np.isin(source.day[used], source.day[rows])])
+    shares = np.divide(part, whole, out=np.ones(len(whole)), where=whole > 0)  # a daily bar is its whole day
+    return float(shares.sum()) or 1.0
 
 
 def _saving(fitter: FoldFitter, dataset: Dataset, predicted: Predictions) -> dict[str, Score | None]:

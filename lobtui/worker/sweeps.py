@@ -12,7 +12,7 @@ from lobtui.events.types import Planned, Remark, Stage, Started, Won
 from lobtui.jobs import process, runs, sweeps
 from lobtui.results.run import Headline, SweepResult, SweepTrials, Winner
 from lobtui.sessions.folders import Run, new_id
-from lobtui.sessions.trials import TrialOutcome
+from lobtui.sessions.trials import Trial, TrialOutcome
 from lobtui.study import toml
 from lobtui.study.trials import Plan
 from lobtui.sweeps.coordinator import Coordinator
@@ -25,6 +25,9 @@ def sweep(workspace: Workspace, run: Run, plugin_files: list[Path]) -> Headline:
     plan = Plan(toml.parse(files.read_text(run.study_file)))
     run.log(Planned([axis.key for axis in plan.axes], plan.count, plan.search, plan.rank))
     if not run.state().won:
+        for tried in run.state().trials.values():
+            if plan.rank == "net" and tried.score is not None and tried.days is None:  # 0.2.0's, on another scale
+                Trial.of(run, tried.number).forget_outcome()
         outcomes = _try_all(workspace, run, plan, plugin_files)
         best = run.state().leaderboard()[0]
         if best.score is None:

@@ -8,7 +8,7 @@ import pytest
 from lobtui import files
 from lobtui.audit import ledger
 from lobtui.errors import InputError
-from lobtui.jobs import runs, verify
+from lobtui.jobs import verify
 from tests.helpers import SMALL, study, write_bars
 
 FLIPS = 6
@@ -41,7 +41,7 @@ def test_a_runs_models_are_one_look_and_each_counts_for_later_runs(lab, flips):
     every = lab.run(flips)
     assert [looks(every), looks(lab.run(flips, {"name": "renamed", "train.device": "cpu"}))] == [1, 1]
     assert not any(found for _, found in verify.session(lab.workspace, lab.session))
-    runs.delete(every.run)
+    lab.remove(every)
     assert [looks(lab.run(flips, settings)) for settings in (ONE, ONE, {})] == [FLIPS, FLIPS, 1]
     assert looks(lab.reprice(lab.result(), {"backtest.fee_bps": 3})) == FLIPS + 1
 

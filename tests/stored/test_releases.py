@@ -36,6 +36,14 @@ def test_the_store_and_sessions_open_whole(stored, capsys):
         assert result.verdict["grade"].upper() in as_html(result.run) and result.id in replayed
 
 
+def test_notes_are_kept_when_runs_are_tagged(stored):
+    run = stored.result().run
+    (run.folder / "note.txt").write_text("From 0.2.0")
+    stored.tag(run.id, "old")
+    (row,) = stored.runs("'old' IN tags AND label.horizon > 0")
+    assert (row["run"], row["note"]) == (run.id, "From 0.2.0")
+
+
 def test_models_predict_what_they_did(stored):
     for result in finished(stored):
         before = result.predictions()

@@ -1,10 +1,13 @@
 import json
 from collections import Counter
+from dataclasses import replace
 
 import polars as pl
 import pytest
 
 from lobtui import cli
+from lobtui.charts.style import ChartStyle
+from lobtui.charts.sweep import Board
 from lobtui.errors import InputError, LeakError, Stopped
 from lobtui.events import log
 from lobtui.events.types import Tried
@@ -83,6 +86,7 @@ def test_backtest_keys_are_ranked_by_net_return(lab, week):
     )
     alone = lab.run("imbalance", settings | {"backtest.fee_bps": 5}, data=week, dev=True)
     assert best.values == {"backtest.fee_bps": 0}
+    assert worst.days == alone.predictions()["date"].n_unique() == 1
     assert worst.score == pytest.approx(alone.summary["backtests"]["logistic"]["net"]["total_return"])
 
 
@@ -181,4 +185,17 @@ def test_a_sweep_of_backtest_keys_trains_once(lab, day, monkeypatch):
     assert sorted(saved) == ["logistic", "lstm"]
     worst = sweep.summary["sweep"]["trials"][-1]
     alone = lab.run("imbalance", settings | {"backtest.fee_bps": 5}, data=day, dev=True)
-    assert worst["score"] == pytest.approx(alone.summary["backtests"][worst["model"]]["net"]["total_return"])
+    total, times = alone.summary["backtests"][worst["model"]]["net"]["total_return"], alone.predictions()["ts"]
+    hours = (times.max() - times.min()).total_seconds() / 3600  # of a day that lasts one
+    assert hours < 0.2 and worst["score"] == pytest.approx(total / hours, rel=0.03)
+    board = Board(ChartStyle(), sweep.run.state())
+    shown = dict(zip(board.headings(), board.cells(board.state.leaderboard()[-1]), strict=True))
+    assert (shown["total"].plain, shown["net a day"].plain) == (f"{total:+.3%}", f"{worst['score']:+.3%}")
+
+    # 0.2.0 counted part of a day as a whole one. A sweep that it left unfinished must not mix the two scales.
+    outcome = (trial := Trial.of(sweep.run, worst["number"])).outcome()
+    trial.save_outcome(replace(outcome, tried=replace(outcome.tried, score=total, value=total, days=None)))
+    sweep.run.events.write_text(sweep.run.events.read_text().splitlines(keepends=True)[0])
+    sweep.run.log(trial.outcome().tried)
+    runs.resume(lab.workspace, sweep.run)
+    assert sweep.summary["sweep"]["trials"][-1]["score"] == worst["score"] and len(saved) == 4

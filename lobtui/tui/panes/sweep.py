@@ -18,8 +18,9 @@ from lobtui.tui.panes.base import ProgressPane, cycled
 from lobtui.tui.widgets.dialogs import Viewer
 from lobtui.tui.widgets.item_table import ItemTable
 from lobtui.tui.widgets.picture import Picture
+from lobtui.tui.widgets.titles import titled
 
-LISTED = 200
+LISTED = 200  # of the best trials, while it goes
 REDRAW_SECONDS = 1.0  # while it goes, since a new leader moves every row
 
 
@@ -32,7 +33,7 @@ class SweepPane(ProgressPane):
 
     VIEWS = ("Leaderboard", "Keys", "Heat map")
     BINDINGS = [
-        Binding("enter", "open", "Open"),
+        Binding("enter", "open", "Open the trial", show=False),
         Binding("v", "view(1)", "View"),
         Binding("V", "view(-1)", "Previous view", show=False),
         Binding("p", "pair", "Pair"),
@@ -48,8 +49,8 @@ class SweepPane(ProgressPane):
 
     def compose(self) -> ComposeResult:
         yield Static(classes="views")
-        yield ItemTable[int]()
-        yield Picture()
+        yield titled(ItemTable[int](), "Trials")
+        yield titled(Picture(), "Sweep")
         yield Static(id="about-run")
 
     @property
@@ -65,10 +66,24 @@ class SweepPane(ProgressPane):
         return [run for run, state in self.app.session.runs() if state.about.is_sweep]
 
     def applies(self, action: str) -> bool:
-        going = self.app.state is not None and self.app.state.status in LIVE
-        ended = self.app.state is not None and self.app.state.status == "finished"
-        when = {"pair": self.view == "Heat map", "stop": going, "resume": not going and not ended, "winner": ended}
-        return self.board is not None and when.get(action, True)
+        if (board := self.board) is None:
+            return False
+        state, live, tried = board.state, self.app.live, self._current(board)
+        going, ended = state.status in LIVE, state.status == "finished"
+        when = {
+            "open": tried is not None,
+            "develop": live and tried is not None and tried.status == "finished",
+            "pair": self.view == "Heat map" and len(board.keys) > 1,
+            "next": len(self._sweeps()) > 1,
+            "stop": live and going,
+            "resume": live and not going and not ended,
+            "winner": ended,
+        }
+        return when.get(action, True)
+
+    def _current(self, board: Board) -> Tried | None:
+        """The trial under the cursor, while the leaderboard is in view."""
+        return board.state.trials.get(self.rows.current or 0) if self.rows.display else None
 
     def entered(self) -> None:
         """Shows the sweep that the selected run came from, or else the latest."""
@@ -93,15 +108,20 @@ class SweepPane(ProgressPane):
         self.show_views(board.summary() if board else plain(""))
         if board and self.rows.display:
             ranked = board.state.leaderboard()
-            ranked = ranked[:LISTED] + [tried for tried in ranked[LISTED:] if tried.status == "running"]
+            if board.state.status in LIVE:
+                ranked = ranked[:LISTED] + [tried for tried in ranked[LISTED:] if tried.status == "running"]
             on_top = self.rows.cursor_row == 0
-            self.rows.fill(board.headings(), [tried.number for tried in ranked], list(map(board.cells, ranked)))
+            figures = [board.figures(tried) for tried in ranked]
+            values = {heading: [own[heading][0] for own in figures] for heading in figures[0]}
+            self.rows.fill(board.headings(), [tried.number for tried in ranked], list(map(board.cells, ranked)), values)
             if on_top:
                 self.rows.move_cursor(row=0)
         else:
             picture.show(self._picture(board))
+        title = f"{board.state.about.title} on {board.state.about.data}" if board else "Sweep"
+        titled(self.rows, title)
+        titled(picture, title)
         self._describe()
-        self.refresh_bindings()
         if listed != self.rows.display:
             self.focus_main()
 
@@ -113,7 +133,7 @@ class SweepPane(ProgressPane):
             )
         if not board.scored:
             return self.empty("No trial has a score yet.")
-        width, height = self.size.width - 2, self.size.height - 3
+        width, height = self.size.width - 2, self.size.height - 4
         if self.view == "Keys":
             lines = -(-len(board.keys) // max((width + 2) // 38, 1))
             return Flow([board.against(key, max((height + 2) // lines - 2, 8)) for key in board.keys], 36)
@@ -127,17 +147,18 @@ class SweepPane(ProgressPane):
     def _describe(self) -> None:
         text = plain("")
         if board := self.board:
-            state, tried = board.state, board.state.trials.get(self.rows.current or 0) if self.rows.display else None
+            state, tried = board.state, self._current(board)
             now = state.message or (state.status != "finished" and training.stage(state).capitalize())
             text = plain((tried and tried.message) or now or "Press w for the winner's verdict.", self.style.muted)
             text = board.ranking().append("\n").append(text)
         self.set_text("#about-run", text)
+        self.refresh_bindings()
 
     def _chosen(self) -> tuple[Run, Board, Tried]:
-        board, number = self.board, self.rows.current
-        if not (board and self.app.selected and self.rows.display and number in board.state.trials):
+        board = self.board
+        if not (board and self.app.selected and (tried := self._current(board))):
             raise InputError("Pick a trial on the leaderboard first.")
-        return self.app.selected, board, board.state.trials[number]
+        return self.app.selected, board, tried
 
     async def on_data_table_row_selected(self) -> None:
         await self.run_action("open")

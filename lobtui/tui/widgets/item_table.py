@@ -1,7 +1,7 @@
 """A short list of things as a table, with one of them under the cursor."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from rich.text import Text
@@ -49,7 +49,7 @@ class ItemTable(DataTable, Generic[Item]):
         headings: list[str],
         items: Sequence[Item],
         cells: Sequence[Sequence[Text]],
-        values: dict[str, Sequence[object]] | None = None,
+        values: Mapping[str, Sequence[object]] | None = None,
         keywords: Sequence[str] = (),
     ) -> None:
         """Show these items, with the cursor still on its own, and under the same filter and order.
