@@ -35,6 +35,8 @@ if TYPE_CHECKING:  # the heavy imports wait until they are needed, since the com
     from lobtui.data.staging import Progress
     from lobtui.data.store import Kind, Part, Pool
     from lobtui.gym import TradingEnv
+    from lobtui.models.one_step import OneStep
+    from lobtui.pipeline.shipping import Format
     from lobtui.results.imports import ImportReport
     from lobtui.sessions.combination import Combination, Method
     from lobtui.streaming.stream import Stream
@@ -402,6 +404,23 @@ class Lab:
             return pl.concat(self.predictions_by_model(model, data, only))
         with frames.as_pool(self.workspace, data, ImportOptions(**options)) as pool:
             return pl.concat(self.predictions_by_model(model, pool, only))
+
+    def export_model(self, model: Result | str, path: Path | str, format: Format | None = None) -> list[Path]:
+        """Write "RUN" or "RUN:MODEL" to a file in .onnx, or all of a run's models to a folder. Returns the files."""
+        from lobtui.pipeline import shipping
+
+        registry.load(self.plugins)
+        return shipping.export(self.workspace, *self.run_and_model(model), _paths(path)[0], format)
+
+    def torch_module(self, source: Result | Path | str = "last", model: str | None = None) -> OneStep:
+        """A model of a run or of an exported folder, as a `torch.nn.Module` that takes one sample's raw features."""
+        from lobtui.pipeline.shipping.saved import SavedModel
+
+        registry.load(self.plugins)
+        if not isinstance(source, Result) and (Path(source) / "study.toml").exists():
+            return SavedModel.load(Path(source) / "study.toml", Path(source), model).module()
+        run, named = self.run_and_model(source if isinstance(source, Result) else str(source))
+        return SavedModel.of_run(run, model or named).module()
 
     def predictions_by_model(
         self, model: Result | Path | str, data: Paths | Pool, only: Sequence[str]

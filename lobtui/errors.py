@@ -9,7 +9,12 @@ import sys
 from collections.abc import Iterable
 
 # What each extra of pyproject.toml requires. Messages name these, since the name lobtui on PyPI is not this project's.
-EXTRAS = {"cluster": "dask[distributed]>=2025.1", "databento": "databento-dbn>=0.40", "gym": "gymnasium>=1.0"}
+EXTRAS = {
+    "cluster": ["dask[distributed]>=2025.1"],
+    "databento": ["databento-dbn>=0.40"],
+    "gym": ["gymnasium>=1.0"],
+    "onnx": ["onnxruntime>=1.20", "onnxscript>=0.5"],
+}
 
 
 class LobtuiError(Exception):
@@ -64,14 +69,14 @@ def unknown(what: str, name: str, choices: Iterable[str]) -> InputError:
 
 def missing_extra(what: str, extra: str) -> InputError:
     """The error for an optional package that is absent, with the command that installs it for this interpreter."""
-    python, package = shlex.quote(sys.executable), shlex.quote(EXTRAS[extra])
+    python, packages = shlex.quote(sys.executable), shlex.join(EXTRAS[extra])
     if importlib.util.find_spec("pip"):
         install = f"{python} -m pip install"
     elif shutil.which("uv"):
         install = f"uv pip install --python {python}"
     else:
         install = f"{python} -m ensurepip && {python} -m pip install"
-    return InputError(f"{what} needs a package that is not installed. Run: {install} {package}")
+    return InputError(f"{what} needs a package that is not installed. Run: {install} {packages}")
 
 
 def check_format(found: object, supported: int, what: str) -> None:

@@ -20,7 +20,7 @@ ROOT = Path(__file__).parents[1]
 def test_messages_name_what_the_extras_require():
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
     del extras["test"], extras["dev"]
-    assert {name: [package] for name, package in errors.EXTRAS.items()} == extras
+    assert extras == errors.EXTRAS
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,7 @@ def test_the_command_for_an_extra_uses_an_installer_that_is_there(pip, uv, expec
     monkeypatch.setattr(errors.importlib.util, "find_spec", lambda name: pip)
     monkeypatch.setattr(errors.shutil, "which", lambda name: uv)
     command = str(errors.missing_extra("It", "cluster")).partition("Run: ")[2]
-    assert command == f"{expected.replace('PYTHON', shlex.quote(sys.executable))} '{errors.EXTRAS['cluster']}'"
+    assert command == f"{expected.replace('PYTHON', shlex.quote(sys.executable))} '{errors.EXTRAS['cluster'][0]}'"
 
 
 def test_no_command_asks_an_index_for_lobtui():

@@ -138,9 +138,19 @@ def export(
         Literal["dataset", "features", "predictions", "trades", "orders", "model"], Argument(help="What to write.")
     ],
     path: Annotated[
-        Path, Option("--output", "-o", metavar="PATH", help="A .parquet, .csv or .json file; for a model, a folder.")
+        Path,
+        Option(
+            "--output", "-o", metavar="PATH", help="A .parquet, .csv or .json file; for a model, .onnx or a folder."
+        ),
     ],
-    run: Annotated[str | None, Argument(help="The run. Default: the last, or for `dataset` the whole store.")] = None,
+    run: Annotated[
+        str | None,
+        Argument(help="The run, or for ONNX also RUN:MODEL. Default: the last, or for `dataset` the whole store."),
+    ] = None,
+    form: Annotated[
+        Literal["onnx", "safetensors"] | None,
+        Option("--format", help="Of `model`. Default: onnx for a name in .onnx, and else a folder of safetensors."),
+    ] = None,
     kind: Annotated[
         DataKind | None,
         Option(help="Of `dataset`. Default: the first of these that there is."),
@@ -148,18 +158,24 @@ def export(
     plugins: Plugins = None,
     workspace: WorkspaceDir = None,
 ) -> None:
-    """Write stored data, features, predictions, trades or orders to a file, or models to a folder."""
+    """Write stored data, features, predictions, trades or orders to a file, or a model to ONNX or a folder."""
     from lobtui import plugins as registry
     from lobtui.cli import output
     from lobtui.data import catalog, extracts
     from lobtui.pipeline import exports
 
     lab = api.open(workspace, plugins or [])
+    if what == "model":
+        written_files = lab.export_model(run or "last", path, form)
+        listed = ", ".join(map(str, written_files))
+        output.say(f"Wrote {counted(len(written_files), 'file')} to {path}." if path.is_dir() else f"Wrote {listed}.")
+        output.say_sealed(lab.workspace)
+        return
+    if form:
+        raise InputError("--format is for `export model`. A table's format follows from the end of its name.")
     if what == "dataset":
         pool = catalog.requested(lab.workspace, lab.result(run).run.request().parts) if run else lab.pool()
         written = counted(extracts.write(lab.workspace, pool, path, kind), "row")
-    elif what == "model":
-        written = counted(len(exports.models(lab.result(run or "last").run, path)), "file")
     elif what == "features":
         registry.load(lab.plugins)
         written = counted(exports.features(lab.workspace, lab.result(run or "last").run, path), "row")

@@ -19,7 +19,7 @@ from lobtui.events.types import Queued
 from lobtui.jobs import process
 from lobtui.machine import Diagnosis
 from lobtui.results.imports import ImportReport
-from lobtui.results.tasks import FetchReport
+from lobtui.results.tasks import ExportedModel, FetchReport
 from lobtui.results.understanding import Explanation
 from lobtui.sessions.folders import Run
 from lobtui.study import toml
@@ -81,6 +81,13 @@ def explain(
     """`row` is a symbol, a date and a seq."""
     options = {"folder": str(run.folder), "row": row, "model": model}
     return _perform("explain", Explanation, workspace, show, paths=plugins, options=options)
+
+
+def export_onnx(
+    workspace: Workspace, run: Run, model: str | None, path: Path, plugins: Sequence[Path], show: Show
+) -> ExportedModel:
+    options = {"folder": str(run.folder), "model": model, "path": str(path.absolute())}
+    return _perform("onnx", ExportedModel, workspace, show, paths=plugins, options=options)
 
 
 def count_parameters(

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from lobtui.dataset.scaling import Rows, take
 from lobtui.metrics.thinning import thinned
 from lobtui.models.stepping import HistoryStepper, Score, Stepper
 from lobtui.results.models import FitFacts
+
+if TYPE_CHECKING:
+    from lobtui.models.one_step import Core
 
 State = dict[str, np.ndarray]
 Settings = TypeVar("Settings")
@@ -114,6 +117,10 @@ class Model(ABC, Generic[Settings]):
         """What scores samples as they arrive. Of `inputs` it takes the sizes, names and mirror, and reads no rows."""
         names = set(inputs.series)
         return HistoryStepper(partial(self.score, state), inputs, [name for name in self.reads if name in names])
+
+    def core(self, state: State, inputs: Inputs) -> "Core":
+        """Its computation in torch, for a model whose settings say that it is `exportable`."""
+        raise NotImplementedError
 
 
 def with_mirror(predict: Score, inputs: Inputs, rows: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from lobtui.models.base import Inputs, Model, State, Task, softmax
+from lobtui.models.one_step import Affine, Core
 from lobtui.study import models
 
 _PENALTIES = 10.0 ** np.arange(0, 8)
@@ -35,6 +36,9 @@ class Logistic(Model[models.Logistic]):
         blocks = (self._widened(x) @ state["slopes"].T for x in inputs.lagged(rows, self.settings.lags))
         return np.concatenate([softmax(logits + state["intercepts"]).astype(np.float32) for logits in blocks])
 
+    def core(self, state: State, inputs: Inputs) -> Core:
+        return Core(Affine(state["slopes"], state["intercepts"], self.settings.magnitudes), 1, self.settings.lags)
+
 
 class Ridge(Model[models.Ridge]):
     def fit(self, task: Task) -> State:
@@ -52,3 +56,6 @@ class Ridge(Model[models.Ridge]):
     def predict(self, state: State, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
         blocks = (x @ state["slopes"].T + state["intercepts"] for x in inputs.lagged(rows, self.settings.lags))
         return np.concatenate(list(blocks)).astype(np.float32)
+
+    def core(self, state: State, inputs: Inputs) -> Core:
+        return Core(Affine(state["slopes"], state["intercepts"], magnitudes=False), 1, self.settings.lags)

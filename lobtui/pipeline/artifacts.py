@@ -13,7 +13,7 @@ from safetensors.numpy import save_file
 
 from lobtui import files
 from lobtui.dataset.scaling import Scaled, Scaler
-from lobtui.dataset.sources.base import Resolution, Source
+from lobtui.dataset.sources.base import Resolution
 from lobtui.dataset.targets.base import Target, TargetFit
 from lobtui.dataset.targets.kinds import label_kind
 from lobtui.dataset.targets.predictions import Prediction
@@ -21,6 +21,7 @@ from lobtui.errors import InputError, check_format
 from lobtui.models.base import Inputs, Model, State
 from lobtui.pipeline.sql_inputs import SqlInputs
 from lobtui.results.models import FitFacts
+from lobtui.study.schema import Study
 
 FORMAT = 1
 SCALER_FILE = "inputs.scaler.safetensors"  # a model's name has no dot, so none can take this
@@ -52,13 +53,14 @@ class Preparation:
     scaler: Scaler
     target: TargetFit
     sql_inputs: SqlInputs
+    may_mirror: bool = True  # False where there is no mirror, whatever the study asks
 
     def save(self, folder: Path) -> None:
         target = self.target
         scalers = {"inputs": self.scaler} | ({"targets": target.scaler} if target.scaler else {})
         arrays = {f"{name}.{part}": array for name, scaler in scalers.items() for part, array in scaler.arrays.items()}
         facts = {name: value for name, value in vars(target).items() if name != "scaler"}
-        facts["sql_inputs"] = asdict(self.sql_inputs)
+        facts |= {"sql_inputs": asdict(self.sql_inputs), "may_mirror": self.may_mirror}
         save(folder / SCALER_FILE, arrays, {"features": self.features} | self.resolution._asdict() | facts)
 
     @classmethod
@@ -69,16 +71,16 @@ class Preparation:
             return Scaler(**{key.split(".")[1]: array for key, array in arrays.items() if key.startswith(name)})
 
         features, resolution = facts.pop("features"), Resolution(facts.pop("levels"), facts.pop("interval", ""))
-        sql_inputs = SqlInputs(**facts.pop("sql_inputs", {}))
+        sql_inputs, may_mirror = SqlInputs(**facts.pop("sql_inputs", {})), facts.pop("may_mirror", True)
         target = TargetFit(**facts, scaler=scaler("targets") if "targets.mean" in arrays else None)
-        return cls(features, resolution, scaler("inputs"), target, sql_inputs)
+        return cls(features, resolution, scaler("inputs"), target, sql_inputs, may_mirror)
 
     def inputs_for(self, target: Target, name: str) -> Inputs:
         """What one model may read. A signal's values are shown to that model alone."""
         source = target.source
         if source.names != self.features:
             raise InputError(f"The models were fitted on {self.features}, and this data gives {source.names}.")
-        columns = _columns(source, name)
+        columns = columns_read(source.study, source.groups, name)
         ready = source.series() | ({"signal": source.signals[name]} if name in source.signals else {})
         on_demand = target.series(self.target) | {"known_part": partial(label_kind(source).known_part, source)}
         x, series = Scaled(source.x, self.scaler.of(columns), columns), _Series(ready, on_demand)
@@ -104,10 +106,10 @@ class _Series(Mapping[str, np.ndarray]):
         return len(self._ready) + len(self._on_demand)
 
 
-def _columns(source: Source, name: str) -> np.ndarray | slice:
-    """The features that a model reads."""
-    groups = source.study.groups_of(name, source.groups)
-    chosen = np.flatnonzero([group in groups for group, columns in source.groups.items() for _ in columns])
+def columns_read(study: Study, groups: dict[str, list[str]], name: str) -> np.ndarray | slice:
+    """The features that a model reads, among the columns of all the groups."""
+    own = study.groups_of(name, groups)
+    chosen = np.flatnonzero([group in own for group, columns in groups.items() for _ in columns])
     return slice(chosen[0], chosen[-1] + 1) if np.ptp(chosen) < len(chosen) else chosen
 
 

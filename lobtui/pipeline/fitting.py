@@ -48,7 +48,8 @@ class FoldFitter:
             target_fit = dataset.target.fit(dataset.labels, self.fold.train)
             source, (scaler, missing) = dataset.source, self._scaler()
             read = SqlInputs.of(source, missing, find_peers=index == len(dataset.folds) - 1)  # `predict` takes the last
-            Preparation(source.names, source.resolution, scaler, target_fit, read).save(self._folder)
+            mirrored = source.mirror(source.names) is not None
+            Preparation(source.names, source.resolution, scaler, target_fit, read, mirrored).save(self._folder)
         self.preparation = Preparation.load(self._folder)
 
     @cached_property

@@ -1,5 +1,7 @@
 """What the short tasks answer with."""
 
+from pathlib import Path
+
 from lobtui.results.base import JsonModel
 
 
@@ -14,3 +16,8 @@ class FetchedSymbol(JsonModel):
 
 class FetchReport(JsonModel):
     symbols: list[FetchedSymbol]
+
+
+class ExportedModel(JsonModel):
+    model: str
+    files: list[Path]  # the graph, its description, and unless every stored score is sealed, its example

@@ -71,6 +71,7 @@ class Tabular(Reader):
 
 class Logistic(Tabular, Weighted):
     implementation = "lobtui.models.linear:Logistic"
+    exportable = True
     predicts, baseline = ("classes",), True
     kind: Literal["logistic"] = "logistic"
     penalty: float = Field(1, gt=0)
@@ -81,6 +82,7 @@ class Logistic(Tabular, Weighted):
 
 class Ridge(Tabular):
     implementation = "lobtui.models.linear:Ridge"
+    exportable = True
     predicts, baseline = ("returns",), True
     kind: Literal["ridge"] = "ridge"
     penalty: float | None = Field(None, gt=0)

@@ -9,6 +9,7 @@ import torch
 from lobtui.errors import InputError, LobtuiError
 from lobtui.models import networks
 from lobtui.models.base import Inputs, Model, State, Task
+from lobtui.models.one_step import Core
 from lobtui.models.stepping import Stepper
 from lobtui.study import networks as kinds
 from lobtui.study.training import Train
@@ -49,6 +50,12 @@ class Learner(Model[kinds.Network]):
     def stepper(self, state: State, inputs: Inputs) -> Stepper:
         spec = self.spec(inputs)
         return stepping.for_network(spec, self.loaded(state, spec, REFERENCE), inputs)
+
+    def core(self, state: State, inputs: Inputs) -> Core:
+        spec = self.spec(inputs)
+        rows = 0 if spec.scores_with_state else self.settings.reach or spec.shape.window
+        stride = spec.scored if spec.scores_stretches else 1
+        return Core(self.loaded(state, spec, REFERENCE), self._members, rows, stride)
 
     def loaded(self, state: State, spec: NetworkSpec, backend: Backend) -> networks.Population:
         """The network with its stored weights, on the CPU."""

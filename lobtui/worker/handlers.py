@@ -12,6 +12,7 @@ from lobtui.events.types import Ended, Stage
 from lobtui.machine import Diagnosis
 from lobtui.results.imports import ImportReport
 from lobtui.results.run import Headline
+from lobtui.results.tasks import ExportedModel
 from lobtui.results.understanding import Explanation
 from lobtui.sessions.folders import Run
 from lobtui.worker import queue
@@ -77,6 +78,14 @@ def explain_prediction(workspace: Workspace, job: Run, plugin_files: list[Path])
     return explaining.explain(workspace, Run(Path(asked["folder"])), symbol, day, seq, asked["model"])
 
 
+def export_onnx(workspace: Workspace, job: Run, plugin_files: list[Path]) -> ExportedModel:
+    from lobtui.pipeline.shipping import onnx_file
+
+    plugins.load(plugin_files)
+    asked = files.read_json(job.folder / "options.json")
+    return onnx_file.write(workspace, Run(Path(asked["folder"])), asked["model"], Path(asked["path"]))
+
+
 def diagnose(workspace: Workspace, job: Run, paths: list[Path]) -> Diagnosis:
     from lobtui.training import doctor
 
@@ -89,6 +98,7 @@ HANDLERS = {
     "import": f"{__name__}:import_data",
     "parameters": f"{__name__}:count_parameters",
     "explain": f"{__name__}:explain_prediction",
+    "onnx": f"{__name__}:export_onnx",
     "fetch": "lobtui.worker.feeds:fetch",
     "record": "lobtui.worker.feeds:record",
     "sweep": "lobtui.worker.sweeps:sweep",

@@ -5,10 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 from lobtui.charts.report import as_html
 from lobtui.cli import invoke
 from lobtui.jobs import runs
+from lobtui.pipeline.shipping import example
+from lobtui.pipeline.shipping.saved import SavedModel
+from lobtui.study import toml
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda path: path.name)
@@ -52,6 +56,19 @@ def test_models_predict_what_they_did(stored):
         both = before.join(stored.predict(result), ["model", "symbol", "date", "seq"])
         agent = both["model"].str.starts_with("ppo")  # its position depends on where it started
         assert both.height == before.height and np.allclose(*both.filter(~agent)["score", "score_right"], atol=1e-4)
+
+
+def test_networks_load_as_torch_modules(stored):
+    loaded = 0
+    for result in finished(stored):
+        for name in toml.parse(result.run.study_file.read_text()).networks:
+            model = SavedModel.of_run(result.run, name)
+            rows = example.rows(stored.workspace, result.run, model)
+            with torch.no_grad():
+                scores = stored.torch_module(result, name).through(rows.select(model.features).to_torch())[1].numpy()
+            known, loaded = rows["score"].is_not_null().to_numpy(), loaded + 1
+            assert np.allclose(scores[known], rows["score"].drop_nulls(), atol=1e-4)
+    assert loaded
 
 
 def test_runs_go_on_from_where_they_were(stored):

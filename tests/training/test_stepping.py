@@ -1,6 +1,9 @@
 import numpy as np
 import pytest
+import torch
 
+from lobtui.dataset.scaling import Scaler
+from lobtui.models.one_step import OneStep
 from lobtui.training.backends import REFERENCE
 from lobtui.training.kernels.lstm_step import LstmStepper
 from lobtui.training.stepping import StateStepper
@@ -41,3 +44,15 @@ def test_a_signal_with_no_value_on_a_step_is_neutral():
     inputs.series["signal"] = np.where(np.arange(len(inputs.x)) == 25, np.nan, 1.0)
     outputs = stepped(model.stepper(state, inputs), inputs, [25, 1])[0]
     assert outputs[25, 0] == outputs[25, 2] and outputs[24, 0] < outputs[24, 2]
+
+
+@pytest.mark.parametrize("case", STEPPED[:14])
+def test_the_torch_step_scales_and_scores_as_the_stepper_does(case):
+    model, state, inputs = toy_model(case)
+    ones, raw = np.ones(4, np.float32), inputs.x[:45].copy()
+    scaler = Scaler(-2 * ones, np.float32([2, 2, np.inf, 3]), ones / 10, ones * 0.9, ones / 2)
+    raw[[30, 31, 32], [1, 2, 0]] = np.nan, np.inf, -np.inf
+    module = OneStep(model.core(state, inputs), inputs, scaler, np.full(inputs.outputs, 2.0), "abcd", [])
+    with torch.no_grad():
+        outputs = module.through(torch.from_numpy(raw))[0]
+    np.testing.assert_allclose(outputs / 2, model.stepper(state, inputs).step(scaler(raw)).mean(axis=0), atol=1e-5)

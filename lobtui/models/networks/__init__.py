@@ -65,7 +65,8 @@ class Population(nn.Module):
 
 
 def _aligned(tensor: Tensor) -> Tensor:
-    return tensor.clone() if tensor.is_cpu and tensor.data_ptr() % 64 else tensor
+    in_memory = tensor.is_cpu and not torch.compiler.is_compiling()  # a tensor that is being exported has no address
+    return tensor.clone() if in_memory and tensor.data_ptr() % 64 else tensor
 
 
 class _TaskByTask(torch.autograd.Function):

@@ -80,7 +80,7 @@ class EvaluatePane(FinishedPane):
         Binding("Z", "zoom(2)", "Zoom out", show=False),
         Binding("enter", "samples", "Samples"),
         Binding("c", "confirm", "Confirm on test rows"),
-        Binding("e", "export", "Export predictions"),
+        Binding("e", "export", "Export"),
     ]
     _cell, _threshold = (0, 0), 0
     _listed: tuple[object, ...] = ()  # what the table holds, so that a redraw leaves its cursor
@@ -313,12 +313,19 @@ class EvaluatePane(FinishedPane):
         self.app.start(lambda: runs.confirm(session.workspace, session.stored, run, session.plugins))
 
     def action_export(self) -> None:
+        from lobtui.jobs import tasks
         from lobtui.pipeline import exports
 
         if (run := self.run) is None:
             raise InputError("There are no predictions to export.")
 
-        def write(path: Path) -> None:
-            exports.results(run, "predictions", path)
+        session, model = self.app.session, self._model
 
-        self.ask_to_export(f"predictions-{run.id}.parquet", write)
+        def write(path: Path) -> None:
+            if path.suffix.lower() == ".onnx":
+                tasks.export_onnx(session.workspace, run, model, path, session.plugins, self.app.while_wanted)
+            else:
+                exports.results(run, "predictions", path)
+
+        formats = "Predictions: .csv, .json or .parquet. The model itself: .onnx"
+        self.ask_to_export(f"predictions-{run.id}.parquet", write, formats)
