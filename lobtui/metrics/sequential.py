@@ -2,15 +2,16 @@
 
 It inverts the Gaussian-mixture t-test martingale of Lai (1976), as given by Wang and Ramdas, "Anytime-valid t-tests and
 confidence sequences for Gaussian means with unknown variance" (Sequential Analysis, 2025). That is exact for
-independent Gaussian values. Markets give neither, so the variance is raised in two ways; benchmarks/sequential.py
-measures what is left.
+independent Gaussian values. Markets give neither, so the interval is widened for autocorrelation and for skew, and
+benchmarks/sequential.py measures the false alarms that remain.
 """
 
 import math
 from dataclasses import dataclass
 
 MIN_VALUES = 20  # fewer say too little about their own variance
-_PRIOR_PRECISION = 5.0  # of the mixture. The interval is at its best for about 50 to 100 values
+_PRIOR_PRECISION = 25.0  # of the mixture, which makes the interval tightest at a few hundred values
+_UNSEEN_DEVIATIONS = 3.0  # room for one large value of a kind that has not yet come
 _MOST_CORRELATION = 0.95
 
 
@@ -34,20 +35,26 @@ class ConfidenceSequence:
         """Bounds on the expected total. Each has a chance of about `level` of ever being wrong."""
         if self.count < MIN_VALUES:
             return None
-        n, weight = self.count, self.count + _PRIOR_PRECISION
-        share = (1 - ((2 * level) ** 2 * _PRIOR_PRECISION / weight) ** (1 / n)) * weight / n
-        reach = n * math.sqrt(self._long_run_variance() * share / (1 - share))
+        n, inflation = self.count, self._inflation()
+        independent = n / inflation
+        weight = independent + _PRIOR_PRECISION
+        share = (1 - ((2 * level) ** 2 * _PRIOR_PRECISION / weight) ** (1 / independent)) * weight / independent
+        if share >= 1:
+            return None
+        # The steps show the risk of a strategy that takes small gains and sits on losses, before a loss has come.
+        deviation = math.sqrt(max(self._scatter, self.variation / inflation) / n)
+        reach = deviation * (n * math.sqrt(share / (1 - share)) + _UNSEEN_DEVIATIONS)
         return self.total - reach, self.total + reach
 
-    def _long_run_variance(self) -> float:
-        """The variance, raised for autocorrelation, and no less than that of the steps within the values.
+    @property
+    def _scatter(self) -> float:
+        return max(self.squares - self.total**2 / self.count, 0.0)
 
-        The steps show the risk of a strategy that takes small gains and sits on losses, before a loss has come.
-        """
+    def _inflation(self) -> float:
+        """How many values are worth one independent value, by their first autocorrelation."""
         n, mean = self.count, self.total / self.count
-        scatter = max(self.squares - n * mean * mean, 0.0)
         lagged = self.products - mean * (2 * self.total - self.first - self.last) + (n - 1) * mean * mean
-        correlation = lagged / scatter if scatter else 0.0
+        correlation = lagged / self._scatter if self._scatter else 0.0
         correlation += (1 + 3 * correlation) / n  # the estimate's bias (Kendall 1954)
         correlation = min(max(correlation, 0.0), _MOST_CORRELATION)
-        return max(scatter * (1 + correlation) / (1 - correlation), self.variation) / n
+        return (1 + correlation) / (1 - correlation)

@@ -1,41 +1,69 @@
-"""A stream's updates, gathered so that monitoring works on many at once."""
+"""A stream's updates, gathered by symbol so that monitoring works on many at once."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
 
-Update = Any
+if TYPE_CHECKING:
+    from lobtui.streaming.update import Update
+
 TS = pl.col("ts").cast(pl.Int64)
+
+
+class Samples(NamedTuple):
+    ts: np.ndarray
+    mid: np.ndarray
+    score: np.ndarray
+    features: np.ndarray
+
+
+class Fills(NamedTuple):
+    ts: np.ndarray
+    rows: np.ndarray  # the engine's
+    rested: np.ndarray
+
+
+class Orders(NamedTuple):
+    records: np.ndarray  # `SENT_ORDER`s
+
+
+Arrays = TypeVar("Arrays", Samples, Fills, Orders)
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    rows: pl.DataFrame
-    decisions: pl.DataFrame  # symbol, ts, score, mid, position, net_profit
-    features: np.ndarray  # of each decision
-    orders: pl.DataFrame
-    fills: pl.DataFrame
-    resting: pl.DataFrame
+    rows: dict[str, pl.DataFrame]
+    samples: dict[str, Samples]
+    fills: dict[str, Fills]
+    ended: dict[str, Orders]
+    open: dict[str, Orders]
+    last: "Update"
 
     @classmethod
-    def of(cls, pushed: Sequence[tuple[pl.DataFrame, Update]]) -> "Batch":
-        def joined(name: str) -> pl.DataFrame:
-            return pl.concat([getattr(update, name) for _, update in pushed])
-
-        accounts = joined("accounts").select("mid", "position", "net_profit")
+    def of(cls, pushed: Sequence[tuple[pl.DataFrame, "Update"]]) -> "Batch":
+        frames, updates = [rows for rows, _ in pushed if len(rows)], [update for _, update in pushed]
+        rows = pl.concat(frames, how="diagonal_relaxed", rechunk=True).partition_by("symbol") if frames else []
+        predicted = (own for update in updates for own in update.predicted)
+        filled = (own for update in updates for own in update.filled)
         return cls(
-            pl.concat([rows for rows, _ in pushed], how="diagonal_relaxed"),
-            joined("predictions").select("symbol", TS, "score").hstack(accounts),
-            np.concatenate([np.asarray(update.features) for _, update in pushed]),
-            joined("orders"),
-            joined("fills"),
-            pushed[-1][1].resting,
+            {own["symbol"][0]: own for own in rows},
+            _joined((own.keys.symbol, Samples(own.keys.ts, own.mid, own.score, own.x)) for own in predicted),
+            _joined(
+                (keys.symbol, Fills(keys.ts, fills, np.full(len(fills), rested))) for keys, fills, rested in filled
+            ),
+            _joined((own.symbol, Orders(own.orders)) for update in updates for own in update.ended),
+            _joined((own.symbol, Orders(own.orders)) for own in updates[-1].open),
+            updates[-1],
         )
 
 
-def by_symbol(frame: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
-    if len(frame):
-        yield from ((str(key[0]), own) for key, own in frame.partition_by("symbol", as_dict=True).items())
+def _joined(pieces: Iterable[tuple[str, Arrays]]) -> dict[str, Arrays]:
+    found = defaultdict(list)
+    for symbol, piece in pieces:
+        if len(piece[0]):
+            found[symbol].append(piece)
+    return {symbol: type(own[0])(*map(np.concatenate, zip(*own, strict=True))) for symbol, own in found.items()}

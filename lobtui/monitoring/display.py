@@ -1,16 +1,20 @@
 """What the Live screen draws of the market and the account: a fixed number of points, however long the run."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
+from lobtui.backtest.matching import PRICE, QUANTITY
+from lobtui.backtest.orders.interface import NEVER
+from lobtui.backtest.orders.state import FILLED, STATUSES
 from lobtui.data.columns import levels_in
-from lobtui.monitoring.batch import TS, Batch, by_symbol
-from lobtui.monitoring.evidence import Decided
+from lobtui.monitoring.accounts import Decided
+from lobtui.monitoring.batch import TS, Batch
 from lobtui.results.live import Activity, MarketView
 
-SYMBOLS, LEVELS, RECENT, PROFITS, ACTIVITY = 3, 10, 80, 120, 12  # the most of each
+SYMBOLS, LEVELS, BARS, RECENT, PROFITS, ACTIVITY = 3, 10, 20, 80, 120, 12  # the most of each
 _LEAST_STEP_NS = 10**9
 
 
@@ -22,22 +26,17 @@ class Display:
     activity: list[Activity] = field(default_factory=list)
 
     def add_rows(self, batch: Batch) -> None:
-        for symbol, rows in by_symbol(batch.rows):
-            if symbol not in self.markets and len(self.markets) < SYMBOLS:
-                self.markets[symbol] = MarketView(symbol=symbol, asks=[], bids=[], bars=[], resting=[], recent=[])
-            if market := self.markets.get(symbol):
-                quotes = (
-                    _book(rows) if levels_in(rows.columns) else {"bars": (market.bars + _bars(rows))[-LEVELS * 2 :]}
-                )
-                self.markets[symbol] = market.model_copy(update=quotes)
+        for symbol in [symbol for symbol in batch.rows if symbol not in self.markets][: SYMBOLS - len(self.markets)]:
+            self.markets[symbol] = MarketView(symbol=symbol, asks=[], bids=[], bars=[], resting=[], recent=[])
+        positions = {account.symbol: account.position for account in batch.last.standing}
         for symbol, market in self.markets.items():
-            own = batch.resting.filter(symbol=symbol).drop_nulls("price")
-            resting = own.select("price", pl.col("side") * (pl.col("quantity") - pl.col("filled"))).head(LEVELS).rows()
-            self.markets[symbol] = market.model_copy(update={"resting": resting})
-        self.activity = sorted(self.activity + _activity(batch), key=lambda each: each.ts_ns)[-ACTIVITY:]
-
-    def clear_resting(self) -> None:
-        self.markets = {symbol: own.model_copy(update={"resting": []}) for symbol, own in self.markets.items()}
+            now: dict[str, object] = {"position": positions.get(symbol, 0.0), "resting": _resting(batch, symbol)}
+            if (rows := batch.rows.get(symbol)) is not None:
+                now |= _book(rows) if levels_in(rows.columns) else {"bars": (market.bars + _bars(rows))[-BARS:]}
+            self.markets[symbol] = market.model_copy(update=now)
+        latest = sorted(_activity(batch), key=lambda each: each[0])[-ACTIVITY:]
+        self.activity += [Activity(**dict(zip(Activity.model_fields, each, strict=True))) for each in latest]
+        del self.activity[:-ACTIVITY]
 
     def add_decisions(self, decided: dict[str, Decided], sample_ns: int) -> None:
         for symbol in decided.keys() & self.markets.keys():
@@ -55,6 +54,12 @@ class Display:
         while len(kept := _last_of_each(points[1:], self.profit_step_s)) >= PROFITS:
             self.profit_step_s *= 2
         self.profits = [(round(t, 3), profit) for t, profit in [points[0].tolist(), *kept.tolist()]]
+
+    def profits_until(self, ts_ns: int | None, profit: float) -> list[tuple[float, float]]:
+        """The curve, and last the profit now, which may have changed since the last decision."""
+        if not self.profits or ts_ns is None:
+            return []
+        return [(t, round(own, 4)) for t, own in [*self.profits, (max(ts_ns / 1e9, self.profits[-1][0]), profit)]]
 
 
 def _last_of_each(points: np.ndarray, step_s: float) -> np.ndarray:
@@ -75,20 +80,21 @@ def _book(rows: pl.DataFrame) -> dict[str, list[tuple[float, float]]]:
 
 def _bars(rows: pl.DataFrame) -> list[tuple[float, ...]]:
     prices = [pl.coalesce(name, "close").alias(name) for name in ("open", "high", "low", "close")]
-    return rows.tail(LEVELS * 2).select(TS / 1e9, *prices).drop_nulls().drop_nans().rows()
+    return rows.tail(BARS).select(TS / 1e9, *prices).drop_nulls().drop_nans().rows()
 
 
-def _activity(batch: Batch) -> list[Activity]:
-    fills = batch.fills.tail(ACTIVITY).select("symbol", "quantity", "price", ts_ns=TS, what=pl.lit("filled"))
-    found = [Activity(**row) for row in fills.iter_rows(named=True)]
-    if len(batch.orders):
-        unfilled = batch.orders.filter(pl.col("status") != "filled").tail(ACTIVITY)
-        orders = unfilled.select(
-            "symbol",
-            "price",
-            quantity=pl.col("side") * (pl.col("quantity") - pl.col("filled")),
-            ts_ns=pl.coalesce("end_ts", "sent_ts").cast(pl.Int64),
-            what="status",
-        )
-        found += [Activity(**row) for row in orders.iter_rows(named=True)]
-    return found
+def _resting(batch: Batch, symbol: str) -> list[tuple[float, float]]:
+    orders = batch.open[symbol].records[:LEVELS] if symbol in batch.open else ()
+    return [(float(own["price"]), float(own["side"] * own["left"])) for own in orders if np.isfinite(own["price"])]
+
+
+def _activity(batch: Batch) -> Iterator[tuple[int, str, str, float, float | None]]:
+    """The latest fills, and orders that ended unfilled, in the fields of `Activity`."""
+    for symbol, fills in batch.fills.items():
+        for ts, fill in zip(fills.ts[-ACTIVITY:].tolist(), fills.rows[-ACTIVITY:].tolist(), strict=True):
+            yield ts, symbol, "filled", fill[QUANTITY], fill[PRICE]
+    for symbol, (orders,) in batch.ended.items():
+        for own in orders[orders["status"] != FILLED][-ACTIVITY:]:
+            price = float(own["price"]) if np.isfinite(own["price"]) else None
+            ts = own["sent_ns"] if own["end_ns"] == NEVER else own["end_ns"]
+            yield int(ts), symbol, STATUSES[own["status"]], float(own["side"] * own["left"]), price

@@ -2,7 +2,7 @@
 
 Book features are heavily autocorrelated and follow the time of day, so a test that takes rows for independent rejects
 on every ordinary day. Whole windows are compared instead: each has a level and a size, the means of asinh(x / unit)
-with and without its sign, and one that lies far outside all of the backtest's windows has drifted.
+with and without its sign, and a column has drifted when two in a row lie far outside all of the backtest's.
 """
 
 from collections.abc import Sequence
@@ -14,7 +14,8 @@ from lobtui.monitoring.arrays import Floats, no_floats
 from lobtui.results.live import Drift, DriftCheck
 
 MARGIN = 1.0  # how far outside a window must be, in widths of the backtest's range. See benchmarks/drift.py
-LEAST_MARGIN = 1.0  # and in units of asinh, which for large values is a factor of e
+LEAST_MARGIN = 0.25  # and in units of asinh: about a third of a feature's usual size
+_NEGLIGIBLE_SIZE = 0.02
 _NAMED = 8
 
 
@@ -42,6 +43,9 @@ class Ranges:
     def drifts(self, symbol: str, means: np.ndarray) -> list[Drift]:
         outside = np.maximum(self.low - means, means - self.high)
         excess = outside / np.maximum(MARGIN * (self.high - self.low), LEAST_MARGIN)
+        # A size cannot fall far in absolute terms, so it is also compared by its ratio.
+        size, least, most = (np.log(own[1] + _NEGLIGIBLE_SIZE) for own in (means, self.low, self.high))
+        excess[1] = np.maximum(excess[1], (least - size) / np.maximum(MARGIN * (most - least), 1))
         found = []
         for column in np.flatnonzero(excess.max(axis=0) > 1):
             measure = int(excess[1, column] > excess[0, column])
@@ -72,7 +76,8 @@ def _shaped_sums(values: np.ndarray, units: np.ndarray) -> np.ndarray:
 class _Window:
     count: int = 0
     sums: Floats = field(default_factory=no_floats)
-    drifts: list[Drift] = field(default_factory=list)  # in the last whole one
+    outside: list[str] = field(default_factory=list)  # the columns that were, in the last whole one
+    drifts: list[Drift] = field(default_factory=list)  # those that were in the one before it too
 
 
 @dataclass
@@ -90,7 +95,9 @@ class DriftWatch:
             window.sums = _shaped_sums(taken, ranges.units) + (window.sums if window.count else 0)
             window.count += len(taken)
             if window.count == length:
-                window.count, window.drifts = 0, ranges.drifts(symbol, window.sums / length)
+                found = ranges.drifts(symbol, window.sums / length)
+                window.drifts = [drift for drift in found if drift.name in window.outside]
+                window.count, window.outside = 0, [drift.name for drift in found]
                 self.windows, self.warned = self.windows + 1, self.warned + bool(window.drifts)
 
     def summary(self, length: int) -> DriftCheck:

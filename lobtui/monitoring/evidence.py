@@ -1,11 +1,11 @@
 """Skill and profit, summed over blocks of time and fed to confidence sequences."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
 from lobtui.metrics.sequential import ConfidenceSequence
+from lobtui.monitoring.accounts import Decided
 from lobtui.monitoring.arrays import Floats, no_floats
 from lobtui.monitoring.origin import Origin
 from lobtui.monitoring.profile import direction_calls
@@ -13,16 +13,6 @@ from lobtui.monitoring.profile import direction_calls
 # What is summed: correct calls less wrong ones, net profit, and profit over holding the mean position.
 CALLS, PROFIT, EXCESS = range(3)
 _DAY_NS = 86_400 * 10**9
-
-
-class Decided(NamedTuple):
-    """One symbol's consecutive decisions."""
-
-    ts: np.ndarray
-    mid: np.ndarray
-    score: np.ndarray
-    position: np.ndarray  # after each
-    profit: np.ndarray  # net, since the decision before
 
 
 @dataclass
@@ -50,23 +40,27 @@ class Evidence:
     days: int = 0
     day: int = -(2**62)
     round_trips: int = 0
+    unmarked: float = 0.0  # the profit since each symbol's last decision
 
     @property
     def decisions(self) -> int:
         return sum(trail.decisions for trail in self.trails.values())
 
     def total(self, what: int) -> float:
-        return self.sequences[what].total + float(self.sums[0, what])
+        return self.sequences[what].total + self._open(what)
 
     def bounds(self, what: int, level: float) -> tuple[float, float] | None:
         """They rest on the closed blocks. The open one is taken at its face value."""
         found = self.sequences[what].bounds(level)
-        return found and (found[0] + self.sums[0, what], found[1] + self.sums[0, what])
+        return found and (found[0] + self._open(what), found[1] + self._open(what))
 
-    def add(self, origin: Origin, decided: dict[str, Decided]) -> None:
+    def _open(self, what: int) -> float:
+        return float(self.sums[0, what]) + (0.0 if what == CALLS else self.unmarked)
+
+    def add(self, origin: Origin, decided: dict[str, Decided], multiplier: float) -> None:
         """Symbols that move together are no more evidence than one, so their steps are summed at each time."""
         ts, places = np.unique(np.concatenate([own.ts for own in decided.values()]), return_inverse=True)
-        each = np.hstack([self._steps(origin, symbol, own) for symbol, own in decided.items()])
+        each = np.hstack([self._steps(origin, symbol, own, multiplier) for symbol, own in decided.items()])
         steps = np.array([np.bincount(places, column, len(ts)) for column in each])
         days = np.unique(ts // _DAY_NS)
         self.days, self.day = self.days + int(np.sum(days > self.day)), max(self.day, int(days[-1]))
@@ -86,19 +80,19 @@ class Evidence:
         self.blocks += bool(self.sums.any())
         self.sums = np.zeros((2, 3))
 
-    def _steps(self, origin: Origin, symbol: str, own: Decided) -> np.ndarray:
+    def _steps(self, origin: Origin, symbol: str, own: Decided, multiplier: float) -> np.ndarray:
         """A market's trend is no skill, so the mean call and the mean position so far are taken out."""
         trail, count, horizon = self.trails.setdefault(symbol, _Trail()), len(own.ts), origin.horizon
         scores, mids = np.append(trail.scores, own.score), np.append(trail.mids, own.mid)
         calls, moves = direction_calls(scores, mids, origin.median_score, horizon)
         called = trail.calls + np.arange(1, len(calls) + 1)
         mean_calls = (trail.call_sum + calls.cumsum()) / called
-        held = trail.position_sum + own.position.cumsum() - own.position
-        mean_positions = held / np.maximum(trail.decisions + np.arange(count), 1)
+        held = trail.position_sum + own.position.cumsum()
+        mean_positions = held / (trail.decisions + np.arange(1, count + 1))
         changes = np.nan_to_num(np.diff(mids, prepend=mids[0])[-count:])
         steps = np.zeros((3, count))
         steps[CALLS, count - len(calls) :] = (calls - mean_calls) * moves
-        steps[PROFIT], steps[EXCESS] = own.profit, own.profit - mean_positions * changes * origin.multiplier
+        steps[PROFIT], steps[EXCESS] = own.profit, own.profit - mean_positions * changes * multiplier
         self.moves += int(np.count_nonzero(moves))
         self.trails[symbol] = _Trail(
             scores[-horizon:],

@@ -3,12 +3,11 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-import polars as pl
 
-from lobtui.monitoring.arrays import Floats
-from lobtui.monitoring.batch import TS, Batch, by_symbol
-
-_MARKOUT_NS = 10**9
+from lobtui.backtest.matching import PNL, PRICE, QUANTITY
+from lobtui.backtest.orders.analysis import ADVERSE_NS
+from lobtui.monitoring.arrays import Floats, no_floats
+from lobtui.monitoring.batch import TS, Batch, Fills
 
 
 @dataclass
@@ -18,7 +17,7 @@ class _Marks:
     ts: int
     mid: float
     due: list[int] = field(default_factory=list)
-    fills: Floats = field(default_factory=lambda: np.zeros(0))  # quantity and price, in turn
+    fills: Floats = field(default_factory=no_floats)  # quantity and price, in turn
 
 
 @dataclass
@@ -41,25 +40,31 @@ class FillTally:
         return 1e4 * self.marked_profit / self.marked_value if self.marked_value else None
 
     def add(self, batch: Batch, rests: bool) -> None:
-        self.orders, self.fills = self.orders + len(batch.orders), self.fills + len(batch.fills)
-        self.round_trips += batch.fills["pnl"].count()
-        if not rests:
-            return
-        rested = batch.orders.filter(pl.col("kind") != "crossing", pl.col("status") != "refused")
-        self.rested += float(rested["quantity"].sum())
-        self.rested_filled += float(rested["filled"].sum())
-        for symbol, rows in by_symbol(batch.rows.select("symbol", TS, "mid").drop_nulls()):
-            self._mark(symbol, rows["ts"].to_numpy(), rows["mid"].to_numpy(), batch.fills.filter(symbol=symbol))
+        for fills in batch.fills.values():
+            self.fills += len(fills.ts)
+            self.round_trips += len(closing_times(fills))
+        for (orders,) in batch.ended.values():
+            rested = orders[~np.isnan(orders["first_ahead"])]
+            self.orders, self.rested = self.orders + len(orders), self.rested + float(rested["quantity"].sum())
+            self.rested_filled += float((rested["quantity"] - rested["left"]).sum())
+        for symbol, rows in batch.rows.items() if rests else ():
+            if len(quoted := rows.select(TS, "mid").drop_nulls().drop_nans()):
+                self._mark(symbol, quoted["ts"].to_numpy(), quoted["mid"].to_numpy(), batch.fills.get(symbol))
 
-    def _mark(self, symbol: str, ts: np.ndarray, mids: np.ndarray, fills: pl.DataFrame) -> None:
+    def _mark(self, symbol: str, ts: np.ndarray, mids: np.ndarray, fills: Fills | None) -> None:
         before = self.marks.get(symbol) or _Marks(int(ts[0]), float(mids[0]))
         ts, mids = np.append(before.ts, ts), np.append(before.mid, mids)
-        times, new = fills.select(TS)["ts"].to_numpy(), fills.select("quantity", "price").to_numpy()
-        # A fill that rested was on the near side of the mid before it.
-        rested = new[:, 0] * (mids[(np.searchsorted(ts, times) - 1).clip(0)] - new[:, 1]) > 0
-        due = np.append(np.array(before.due, np.int64), times[rested] + _MARKOUT_NS)
-        waiting, ripe = np.vstack([before.fills.reshape(-1, 2), new[rested]]), due < ts[-1]
+        due, waiting = np.array(before.due, np.int64), before.fills.reshape(-1, 2)
+        if fills:
+            due = np.append(due, fills.ts[fills.rested] + ADVERSE_NS)
+            waiting = np.vstack([waiting, fills.rows[fills.rested][:, [QUANTITY, PRICE]]])
+        ripe = due < ts[-1]
         quantity, price = waiting[ripe].T
         self.marked_profit += float(quantity @ (mids[np.searchsorted(ts, due[ripe], "right") - 1] - price))
         self.marked_value += float(np.abs(quantity) @ price)
         self.marks[symbol] = _Marks(int(ts[-1]), float(mids[-1]), due[~ripe].tolist(), waiting[~ripe].ravel())
+
+
+def closing_times(fills: Fills) -> np.ndarray:
+    """When each round trip ended."""
+    return fills.ts[~np.isnan(fills.rows[:, PNL])]

@@ -6,6 +6,7 @@ publisher.publish(monitor, "flowing")
 """
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -13,16 +14,20 @@ from pydantic import TypeAdapter
 
 from lobtui.audit.verdict import DECIDING
 from lobtui.errors import InputError
-from lobtui.monitoring.batch import TS, Batch, Update, by_symbol
+from lobtui.monitoring.accounts import Decided, MarkedAccount
+from lobtui.monitoring.batch import Batch, Samples
 from lobtui.monitoring.display import Display
 from lobtui.monitoring.drift import DriftWatch
-from lobtui.monitoring.evidence import Decided, Evidence
-from lobtui.monitoring.fills import FillTally
+from lobtui.monitoring.evidence import Evidence
+from lobtui.monitoring.fills import FillTally, closing_times
 from lobtui.monitoring.latency import LatencyHistogram
 from lobtui.monitoring.origin import PERIODS, Origin
 from lobtui.monitoring.verdict import judge
 from lobtui.results.live import Compared, FeedState, Findings, LiveView
 from lobtui.results.run import Verdict
+
+if TYPE_CHECKING:
+    from lobtui.streaming.update import Update
 
 _MOST_WAITING_ROWS, _MOST_WAITING_PUSHES = 20_000, 500
 
@@ -33,8 +38,9 @@ class _State:
     ts_ns: int | None = None
     decisions: list[int] = field(default_factory=lambda: [0] * len(PERIODS))
     period: int = -1  # the latest that has been reached
-    profits: dict[str, float] = field(default_factory=dict)  # by symbol
-    score_sums: tuple[float, float] = (0.0, 0.0)  # with and without their signs
+    accounts: dict[str, MarkedAccount] = field(default_factory=dict)
+    score_sum: float = 0.0
+    score_size_sum: float = 0.0
     latency: LatencyHistogram = field(default_factory=LatencyHistogram)
     evidence: Evidence = field(default_factory=Evidence)
     drift: DriftWatch = field(default_factory=DriftWatch)
@@ -53,7 +59,7 @@ class Monitor:
         except ValueError:
             raise InputError("The paper run's saved monitoring is damaged.") from None
 
-    def observe(self, rows: pl.DataFrame, update: Update, latency_s: float | None = None) -> None:
+    def observe(self, rows: pl.DataFrame, update: "Update", latency_s: float | None = None) -> None:
         """Take in one push. It only waits in a list, so that the next event is not held up."""
         if latency_s is not None and len(rows):
             self._state.latency.add(latency_s, len(rows))
@@ -75,7 +81,7 @@ class Monitor:
             decisions=dict(zip(PERIODS, state.decisions, strict=True)),
             orders=state.fills.orders,
             fills=state.fills.fills,
-            net_profit=sum(state.profits.values()) if origin.backtest else None,
+            net_profit=self._profit() if origin.backtest else None,
             latency=state.latency.summary(),
             compared=self._compared(judged.direction_accuracy.value if judged.direction_accuracy else None),
             drift=state.drift.summary(origin.profile.window) if origin.profile else None,
@@ -90,64 +96,73 @@ class Monitor:
 
     def view(self, feed: FeedState) -> LiveView:
         findings, state = self.findings(), self._state
-        if feed == "disconnected":
-            state.display.clear_resting()
         return LiveView(
             feed=feed,
             model=self._origin.model,
             timezone=self._origin.timezone,
             ts_ns=state.ts_ns,
             markets=list(state.display.markets.values()),
-            symbols=max(len(state.profits), len(state.display.markets)),
-            profits=state.display.profits,
+            symbols=max(len(state.accounts), len(state.display.markets)),
+            profits=state.display.profits_until(state.ts_ns, self._profit()),
             activity=state.display.activity,
             findings=findings,
         )
+
+    def _profit(self) -> float:
+        return sum(account.profit for account in self._state.accounts.values())
 
     def _digest(self) -> None:
         if not self._waiting:
             return
         batch, origin, state = Batch.of(self._waiting), self._origin, self._state
         self._waiting, self._waiting_rows = [], 0
-        if len(batch.rows):
-            state.events += len(batch.rows)
-            state.ts_ns = max(batch.rows.select(TS.max()).item(), state.ts_ns or 0)
+        state.events += sum(map(len, batch.rows.values()))
         state.display.add_rows(batch)
         state.fills.add(batch, rests=bool(origin.backtest and origin.backtest.orders))
-        decisions = batch.decisions.with_row_index()
-        periods = np.maximum(origin.periods(decisions["ts"].to_numpy()), state.period)
-        for period in np.unique(periods).tolist():
+        multiplier, decided = batch.last.form.multiplier, {}
+        for symbol, samples in batch.samples.items():
+            account = state.accounts.setdefault(symbol, MarkedAccount())
+            decided[symbol] = account.decide(samples, batch.fills.get(symbol), multiplier)
+            self._compare(symbol, samples)
+        for standing in batch.last.standing:
+            state.accounts.setdefault(standing.symbol, MarkedAccount()).settle(standing, multiplier)
+            state.ts_ns = max(standing.ts, state.ts_ns or standing.ts)
+        if decided:
+            state.display.add_decisions(decided, origin.sample_ns)
+            self._weigh(decided, multiplier)
+        for fills in batch.fills.values():
+            state.evidence.round_trips += int(np.sum(origin.periods(closing_times(fills)) >= state.period))
+        state.evidence.unmarked = self._profit() - sum(account.marked for account in state.accounts.values())
+
+    def _compare(self, symbol: str, samples: Samples) -> None:
+        state, scores = self._state, np.nan_to_num(samples.score)
+        state.score_sum += float(scores.sum())
+        state.score_size_sum += float(np.abs(scores).sum())
+        if profile := self._origin.profile:
+            state.drift.add(profile.ranges, profile.window, symbol, np.column_stack([samples.features, scores]))
+
+    def _weigh(self, decided: dict[str, Decided], multiplier: float) -> None:
+        """The evidence starts again with each period, so that a forward test rests on its own rows alone."""
+        state = self._state
+        periods = {symbol: self._origin.periods(own.ts) for symbol, own in decided.items()}
+        for period in np.unique(np.concatenate(list(periods.values()))).tolist():
+            own = {symbol: decided[symbol].at(each == period) for symbol, each in periods.items() if period in each}
+            state.decisions[period] += sum(len(each.ts) for each in own.values())
             if period > state.period:
                 state.period, state.evidence = period, Evidence()
-            self._add_decisions(decisions.filter(periods == period), batch.features)
-        closed = batch.fills.drop_nulls("pnl").select(TS)["ts"].to_numpy()
-        state.evidence.round_trips += int(np.sum(origin.periods(closed) >= state.period))
-
-    def _add_decisions(self, decisions: pl.DataFrame, features: np.ndarray) -> None:
-        origin, state, decided = self._origin, self._state, {}
-        for symbol, own in by_symbol(decisions):
-            ts, mid, score, position, net = (own[name].to_numpy() for name in (*Decided._fields[:4], "net_profit"))
-            decided[symbol] = Decided(ts, mid, score, position, np.diff(net, prepend=state.profits.get(symbol, 0.0)))
-            state.profits[symbol] = float(net[-1])
-            if profile := origin.profile:
-                values = np.column_stack([features[own["index"].to_numpy()], score])
-                state.drift.add(profile.ranges, profile.window, symbol, values)
-        scores = np.nan_to_num(decisions["score"].to_numpy()).astype(np.float64)
-        state.score_sums = (state.score_sums[0] + scores.sum(), state.score_sums[1] + np.abs(scores).sum())
-        state.decisions[state.period] += len(decisions)
-        state.evidence.add(origin, decided)
-        state.display.add_decisions(decided, origin.sample_ns)
+            if period == state.period:
+                state.evidence.add(self._origin, own, multiplier)
 
     def _compared(self, accuracy: float | None) -> list[Compared]:
         origin, state, decisions = self._origin, self._state, sum(self._state.decisions)
         tally, then, profile = state.fills, origin.backtest, origin.profile
         rows = [
             ("direction accuracy", "share", accuracy, profile and profile.direction_accuracy),
-            ("mean score", "score", _ratio(state.score_sums[0], decisions), origin.mean_score),
-            ("mean size of score", "score", _ratio(state.score_sums[1], decisions), origin.mean_score_size),
+            ("mean score", "score", _ratio(state.score_sum, decisions), origin.mean_score),
+            ("mean size of score", "score", _ratio(state.score_size_sum, decisions), origin.mean_score_size),
         ]
         if then:
-            profit = _ratio(sum(state.profits.values()), tally.round_trips)
+            profit = _ratio(self._profit(), tally.round_trips)
             rows += [
                 (
                     "fills a 1,000 decisions",

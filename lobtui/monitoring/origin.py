@@ -35,10 +35,9 @@ class Origin:
     profile: Profile | None
     doubts: list[str]  # guesses that its backtest rests on
     simulated: bool  # whether the rows that are traded now are
-    multiplier: float  # of a contract
 
     @classmethod
-    def of(cls, run: Run, model: str, simulated: bool, multiplier: float = 1.0) -> "Origin":
+    def of(cls, run: Run, model: str, simulated: bool) -> "Origin":
         result, label = run.finished_result(), toml.parse(files.read_text(run.study_file)).label
         scored = pl.scan_parquet(run.table("predictions")).filter(model=model, split=result.split)
         ts, score = pl.col("ts").cast(pl.Int64), pl.col("score").fill_nan(None)
@@ -62,7 +61,8 @@ class Origin:
         return cls(
             model=model,
             timezone=result.details.timezone,
-            seen_until_ns=last_ns,
+            # The last labels reach past the last predictions.
+            seen_until_ns=profile.last_ns if profile else last_ns + _block_ns(sample_ns, horizon),
             made_ns=round(run.glance().last_t * 1e9),
             horizon=profile.horizon if profile else horizon,
             sample_ns=sample_ns,
@@ -74,15 +74,18 @@ class Origin:
             profile=profile,
             doubts=[each.doubt for each in result.verdict.assumptions if each.doubt],
             simulated=simulated,
-            multiplier=multiplier,
         )
 
     @property
     def block_ns(self) -> int:
-        """Long enough that few labels reach from one block into the next."""
-        return max(self.sample_ns * (1 + BLOCK_HORIZONS // 2 * (self.horizon - 1)), _SHORTEST_BLOCK_NS)
+        return _block_ns(self.sample_ns, self.horizon)
 
     def periods(self, ts: np.ndarray) -> np.ndarray:
         """Each time's index in `PERIODS`. Simulated times, and times that have not yet come, prove no order."""
         forward = (ts > self.made_ns) & (ts < time.time_ns() + _CLOCK_ERROR_NS) & (not self.simulated)
         return np.where(ts > self.seen_until_ns, 1 + forward, 0)
+
+
+def _block_ns(sample_ns: int, horizon: int) -> int:
+    """Long enough that few labels reach from one block into the next."""
+    return max(sample_ns * (1 + BLOCK_HORIZONS // 2 * (horizon - 1)), _SHORTEST_BLOCK_NS)

@@ -27,6 +27,7 @@ class Profile:
     window: int  # samples
     ranges: Ranges  # of each feature, and last the score
     horizon: int  # samples
+    last_ns: int  # of the run's samples
     direction_accuracy: float | None  # on the graded rows, as `direction_calls` measures it
 
 
@@ -34,6 +35,7 @@ class Profile:
 class _Stored:
     window: int
     horizon: int
+    last_ns: int
     features: Ranges
     scores: dict[str, Ranges]  # by model
     direction_accuracies: dict[str, float | None]
@@ -44,7 +46,7 @@ def save_profile(run: Run, source: Source, fitted: np.ndarray, scored: Predictio
     rows, symbols = np.union1d(fitted, scored.rows), source.symbol[scored.rows]
     window = int(np.clip(len(rows) / len(source.symbols) / _WINDOWS, _SHORTEST, _LONGEST))
     features = [scaling.take(source.x, rows[own]) for own in _windows(source.symbol[rows], window)]
-    stored = _Stored(window, horizon, Ranges.of(source.names, features), {}, {})
+    stored = _Stored(window, horizon, int(source.ts.max()), Ranges.of(source.names, features), {}, {})
     windows, by_symbol, mids = _windows(symbols, window), groups(symbols), source.mid[scored.rows]
     for name, model in scored.models.items():
         scores = model.signal
@@ -62,7 +64,7 @@ def load_profile(run: Run, model: str) -> Profile | None:
     try:
         stored = TypeAdapter(_Stored).validate_json(files.read_text(run.profile))
         ranges = stored.features.joined(stored.scores[model])
-        return Profile(stored.window, ranges, stored.horizon, stored.direction_accuracies[model])
+        return Profile(stored.window, ranges, stored.horizon, stored.last_ns, stored.direction_accuracies[model])
     except (KeyError, ValueError):
         raise InputError(f"{run.profile} is damaged: it does not hold a summary of the run's samples.") from None
 

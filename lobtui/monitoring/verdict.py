@@ -76,9 +76,9 @@ def _graded(
 ) -> tuple[PaperGrade, list[str]]:
     pays = _above(profit, 0) and _above(_bounded(evidence, EXCESS, LEVEL), 0)
     if accuracy is None or accuracy.low is None or accuracy.high is None:
-        length, have = milliseconds(origin.block_ns / 1e6), evidence.sequences[CALLS].count
+        length, have = milliseconds(origin.block_ns / 1e6), counted(evidence.sequences[CALLS].count, "block")
         return "inconclusive", [
-            f"Too early to tell: it has been tested in {have} of the {MIN_VALUES} blocks of {length} that it needs."
+            f"Too early to tell: it has been tested in {have} of {length}, and needs {MIN_VALUES} or more."
         ]
     calls = f"{accuracy.value:.1%} of the mid's moves ({accuracy.low:.1%} to {accuracy.high:.1%})"
     if _above(accuracy, 0.5):
@@ -92,8 +92,11 @@ def _graded(
     if profit is None or not (profit.value or evidence.round_trips):
         return "skill", [*reasons, *(["It has made no trade."] if profit else [])]
     if profit.low is None or profit.high is None:
-        have = evidence.sequences[PROFIT].count
-        return "unproven", [*reasons, f"It has held a position in {counted(have, 'block')}, of {MIN_VALUES} needed."]
+        held = counted(evidence.sequences[PROFIT].count, "block")
+        return "unproven", [
+            *reasons,
+            f"It has held a position in {held}, and needs {MIN_VALUES} or more.",
+        ]
     earned = f"{profit.value:+,.2f} net ({profit.low:+,.2f} to {profit.high:+,.2f})"
     if profit.high < 0:
         return "not-tradable", [*reasons, f"It loses: {earned}."]

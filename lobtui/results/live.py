@@ -36,7 +36,7 @@ class Compared(JsonModel):
 
 
 class Drift(JsonModel):
-    """A feature, or the score, whose latest window lies far outside every window of the backtest's data."""
+    """A feature, or the score, whose latest two windows lie far outside every window of the backtest's data."""
 
     name: str
     symbol: str
@@ -89,6 +89,7 @@ class Activity(JsonModel):
 
 class MarketView(JsonModel):
     symbol: str
+    position: float = 0.0
     asks: list[tuple[float, float]]  # price and size, best first
     bids: list[tuple[float, float]]
     bars: list[tuple[float, float, float, float, float]]  # in place of a book: seconds, open, high, low and close

@@ -91,7 +91,7 @@ class Scheduling(Trader):
     def _book(self, side: int, update: Update, first: int) -> None:
         """Add a parent's new fills to the account. A fill's position is what that parent has traded."""
         account = self._desk.account
-        for _, fills in update.filled[first:]:
+        for _, fills, _ in update.filled[first:]:
             fills[:, HELD] += side * self._schedule.quantity
             fills[:, PNL] = np.nan
             account[POSITION] = round(account[POSITION] + fills[:, QUANTITY].sum(), 9)

@@ -96,7 +96,7 @@ class Scored(NamedTuple):
         return self.target.expected_bps(self.outputs, rows, self.preparation.target).astype(np.float64)
 
     def predicted(self) -> Predicted:
-        return Predicted(self.samples.keys, self.samples.x, self._columns)
+        return Predicted(self.samples.keys, self.samples.x, self._columns, self.samples.mid, self.signal)
 
     def _columns(self) -> Columns:
         return self.target.columns(self.outputs, np.arange(len(self.outputs)), self.preparation.target)

@@ -46,7 +46,8 @@ class Stream:
     def __init__(self, setup: Setup, feed: Feed[Any]) -> None:
         self._setup, self._feed, self._is_closed = setup, feed, False
         predictor = setup.predictor
-        self._form = Form(predictor.name, predictor.preparation.features, predictor.nothing.predicted())
+        multiplier = setup.trading.costs.multiplier if setup.trading else 1.0
+        self._form = Form(predictor.name, predictor.preparation.features, predictor.nothing.predicted(), multiplier)
         self._followers: dict[str, Follower[Any]] = {}
         self._accounts: dict[str, Account] = {}
         self._open: dict[str, list[Sent]] = {}

@@ -14,7 +14,7 @@ from lobtui.backtest.matching import ROW, STEP
 from lobtui.backtest.orders import latency
 from lobtui.backtest.orders.interface import NEVER, OrderStrategy, Program
 from lobtui.backtest.orders.session import OrderSession, fill_times
-from lobtui.backtest.orders.state import FILLED
+from lobtui.backtest.orders.state import FILLED, RESTED
 from lobtui.streaming.update import Filled, Keys, Sent, Update
 from lobtui.streaming.window import Signals, Window
 
@@ -164,7 +164,7 @@ class Ordering(Stopping):
         if len(fills):
             rows = fills[:, ROW].astype(np.int64) - session.first_row
             keys = Keys(desk.symbol, desk.day, window.seq[rows], fill_times(window.ts[rows], fills, orders))
-            update.filled.append(Filled(keys, fills[:, : matching.FILL_WIDTH].copy()))
+            update.filled.append(Filled(keys, fills[:, : matching.FILL_WIDTH].copy(), fills[:, RESTED] > 0))
         if len(fills) or len(kept) < len(orders):
             ended = np.ones(len(orders), bool)
             ended[kept] = False

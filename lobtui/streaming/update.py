@@ -41,11 +41,14 @@ class Predicted(NamedTuple):
     keys: Keys
     x: np.ndarray  # unscaled features
     columns: Callable[[], Columns]  # the model's, in a run's predictions
+    mid: np.ndarray
+    score: np.ndarray
 
 
 class Filled(NamedTuple):
     keys: Keys
     fills: np.ndarray  # the engine's rows
+    rested: np.ndarray | bool = False  # whether each one's order was waiting in a queue
 
 
 class Sent(NamedTuple):
@@ -73,6 +76,7 @@ class Form(NamedTuple):
     model: str
     features: list[str]
     nothing: Predicted  # of no rows, for the columns of an empty frame
+    multiplier: float  # of a contract
 
 
 @dataclass(eq=False)

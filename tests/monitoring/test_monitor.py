@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from lobtui.backtest.matching import FEE, FILL_WIDTH, PNL, PRICE, QUANTITY
 from lobtui.events import log
 from lobtui.events.types import Queued
 from lobtui.monitoring.monitor import Monitor
@@ -13,6 +14,7 @@ from lobtui.monitoring.origin import Origin
 from lobtui.monitoring.publisher import Publisher
 from lobtui.results.backtest import Performance
 from lobtui.sessions.folders import Follower, Session
+from lobtui.streaming.update import Account, Filled, Form, Keys, Predicted, Update
 
 START, MINUTE = 1_700_000_000 * 10**9, 60 * 10**9
 ORIGIN = Origin(
@@ -30,28 +32,29 @@ ORIGIN = Origin(
     profile=None,
     doubts=[],
     simulated=False,
-    multiplier=1,
 )
 
 
-def market(count, edge, cost=0.0, step=MINUTE, seed=0):
-    """One symbol's decisions, each of which holds the sign of its score for a step."""
+def market(count, edge, cost=0.0, step=MINUTE, seed=0, trend=0):
+    """One symbol's decisions, each of which holds the sign of its score for a step. In a trend it only buys."""
     rng = np.random.default_rng(seed)
-    score = rng.normal(size=count)
-    moves = np.append(0, edge * score[:-1] + rng.normal(size=count - 1))
-    profit = np.append(0, np.sign(score[:-1])) * moves - cost
-    mid = 10_000 + moves.cumsum()
-    columns = {"score": score, "mid": mid, "close": mid, "position": np.sign(score), "net_profit": profit.cumsum()}
-    frame = pl.DataFrame({"symbol": "X", "ts": START + step * np.arange(count), **columns, "pnl": profit})
-    return frame.with_columns(pl.col("ts").cast(pl.Datetime("ns")), open="mid", high="mid", low="mid")
+    score = np.ones(count) if trend else rng.normal(size=count)
+    moves = np.append(0, edge * score[:-1] + rng.normal(trend, size=count - 1))
+    position, pnl = np.sign(score), np.append(0, np.sign(score[:-1])) * moves - cost
+    columns = {"score": score, "position": position, "traded": np.diff(position, prepend=0), "profit": pnl.cumsum()}
+    prices = dict.fromkeys(("open", "high", "low", "close"), 10_000 + moves.cumsum())
+    return pl.DataFrame(
+        {"symbol": "X", "ts": START + step * np.arange(count), "pnl": pnl, "fee": cost} | columns | prices
+    )
 
 
 def update_of(rows):
-    fills = rows.select("symbol", "ts", "pnl", quantity="position", price="mid")
-    orders = fills.clear().with_columns(side=1, filled=0.0)
-    return SimpleNamespace(
-        predictions=rows, accounts=rows, features=np.zeros((len(rows), 1)), orders=orders, fills=fills, resting=orders
-    )
+    ts, mid, score = (rows[name].to_numpy() for name in ("ts", "close", "score"))
+    keys, fills, last = Keys("X", 0, ts, ts), np.zeros((len(rows), FILL_WIDTH)), rows.row(-1, named=True)
+    fills[:, [QUANTITY, PRICE, FEE, PNL]] = rows.select("traded", "close", "fee", "pnl").to_numpy()
+    account = Account("X", last["ts"], last["close"], last["position"], last["profit"], None)
+    predicted = Predicted(keys, np.zeros((len(rows), 1)), dict, mid, score)
+    return Update(Form("m", ["x"], predicted, 1.0), [predicted], [Filled(keys, fills)], standing=[account])
 
 
 def watched(rows, monitor=None, **changes):
@@ -94,9 +97,7 @@ def test_rows_that_the_run_saw_add_nothing_to_the_evidence_of_later_ones():
 
 
 def test_a_trend_is_neither_skill_nor_a_reason_to_trade():
-    rows = market(3000, 0, step=60 * MINUTE).with_columns(mid=pl.col("mid") + pl.int_range(3000), score=1.0)
-    rows = rows.with_columns(position=1.0, net_profit=pl.col("mid") - pl.col("mid").first())
-    verdict = watched(rows).findings().verdict
+    verdict = watched(market(3000, 0, step=60 * MINUTE, trend=1)).findings().verdict
     assert verdict.net_profit.low > 0
     assert verdict.grade in ("inconclusive", "no-skill")
 
