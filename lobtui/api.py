@@ -106,6 +106,12 @@ class Result:
     def trades(self) -> pl.DataFrame:
         return self._table("fills")
 
+    def round_trips(self) -> pl.DataFrame:
+        """Each strategy's fills, gathered from holding nothing to holding nothing again."""
+        from lobtui.sessions import round_trips
+
+        return round_trips.read(folders.winner_of(self.run))
+
     def orders(self) -> pl.DataFrame:
         """Every order, where the study's orders may rest."""
         return self._table("orders")

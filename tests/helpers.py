@@ -33,6 +33,15 @@ def spawn_inline(workspace, run, queued, paths=(), scheduler=None):
         handlers.perform(queued.job, workspace, run, list(paths))
 
 
+def assert_round_trips_add_up(result):
+    """To each strategy's profit and count, as the engine kept them."""
+    found, trips = result.run.finished_result(), result.round_trips()
+    assert trips.height and (trips["held_s"] >= 0).all()
+    for name, ladder in found.backtests.items():
+        own, final = trips.filter(strategy=name), ladder[found.final_rung]
+        assert own.height == final.round_trips and np.isclose(own["pnl"].sum(), final.pnl, rtol=1e-9, atol=1e-6)
+
+
 def write_pair(folder, messages, books, stem=STEM):
     """LOBSTER files from rows, or from text."""
     folder.mkdir(parents=True, exist_ok=True)

@@ -109,7 +109,7 @@ class _Lister:
     def of_fees(self) -> Iterator[Assumption]:
         execution, own = self.period.execution, self.period.execution.terms
         yield self._fees()
-        if own.instrument == "futures" and own.fees:
+        if own.instrument == "futures" and (own.fees or own.multiplier != 1):
             source = self._source("multiplier", otherwise="venue")
             yield Assumption(name="multiplier", value=f"{own.multiplier:,g} a point", source=source)
         if taxes := _taxes(execution):

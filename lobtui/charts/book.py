@@ -1,5 +1,6 @@
 """One instant of a book: its ladder and tape, and the depth and mid that led up to it."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -8,15 +9,17 @@ import numpy as np
 import polars as pl
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.layout import Layout
+from rich.segment import Segment
 from rich.text import Text
 
 from lobtui.charts import axes
 from lobtui.charts.own_orders import OwnOrders, Resting
 from lobtui.charts.plot import Plot, Series
-from lobtui.charts.style import ChartStyle, compact, plain
+from lobtui.charts.style import ChartStyle, compact, duration, plain
 from lobtui.data.columns import EXECUTIONS, levels_in
 
 _SIDE_WIDTH, _OURS_WIDTH = 30, 11
+_Y_AXIS = re.compile("[│┤└|+]")
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +81,12 @@ class Instant:
         return max(int(self.day.ts[self.row] - self.span_s * 1e9), int(self.day.ts[0]))
 
     @property
+    def end_ns(self) -> int:
+        """The right edge of the charts. Until a whole span has passed, it lies ahead."""
+        whole_span = min(int(self.start_ns + self.span_s * 1e9), int(self.day.ts[-1]))
+        return max(whole_span, int(self.day.ts[self.row]), self.start_ns + 10**6)
+
+    @property
     def orders(self) -> OwnOrders | None:
         return self.overlay.orders if self.overlay else None
 
@@ -87,30 +96,9 @@ class Instant:
             side.split_column(Layout(_Ladder(self), ratio=3), Layout(_OrderLog(self, self.orders)), Layout(_Tape(self)))
         else:
             side.split_column(Layout(_Ladder(self), ratio=3), Layout(_Tape(self), ratio=2))
-        main.split_column(Layout(_HeatMap(self), ratio=1), Layout(self._mid(), ratio=1))
+        main.split_column(Layout(_HeatMap(self), ratio=2), Layout(_Mid(self), ratio=3 if self.overlay else 2))
         whole.split_row(side, Layout(Text(" "), size=1), main)
         return whole
-
-    def _mid(self) -> Plot:
-        day, first, style = self.day, self.day.row_at(self.start_ns), self.style
-        series = [Series("", day.ts[first : self.row + 1] / 1e9, day.rows["mid"][first : self.row + 1].to_numpy())]
-        if self.overlay:
-            recent = pl.col("seq").is_between(first, self.row)
-            predictions, fills = self.overlay.predictions.filter(recent), self.overlay.fills.filter(recent)
-            up, down = "^v" if style.glyphs == "ascii" else "▲▼"
-            directional = pl.col("predicted").ne_missing("const")
-            for name, frame, mark, colour in (
-                ("buy", fills.filter(pl.col("quantity") > 0), "B", style.series[2]),
-                ("sell", fills.filter(pl.col("quantity") < 0), "S", style.series[1]),
-                ("gain", predictions.filter(directional, pl.col("score") > 0), up, style.good),
-                ("loss", predictions.filter(directional, pl.col("score") < 0), down, style.bad),
-            ):
-                seq = frame["seq"].to_numpy()
-                prices = frame["price"] if "price" in frame else day.rows["mid"][seq]
-                series.append(Series(name, day.ts[seq] / 1e9, prices.to_numpy(), "points", colour, mark))
-        return Plot(
-            style, "Mid", series, axes.clock(day.timezone), x_range=(self.start_ns / 1e9, day.ts[self.row] / 1e9)
-        )
 
     def prediction(self) -> Text:
         if not self.overlay:
@@ -126,6 +114,66 @@ class Instant:
         return self.style.signed(
             last["score"], plain(f"{self.overlay.model} said {said} (score {last['score']:+.2f}){outcome}").plain
         )
+
+
+class _Lane(NamedTuple):
+    name: str
+    mark: str
+    colour: str
+    rows: pl.DataFrame  # predictions or fills
+
+
+@dataclass(frozen=True)
+class _Mid:
+    """The mid, and under it a line for each direction of predictions and of fills, so that none hides another."""
+
+    at: Instant
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        at, day, height = self.at, self.at.day, options.height or 14
+        first, span = day.row_at(at.start_ns), (at.start_ns / 1e9, at.end_ns / 1e9)
+        lanes = self._lanes(first)
+        shown = slice(first, at.row + 1)
+        series = [Series("", day.ts[shown] / 1e9, day.rows["mid"][shown].to_numpy())]
+        fills = [lane for lane in lanes if "price" in lane.rows]
+        if sum(lane.rows.height for lane in fills) <= options.max_width // 5:  # more would bury the line
+            for lane in fills:
+                seconds = day.ts[lane.rows["seq"].to_numpy()] / 1e9
+                series.append(Series("", seconds, lane.rows["price"].to_numpy(), "points", lane.colour, lane.mark))
+        plot = Plot(at.style, "Mid", series, axes.clock(day.timezone), x_range=span)
+        lines = console.render_lines(plot, options.update(height=max(height - len(lanes), 1)))
+        for line in lines:
+            yield from [*line, Segment.line()]
+        texts = ("".join(segment.text for segment in line) for line in lines[1:])
+        margin = 1 + next((found.start() for text in texts if (found := _Y_AXIS.search(text))), 4)
+        edges = _cell_edges(*span, max(options.max_width - margin, 2))
+        counts = [np.histogram(day.ts[lane.rows["seq"].to_numpy()] / 1e9, edges)[0] for lane in lanes]
+        for k, lane in enumerate(lanes):
+            text = Text(f"{lane.name:>{margin - 1}} "[:margin], at.style.muted, no_wrap=True)
+            for own, opposite in zip(counts[k], counts[k ^ 1], strict=True):
+                text.append(lane.mark if own else " ", at.style.muted if 0 < own < opposite else lane.colour)
+            yield text
+
+    def _lanes(self, first: int) -> list[_Lane]:
+        """They come in pairs of opposites, of whatever the model did on this day."""
+        overlay, style, lanes = self.at.overlay, self.at.style, []
+        recent = pl.col("seq").is_between(first, self.at.row)
+        if overlay and not overlay.predictions.is_empty():
+            up, down = "^v" if style.glyphs == "ascii" else "▲▼"
+            rows = overlay.predictions.filter(recent, pl.col("predicted").ne_missing("const"))
+            lanes.append(_Lane("up", up, style.good, rows.filter(pl.col("score") > 0)))
+            lanes.append(_Lane("down", down, style.bad, rows.filter(pl.col("score") < 0)))
+        if overlay and not overlay.fills.is_empty():
+            rows = overlay.fills.filter(recent)
+            lanes.append(_Lane("buy", "B", style.series[2], rows.filter(pl.col("quantity") > 0)))
+            lanes.append(_Lane("sell", "S", style.series[1], rows.filter(pl.col("quantity") < 0)))
+        return lanes
+
+
+def _cell_edges(low: float, high: float, cells: int) -> np.ndarray:
+    """Where a plot's columns meet. The range runs from the middle of its first to the middle of its last."""
+    half = (high - low) / (cells - 1) / 2
+    return np.linspace(low - half, high + half, cells + 1)
 
 
 class _Level(NamedTuple):
@@ -238,12 +286,13 @@ class _HeatMap:
         day, style, height = self.at.day, self.at.style, max((options.height or 12) - 1, 1)
         margin = len(day.price(day.rows["mid"][self.at.row] or 0)) + 1
         times = self.at.start_ns + np.linspace(
-            0, day.ts[self.at.row] - self.at.start_ns, max(options.max_width - margin, 1)
+            0, self.at.end_ns - self.at.start_ns, max(options.max_width - margin, 1)
         ).astype(np.int64)
+        times = times[times <= day.ts[self.at.row]]
         rows = np.clip(np.searchsorted(day.ts, times, side="right") - 1, 0, self.at.row)
         prices, sizes = (day.depth(rows, kind)[:, : height // 2 + 1] for kind in ("px", "sz"))
         yield Text.assemble(
-            ("Depth", "bold"), (f"  last {self.at.span_s:g} s; denser is larger", style.muted), no_wrap=True
+            ("Depth", "bold"), (f"  last {_length(self.at.span_s)}; denser is larger", style.muted), no_wrap=True
         )
         if not np.isfinite(prices).any():
             return
@@ -266,3 +315,7 @@ class _HeatMap:
             for run in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(asks)) + 1):
                 line.append("".join(shades[w] for w in weight[k, run]), style.bad if asks[run[0]] else style.good)
             yield line
+
+
+def _length(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds <= 120 else duration(seconds)

@@ -1,5 +1,6 @@
 """The report of an import, for the command line and the Data screen."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ from lobtui.results.imports import FileGroup, ImportReport
 from lobtui.text import counted
 
 _COLUMNS_LISTED = 12
+_NUMBER = re.compile(r"(-?[\d.,]+(e[-+]?\d+)?)?")  # the report holds the rows as text
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,11 @@ class _FirstRows:
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         columns = [f"{name} (UTC)" if name in ("ts", "known_ts") else name for name in self.rows[0]]
-        yield listings.result(self.style, columns, [list(row.values()) for row in self.rows], options.max_width)[0]
+        table = listings.result(self.style, columns, [list(row.values()) for row in self.rows], options.max_width)[0]
+        for name, column in zip(self.rows[0], table.columns, strict=False):
+            if name not in ("symbol", "name") and all(_NUMBER.fullmatch(row[name]) for row in self.rows):
+                column.justify = "right"
+        yield table
 
 
 def report(style: ChartStyle, found: ImportReport, with_rows: bool = False) -> Group:

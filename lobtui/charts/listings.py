@@ -51,13 +51,6 @@ def quality_line(style: ChartStyle, part: Part) -> Text:
     return Text(f"  {quality_counts(part.kind, vars(part.quality))}", style.muted)
 
 
-def quality(style: ChartStyle, part: Part) -> Table:
-    found = vars(part.quality)
-    counts = {text: found[key] for key, text in (QUALITY | _UNSOUND | MENDED).items() if found[key] or key in QUALITY}
-    rows = [(text, f"{count:,}", f"{count / part.rows:.1%}") for text, count in counts.items()]
-    return style.table(["quality", "count", "of rows"], rows)
-
-
 def quality_counts(kind: str, counts: Mapping[str, int]) -> str:
     """Spell out the counts that a kind of data always has, and any others that are not zero."""
     names = (QUALITY if kind == "book" else PIECE_QUALITY) | _UNSOUND | MENDED

@@ -242,7 +242,7 @@ def query(
     path: Output = None,
     workspace: WorkspaceDir = None,
 ) -> None:
-    """Query the views: book, trades, bars, series, members, sectors, runs, predictions, fills and orders."""
+    """Query the views: book, trades, bars, series, members, sectors, runs, predictions, fills, round_trips, orders."""
     from lobtui.cli import output
     from lobtui.data import catalog, queries, sql
     from lobtui.pipeline.query import connect

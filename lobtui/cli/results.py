@@ -135,7 +135,8 @@ def predict(
 
 def export(
     what: Annotated[
-        Literal["dataset", "features", "predictions", "trades", "orders", "model"], Argument(help="What to write.")
+        Literal["dataset", "features", "predictions", "trades", "round-trips", "orders", "model"],
+        Argument(help="What to write."),
     ],
     path: Annotated[
         Path,
@@ -158,7 +159,7 @@ def export(
     plugins: Plugins = None,
     workspace: WorkspaceDir = None,
 ) -> None:
-    """Write stored data, features, predictions, trades or orders to a file, or a model to ONNX or a folder."""
+    """Write data, features, predictions, trades, round trips or orders to a file, or a model to ONNX or a folder."""
     from lobtui import plugins as registry
     from lobtui.cli import output
     from lobtui.data import catalog, extracts
@@ -180,7 +181,7 @@ def export(
         registry.load(lab.plugins)
         written = counted(exports.features(lab.workspace, lab.result(run or "last").run, path), "row")
     else:
-        table = "fills" if what == "trades" else what
+        table = "fills" if what == "trades" else what.replace("-", "_")
         written = counted(exports.results(lab.result(run or "last").run, table, path), "row")
     output.say(f"Wrote {written} to {path}.")
     if what in ("dataset", "features"):

@@ -28,7 +28,7 @@ class Holding:
 
     @property
     def recorded(self) -> bool:
-        return self.parts[0].source == RECORDED
+        return any(part.source == RECORDED for part in self.parts)
 
     @property
     def dates(self) -> tuple[str, str]:
@@ -82,3 +82,12 @@ def holdings(parts: Iterable[Part]) -> list[Holding]:
         alone = "" if part.interval else f"{part.date} {part.token}"
         groups.setdefault((get_args(Kind).index(part.kind), part.symbol, part.interval, alone), []).append(part)
     return [Holding(own[0].kind, key[1], key[2], tuple(own)) for key, own in sorted(groups.items())]
+
+
+def by_symbol(held: Iterable[Holding]) -> list[Holding]:
+    """Take all the days of each symbol's book together."""
+    groups: dict[tuple[Kind, str, str, str], list[Part]] = {}
+    for each in held:
+        alone = "" if each.kind == "book" else each.key
+        groups.setdefault((each.kind, each.symbol, each.interval, alone), []).extend(each.parts)
+    return [Holding(*key[:3], tuple(parts)) for key, parts in groups.items()]

@@ -82,7 +82,7 @@ def create_book_views(connection: duckdb.DuckDBPyConnection) -> None:
     create_views(connection, BOOK_VIEWS)
 
 
-def _empty(columns: Mapping[str, str]) -> str:
+def empty(columns: Mapping[str, str]) -> str:
     return f"SELECT {', '.join(f'NULL::{kind} AS {sql_name(name)}' for name, kind in columns.items())} WHERE false"
 
 
@@ -97,7 +97,7 @@ def _stored_book(pool: Pool, held: Mapping[str, tuple[list[Path], bool]]) -> lis
         source = read_parquet([path for part in parts for path in held[part.id][0]])
         runs_on = held[parts[0].id][1]  # past the part's rows, as a day that is being recorded may
         selects.append(f"SELECT * FROM {source} WHERE seq < {parts[0].rows}" if runs_on else f"SELECT * FROM {source}")
-    return [*selects, _empty(dict.fromkeys(SNAPSHOT_VALUES, "DOUBLE"))] if selects else []
+    return [*selects, empty(dict.fromkeys(SNAPSHOT_VALUES, "DOUBLE"))] if selects else []
 
 
 def _stored_pieces(pool: Pool, kind: str) -> list[str]:
@@ -111,7 +111,7 @@ def _stored_pieces(pool: Pool, kind: str) -> list[str]:
         source = read_parquet(list(map(pool.path, overlaps)), ", union_by_name = true" if mixed else "")
         newest = f"row_number() OVER (PARTITION BY {', '.join(map(sql_name, KEYS[kind]))} ORDER BY file_index DESC) = 1"
         selects.append(f"SELECT * FROM {source} QUALIFY {newest}")
-    return [*selects, _empty(dict.fromkeys(BAR_EXTRAS, "DOUBLE"))] if selects and kind == "bars" else selects
+    return [*selects, empty(dict.fromkeys(BAR_EXTRAS, "DOUBLE"))] if selects and kind == "bars" else selects
 
 
 def connect(
@@ -131,7 +131,7 @@ def connect(
             own = pool.of(kind)
             selects = _stored_book(own, held) if kind == "book" else _stored_pieces(own, kind)
             connection.execute(
-                f"CREATE VIEW stored_{kind} AS {' UNION ALL BY NAME '.join(selects or [_empty(columns)])}"
+                f"CREATE VIEW stored_{kind} AS {' UNION ALL BY NAME '.join(selects or [empty(columns)])}"
             )
         create_views(connection, DATA_VIEWS)
         paths += [path for own_paths, _ in held.values() for path in own_paths]

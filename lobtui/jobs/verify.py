@@ -13,6 +13,7 @@ from lobtui.errors import InputError
 from lobtui.events import log
 from lobtui.events.types import Queried
 from lobtui.jobs import process, runs
+from lobtui.sessions import round_trips
 from lobtui.sessions.folders import Run, Session
 from lobtui.sessions.views import RESULT_VIEWS
 from lobtui.workspace import Workspace
@@ -47,7 +48,8 @@ def session(workspace: Workspace, recorded: Session, plugins: Sequence[Path] = (
             yield f"run {run.id}", _run(workspace, run, plugins)
     queries = [entry.event for entry in log.read(recorded.events) if isinstance(entry.event, Queried)]
     for number, query in enumerate(queries, 1):
-        if not query.error and not sql.mentions(query.sql, RESULT_VIEWS):  # those depend on what else was run since
+        reads_runs = sql.mentions(query.sql, (*RESULT_VIEWS, round_trips.VIEW))  # which depend on what was run since
+        if not query.error and not reads_runs:
             yield f"query {number}", _query(workspace, query)
 
 

@@ -11,6 +11,7 @@ from lobtui import files
 from lobtui.data import catalog, export
 from lobtui.errors import InputError
 from lobtui.pipeline.preparing import prepare
+from lobtui.sessions import round_trips
 from lobtui.sessions.folders import Run
 from lobtui.study import toml
 from lobtui.workspace import Workspace
@@ -19,6 +20,8 @@ _CHUNK_ROWS = 200_000
 
 
 def results(run: Run, name: str, path: Path) -> int:
+    if name == "round_trips":
+        return export.to_file(export.as_reader(round_trips.read(run), []), path)
     if not run.finished_result().strategies and name == "fills":
         raise InputError(f"Run {run.id} has no backtest.")
     if name == "orders" and not run.table(name).exists():

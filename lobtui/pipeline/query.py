@@ -3,7 +3,7 @@
 import duckdb
 
 from lobtui.data import catalog, sql
-from lobtui.sessions import views
+from lobtui.sessions import round_trips, views
 from lobtui.workspace import Workspace
 
 
@@ -18,4 +18,7 @@ def connect(workspace: Workspace, query: str) -> duckdb.DuckDBPyConnection:
             paths = views.tables(runs, name) if sql.mentions(query, [name]) else []
             stored = f"SELECT * FROM {sql.read_parquet(paths, ', union_by_name = true')}"
             results[name] = (stored if paths else views.from_rows(views.COLUMNS[name], []), paths)
+    if sql.mentions(query, [round_trips.VIEW]):
+        finished = (run for run, state in views.distinct_runs(workspace) if state.status == "finished")
+        results[round_trips.VIEW] = round_trips.view(finished)
     return sql.connect(workspace, pool, results)

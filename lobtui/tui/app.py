@@ -189,8 +189,10 @@ class Workstation(MessagingApp):
 
     async def open_book(self, symbol: str, date: str, at: int | np.datetime64) -> None:
         """`at` is a row's seq, or a time in UTC."""
-        await self.action_go("book")
-        self.pane.go(symbol, date, at)  # type: ignore[union-attr]
+        from lobtui.tui.places import Place, open_place
+
+        place = Place(symbol, date, at) if isinstance(at, int) else Place(symbol, date, ts_ns=int(at.astype(int)))
+        await open_place(self, place)
 
     def select(self, run: Run | None) -> None:
         if run != self.selected:

@@ -4,6 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+from tests.helpers import assert_round_trips_add_up
+
 US = {"venue": "XNYS", "prices": "adjusted"}
 STUDY = """
 [data]
@@ -120,6 +122,7 @@ def test_a_shares_trade_under_shanghais_tax_and_rules(lab, real_data, facts):
     reasons, fills = " ".join(result.verdict["reasons"]), result.trades().filter(strategy="logistic")
     assert result.verdict["grade"] == "not-tradable" and "stamp duty of 10 bp" in reasons and "T+1" in reasons
     assert fills["position"].min() == 0 and (fills["quantity"] % 100 == 0).all()
+    assert_round_trips_add_up(result)
 
 
 def test_a_bounce_that_stale_opens_hide_is_in_doubt(lab, tmp_path):

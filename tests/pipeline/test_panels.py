@@ -11,7 +11,7 @@ from lobtui.cli import invoke
 from lobtui.data.simulate import timed
 from lobtui.errors import InputError
 from lobtui.pipeline import grading
-from tests.helpers import SHORT_PANEL, write_bars
+from tests.helpers import SHORT_PANEL, assert_round_trips_add_up, write_bars
 
 ALL_FOUR = SHORT_PANEL | {"only": "", "train.max_steps": 10, "models.forest.trees": 3, "models.dense.batch": 64}
 GUESS = {"only": "majority", "models.majority.kind": "majority", "features.groups": "last_return"}
@@ -19,6 +19,7 @@ GUESS = {"only": "majority", "models.majority.kind": "majority", "features.group
 
 def test_reversal_gives_the_known_answers(lab, real_data):
     result = lab.run("long-short", GUESS, data=real_data / "sp500" / "survivors_2000_2020.parquet")
+    assert_round_trips_add_up(result)
     reversal = result.summary["backtests"]["reversal"]
     assert reversal["mid"]["average_return"] == pytest.approx(0.0006266, abs=5e-8)
     assert reversal["latency"]["average_return"] == pytest.approx(0.000785, abs=5e-7)
@@ -202,6 +203,9 @@ def test_top_k_pays_the_fee_on_each_contract(lab, panel):
     nets = [each.summary["backtests"]["logistic"]["net"]["total_return"] for each in (free, large, dear)]
     assert nets[0] == pytest.approx(free.summary["backtests"]["logistic"]["latency"]["total_return"], rel=1e-2)
     assert nets[0] > nets[1] > nets[2]
+    assert_round_trips_add_up(large)
+    trips = free.round_trips().filter(strategy="logistic")
+    assert np.allclose(trips["bps"], trips["side"] * (trips["exit_price"] / trips["entry_price"] - 1) * 1e4)
     fills = dear.trades().filter(strategy="logistic")
     assert np.allclose(fills["fee"], 2 * fills["quantity"].abs()) and run(1000).verdict["grade"] == "not-tradable"
 

@@ -1,5 +1,7 @@
 import pytest
 
+from tests.helpers import assert_round_trips_add_up
+
 RUNGS = ("stale_mid", "mid", "latency", "spread")
 KNOWN = {
     "AMZN_2012-06-21_5": {
@@ -30,3 +32,4 @@ def test_the_published_recipe_gives_the_known_answers(lab, real_data, name):
     assert found["models"]["risky"]["test"]["auc"] >= 0.62
     assert found["verdict"]["grade"] == "not-tradable"
     assert lab.run(data=data).summary["models"]["lstm"]["test"]["direction_auc"] >= 0.84
+    assert_round_trips_add_up(lab.result())

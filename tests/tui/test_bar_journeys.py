@@ -1,10 +1,10 @@
-from tests.helpers import SHORT_PANEL
+from tests.helpers import SHORT_PANEL, assert_round_trips_add_up
 from tests.tui.test_journeys import workstation
 from tests.venues.test_facts import bars, times
 
 
 async def test_forecasts_errors_and_positions(lab, coins):
-    lab.run("crypto-forecast", {"only": "nlinear,repeat"}, data=coins)
+    assert_round_trips_add_up(lab.run("crypto-forecast", {"only": "nlinear,repeat"}, data=coins))
     async with workstation(lab) as user:
         await user.does("6", "errors in bp")
         await user.does("v", "SIMAUSDT, 6 ahead")
@@ -20,11 +20,16 @@ async def test_forecasts_errors_and_positions(lab, coins):
 
 
 async def test_a_panels_questions(lab, panel):
-    lab.run("long-short", SHORT_PANEL, data=panel)
+    assert_round_trips_add_up(result := lab.run("long-short", SHORT_PANEL, data=panel))
     async with workstation(lab) as user:
         await user.does("7 V", "When is it traded?")
         await user.does("end", "net (t)")
-        await user.does("v", "Drawdown")
+        await user.does("V", "round trips")
+        worst = result.round_trips().filter(strategy="logistic").sort("pnl").row(0, named=True)
+        await user.does("w enter", f"{worst['date']}  open")
+        assert f"Price of {worst['symbol']}" in user.screen
+        assert f"logistic {'bought' if worst['side'] > 0 else 'sold'}" in user.screen
+        await user.does("escape v v", "Drawdown")
         await user.does("6 V", "train IC")
         await user.does("slash m underscore 1 9 enter", "1 of")
         await user.does("V", "permutation importance")

@@ -68,12 +68,15 @@ async def test_first_run_from_the_welcome_to_a_trade_in_the_book(detached):
         await user.does("v down right", "[")
         await user.does("enter", "samples that were const, and predicted const")
         await user.does("enter", "lstm said" if user.app.model == "lstm" else " said const")
-        await user.does("7 z left", "Drawdown")
+        await user.does("escape", "samples that were const")
+        await user.does("escape 7 z left", "Drawdown")
         await user.does("v", "Total return by rung")
         await user.does("v", "Net by fee")
-        await user.does("v", "quantity")
-        first = detached.result().trades().filter(strategy=user.app.model).row(0, named=True)
-        await user.does("enter", f"seq {first['seq']:,} of")
+        await user.does("v", "round trips")
+        worst = detached.result().round_trips().filter(strategy=user.app.model).sort("pnl").row(0, named=True)
+        await user.does("w enter", f"seq {worst['seq']:,} of")
+        await user.does("escape", f"{worst['bps']:+.1f}")
+        await user.does("right right enter", f"seq {worst['exit_seq']:,} of")
 
 
 async def test_import_export_and_remove(lab, day):
@@ -84,7 +87,8 @@ async def test_import_export_and_remove(lab, day):
         await user.does("escape i", "Import market data")
         await user.answers(str(day), "ask_px_1")
         await user.does("enter", "Imported 1 day, 1 new")
-        assert "rows tied in time" in user.screen and "SIMA" not in user.screen
+        await user.does(sees="SIM, mid (simulated), 09:30")
+        assert "executions" in user.screen and "SIMA" not in user.screen
         await user.does("e enter", "Wrote")
         assert pl.read_parquet(lab.workspace.exports / "SIM_2024-01-02.parquet", glob=False).height > 50_000
         await user.does("x n x", "Remove SIM 2024-01-02")
@@ -125,6 +129,15 @@ async def test_sql(lab, day, monkeypatch):
         await user.does("p i", "rank IC")
         await user.does("escape f", "now has the features micro_edge")
         assert "micro_edge" in user.app.draft.study().features.sql
+        first = editor.text
+        await user.asks("SELECT symbol, date, seq, size AS traded FROM trades;", "rows in")
+        await user.until(lambda: "traded" in user.app.pane.grid.headings)
+        await user.does("f")
+        await user.until(lambda: "traded" in user.app.draft.text)
+        assert lab.sql(user.app.draft.study().features.sql).columns[3:] == ["micro_edge", "traded"]
+        await user.does("F", "The study's SQL features")
+        await user.does("down x enter")
+        assert user.app.draft.study().features.sql == editor.text == first.strip().removesuffix(";")
         await user.does("ctrl+s", "Save the query")
         await user.answers("../mine")
         assert lab.sql("mine").columns[-1] == "micro_edge"

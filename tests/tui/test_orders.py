@@ -10,8 +10,9 @@ from lobtui.charts import orders, report
 from lobtui.charts.backtest import PositionHistory
 from lobtui.charts.own_orders import OwnOrders
 from lobtui.charts.style import ChartStyle, compact
+from lobtui.cli import invoke
 from lobtui.jobs import process
-from tests.helpers import spawn_inline
+from tests.helpers import assert_round_trips_add_up, spawn_inline
 from tests.tui.test_journeys import workstation
 
 
@@ -66,6 +67,15 @@ async def test_from_the_profit_to_an_order_in_the_ladder(quoted):
         await user.does("7", "live_s")
         await user.does("m", "last_move only crosses the spread")
         await user.does("v", "Profit by part")
+
+
+def test_round_trips_of_resting_orders_in_python_sql_and_a_file(quoted, tmp_path):
+    assert_round_trips_add_up(result := quoted.result())
+    trips = result.round_trips()
+    assert trips["fills"].max() > 2
+    assert quoted.sql("SELECT sum(pnl) FROM round_trips").item() == pytest.approx(trips["pnl"].sum())
+    invoke(["export", "round-trips", "-o", str(path := tmp_path / "trips.csv"), "-w", str(quoted.workspace.root)])
+    assert pl.read_csv(path).shape == trips.shape
 
 
 def test_every_resting_fill_takes_its_size_from_an_order_in_the_ladder(quoted):

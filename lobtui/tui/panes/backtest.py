@@ -16,6 +16,7 @@ from lobtui.errors import InputError
 from lobtui.tui.panes.base import cycled
 from lobtui.tui.panes.finished import FinishedPane
 from lobtui.tui.panes.trades import TradeTable
+from lobtui.tui.places import Place, open_place
 from lobtui.tui.widgets.dialogs import Ask
 from lobtui.tui.widgets.span import Span
 
@@ -41,6 +42,9 @@ class BacktestPane(FinishedPane):
     On a book, Profit splits the last rung's profit into the spread earned at each fill, the mid's move in the second
     after it (adverse selection), its later moves (inventory), fees and rebates. Where orders rest, Fills has their
     mark-outs, and the fill rate by the size that was ahead on arrival. no_signal is the same quoter without a model.
+
+    Trades lists round trips, from holding nothing to holding nothing again, with bp of the value entered, after all
+    costs. w puts the worst first. Enter opens the Book or the price at the entry, or in the exit's columns at that.
 
     A schedule earns no return. Execution has what its parent orders cost, and what the model saved over no_signal.
     """
@@ -71,7 +75,7 @@ class BacktestPane(FinishedPane):
         Binding("right,l", "move(1)", "Cursor on", show=False),
         Binding("enter", "open", "Book"),
         Binding("p", "reprice", "Re-price"),
-        Binding("e", "export", "Export trades, or orders", show=False),
+        Binding("e", "export", "Export the table in view, or the fills", show=False),
     ]
 
     def compose(self) -> ComposeResult:
@@ -85,7 +89,7 @@ class BacktestPane(FinishedPane):
             "move": in_time,
             "rung": self.view not in (*_AT_LAST_RUNG, *_OF_A_SCHEDULE),
             "symbol": self.view in ("Inventory", "Positions"),
-            "open": not (self.run and self.result.details.interval) and self.view != "Execution",
+            "open": self.run is not None and (in_time or self.view in _TABLES),
         }.get(action, True)
 
     @property
@@ -160,7 +164,7 @@ class BacktestPane(FinishedPane):
             self.picture.show(self.empty(f"{strategy} only crosses the spread. Its fills are under Trades."))
             self.picture.focus()
         elif self.view in _TABLES and self.run:
-            trades.list(self.run, strategy, self.view, self._timezone)
+            trades.list(self.run, result, strategy, self.view)
         elif self.view == "Questions":
             self.picture.show(spaced(panel.questions(style, result, strategy)))
         elif self.view == "Ladder":
@@ -257,7 +261,8 @@ class BacktestPane(FinishedPane):
             raise InputError("There is no trade to open.")
         nearest = int(np.abs(fills["ts"].cast(pl.Int64).to_numpy() / 1e9 - self._span.cursor).argmin())
         trade = fills.row(nearest, named=True)
-        await self.app.open_book(trade["symbol"], str(trade["date"]), trade["seq"])
+        moment = {"ts_ns": fills["ts"].cast(pl.Int64)[nearest], "interval": self.result.details.interval}
+        await open_place(self.app, Place(trade["symbol"], str(trade["date"]), trade["seq"], **moment))
 
     def action_reprice(self) -> None:
         from lobtui.jobs import runs
@@ -280,5 +285,6 @@ class BacktestPane(FinishedPane):
 
         if self.run is None:
             raise InputError("There are no trades to export.")
-        name, table = ("orders", "orders") if self.view == "Orders" else ("trades", "fills")
+        table = self.query_one(TradeTable).name_of_rows if self.view in _TABLES else "fills"
+        name = "trades" if table == "fills" else table.replace("_", "-")
         self.ask_to_export(f"{name}-{self.run.id}.csv", partial(exports.results, self.run, table))

@@ -11,7 +11,7 @@ from lobtui.charts import holding as closer
 from lobtui.charts import imports, listings
 from lobtui.charts.style import plain
 from lobtui.data import catalog, facts, feeds
-from lobtui.data.holdings import Holding, holdings, parts_of_symbol
+from lobtui.data.holdings import Holding, by_symbol, holdings, parts_of_symbol
 from lobtui.data.options import ImportOptions
 from lobtui.data.statement import Statement
 from lobtui.data.store import Part, Pool, Store, shown
@@ -21,10 +21,12 @@ from lobtui.results.imports import ImportReport
 from lobtui.results.tasks import FetchReport
 from lobtui.text import counted, slug
 from lobtui.tui.panes.base import Pane
-from lobtui.tui.widgets.dialogs import Ask, Confirm, Form, Viewer
+from lobtui.tui.places import Place, open_place
+from lobtui.tui.widgets.dialogs import Confirm, Form, Viewer
 from lobtui.tui.widgets.importing import PickData, ReviewImport
 from lobtui.tui.widgets.item_table import ItemTable
 from lobtui.tui.widgets.picture import Picture
+from lobtui.tui.widgets.titles import titled
 
 _FETCH = {
     "symbols": "default: 13 coins against USDT",
@@ -46,6 +48,8 @@ _RECORD = {"symbols": "such as BTCUSDT", "levels": "up to 100; default: 20", "se
 class DataPane(Pane):
     """All that the store holds, with what its import counted: days of a book, bars, series, members and sectors.
 
+    A book's days are listed under their symbol. Enter opens a symbol's days, a day's book, or the price of bars.
+
     Import shows how it reads the files, with their first rows, and takes corrections before it stores them.
     Where a book's day was imported twice, both copies are kept, and the views show the longer, deeper or newer one.
     Pieces of a symbol's bars are united. Fetch downloads what the store lacks, from Binance or FRED. Record adds
@@ -54,16 +58,16 @@ class DataPane(Pane):
     """
 
     BINDINGS = [
+        Binding("enter", "open", "Open"),
+        Binding("escape", "back", "Back", tooltip="to all symbols"),
         Binding("i", "import", "Import"),
         Binding("f", "fetch", "Fetch"),
-        Binding("r", "record", "Record"),
-        Binding("enter", "open", "Open in Book", show=False),
-        Binding("e", "export", "Export"),
+        Binding("r", "record", "Record", show=False),
+        Binding("e", "export", "Export", show=False),
         Binding("v", "state", "Venue"),
-        Binding("x", "remove", "Remove"),
-        Binding("slash", "filter", "Filter"),
+        Binding("x", "remove", "Remove", show=False),
     ]
-    _filter = ""
+    _symbol: str | None = None  # whose days are listed
     _message = Text()
     _store: Store | None = None
     _held: dict[str, Holding] = {}
@@ -71,15 +75,24 @@ class DataPane(Pane):
 
     def compose(self) -> ComposeResult:
         yield Static(classes="views")
-        yield ItemTable[str]()
+        yield titled(ItemTable[str](id="symbols"), "Symbols")
+        yield ItemTable[str](id="days")
         yield Picture(can_focus=False)
 
     @property
     def rows(self) -> ItemTable[str]:
-        return self.query_one(ItemTable)
+        """The table in view."""
+        return self.query_one("#days" if self._symbol else "#symbols", ItemTable)
 
     def focus_main(self) -> None:
         self.rows.focus()
+
+    def applies(self, action: str) -> bool:
+        if action in ("import", "fetch", "record", "state", "remove") and not self.app.live:
+            return False
+        is_chosen = self.rows.current is not None
+        on_a_row = dict.fromkeys(("open", "export", "state", "remove"), is_chosen)
+        return (on_a_row | {"back": self._symbol is not None}).get(action, True)
 
     def entered(self) -> None:
         super().entered()
@@ -87,32 +100,44 @@ class DataPane(Pane):
 
     def subject(self) -> object:
         stores = (store(self.app.session.workspace) for store in (catalog.own_store, catalog.sample_store))
-        return [store.stamp() for store in stores], self._filter, self._message
+        return [store.stamp() for store in stores], self._symbol, self._message
 
     def draw(self) -> None:
         pool = catalog.current(self.app.session.workspace)
         self._store = pool.store if pool else None
         stored = pool.store.parts() if pool else []
-        visible, words = {part.id for part in shown(stored)}, self._filter.lower().split()
-        self._held, cells = {}, []
-        for held in holdings(stored):
-            part, dates = held.parts[-1], " to ".join(dict.fromkeys(held.dates))
-            kind = f"book L{part.levels}" if held.kind == "book" else f"{held.interval} {held.kind}".strip()
-            if all(word in f"{held.symbol} {kind} {dates} {part.source}".lower() for word in words):
-                self._held[held.key] = held
-                symbol, rows = plain(held.symbol), Text(f"{held.rows:,}", justify="right")
-                symbol.truncate(16, overflow="ellipsis")
-                source = Text("simulated", self.style.warn) if held.simulated else plain(part.source)
-                if part.id not in visible:
-                    source.append(" hidden", self.style.warn)
-                if pool and pool.seal and held.kind not in ("members", "sectors") and held.dates[1] >= pool.seal.date:
-                    source.append(" sealed" if held.dates[0] >= pool.seal.date else " part sealed", self.style.warn)
-                cells.append([symbol, plain(kind), plain(dates), rows, source, self._venue(held)])
-        self.rows.fill(["symbol", "kind", "dates", "rows", "source", "venue"], list(self._held), list(cells))
-        total = listings.tally(list(self._held.values()))
-        heading = plain(f"{total}, matching {self._filter!r}" if words else total, "bold")
-        self.show_views(*filter(None, [self._message, heading]))
+        everything = holdings(stored)
+        days = [held for held in everything if held.kind == "book" and held.symbol == self._symbol]
+        self._symbol = self._symbol if days else None
+        self._held = {held.key: held for held in days or by_symbol(everything)}
+        visible, seal = {part.id for part in shown(stored)}, pool and pool.seal
+        cells = [self._cells(held, visible, seal.date if seal else None) for held in self._held.values()]
+        self.rows.fill(["symbol", "kind", "dates", "rows", "source", "venue"], list(self._held), cells)
+        if not self.rows.display or self.query_one("#days").display != bool(days):
+            for table in self.query(ItemTable):
+                table.display = table is self.rows
+            self.focus_main()
+        if days:
+            titled(self.rows, f"Days of {self._symbol}")
+        self.show_views(*filter(None, [self._message, plain(listings.tally(days or everything), "bold")]))
+        self.refresh_bindings()
         self._show_closer()
+
+    def _cells(self, held: Holding, visible: set[str], sealed_from: str | None) -> list[Text]:
+        part, (first, last) = held.parts[-1], held.dates
+        levels = "-".join(map(str, dict.fromkeys(end(each.levels for each in held.parts) for end in (min, max))))
+        days = len({each.date for each in held.parts})
+        book = f"{days:,} days L{levels}" if days > 1 else f"book L{levels}"
+        kind = book if held.kind == "book" else f"{held.interval} {held.kind}".strip()
+        symbol = plain(held.symbol)
+        symbol.truncate(16, overflow="ellipsis")
+        source = Text("simulated", self.style.warn) if held.simulated else plain(part.source)
+        if not any(each.id in visible for each in held.parts):
+            source.append(" hidden", self.style.warn)
+        if sealed_from and held.kind not in ("members", "sectors") and last >= sealed_from:
+            source.append(" sealed" if first >= sealed_from else " part sealed", self.style.warn)
+        dates = plain(" to ".join(dict.fromkeys(held.dates)))
+        return [symbol, plain(kind), dates, Text(f"{held.rows:,}"), source, self._venue(held)]
 
     def _venue(self, held: Holding) -> Text:
         if held.kind not in ("book", "bars") or held.parts[-1].instrument == "normalised":
@@ -122,6 +147,7 @@ class DataPane(Pane):
 
     def on_data_table_row_highlighted(self) -> None:
         self._show_closer()
+        self.refresh_bindings()
 
     def _show_closer(self) -> None:
         picture, held = self.query_one(Picture), self._held.get(self.rows.current or "")
@@ -132,12 +158,13 @@ class DataPane(Pane):
 
         def arrived(content: Any) -> None:
             if self._pictured is pictured:
-                picture.show(content, fills=bool(held and held.interval))
+                picture.show(content, fills=bool(held and (held.interval or held.kind == "book")))
 
-        if held is None or self._store is None:
+        titled(picture, f"{held.symbol} {_which(held)}" if held else "")
+        if self._held and held is None:
+            arrived(self.empty("Nothing matches the filter. Esc clears it."))
+        elif held is None or self._store is None:
             arrived(self.empty("Nothing here. Press i to import a file, a folder or an archive, or f to fetch bars."))
-        elif held.kind == "book":
-            arrived(closer.day(self.style, held))
         else:
             self.background("closer", partial(closer.contents, self.style, self._store, held, seal), arrived)
 
@@ -221,18 +248,28 @@ class DataPane(Pane):
 
     async def action_open(self) -> None:
         held = self._chosen()[1]
-        if held.kind == "book":
-            await self.app.open_book(held.symbol, held.dates[0], 0)
+        if held.interval:
+            await open_place(self.app, Place(held.symbol, interval=held.interval))
+        elif held.kind != "book":
+            self.app.tell(f"A list has no prices. Press 2 to query the view {held.kind}.")
+        elif len(held.parts) == 1:
+            await open_place(self.app, Place(held.symbol, held.dates[0]))
         else:
-            self.app.tell(f"Only a book opens on the Book screen. Press 2 to query the view {held.kind}.")
+            self._symbol = held.symbol
+            self.rows.reset()
+            self.sync()
+
+    def action_back(self) -> None:
+        self._symbol = None
+        self.sync()
 
     def action_export(self) -> None:
         from lobtui.data import extracts
 
         store, held = self._chosen()
         workspace = self.app.session.workspace
-        write = partial(extracts.write, workspace, Pool(store, list(held.parts), catalog.seal(workspace)))
-        self.ask_to_export(f"{slug(held.symbol)}_{_which(held)}.parquet", write)
+        write = partial(extracts.write, workspace, Pool(store, shown(list(held.parts)), catalog.seal(workspace)))
+        self.ask_to_export(f"{slug(held.symbol)}_{_which(held).replace(' ', '_')}.parquet", write)
 
     def _own_chosen(self) -> tuple[Store, Holding]:
         self.app.require_live()
@@ -251,7 +288,7 @@ class DataPane(Pane):
 
         workspace, names, stored = self.app.session.workspace, typed.pop("symbols", ""), store.parts()
         if names == "all":
-            parts = [part for listed in self._held.values() for part in listed.parts]
+            parts = [part for key in self.rows.items for part in self._held[key].parts]
         else:
             parts = [
                 part
@@ -272,13 +309,11 @@ class DataPane(Pane):
     def action_remove(self) -> None:
         store, held = self._own_chosen()
         lost = "It was recorded, so there is no other copy." if held.recorded else "Its source files are not touched."
-        question = f"Remove {held.symbol} {_which(held)} from the store? {lost}"
+        days = len({part.date for part in held.parts}) if held.kind == "book" else 0
+        what = f"all {days:,} days of {held.symbol}" if days > 1 else f"{held.symbol} {_which(held)}"
+        question = f"Remove {what} from the store? {lost}"
         self.app.push_screen(Confirm(question, partial(store.remove, list(held.parts))))
-
-    def action_filter(self) -> None:
-        accept = partial(setattr, self, "_filter")
-        self.app.push_screen(Ask("Filter by symbol, kind, date or source", accept, self._filter))
 
 
 def _which(held: Holding) -> str:
-    return held.dates[0] if held.kind == "book" else held.interval or held.kind
+    return " to ".join(dict.fromkeys(held.dates)) if held.kind == "book" else held.interval or held.kind

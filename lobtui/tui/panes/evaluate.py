@@ -1,6 +1,5 @@
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,31 +18,11 @@ from lobtui.errors import InputError
 from lobtui.tui.panes.base import cycled
 from lobtui.tui.panes.finished import FinishedPane
 from lobtui.tui.widgets.arrow_table import ArrowTable
-from lobtui.tui.widgets.dialogs import Dialog
+from lobtui.tui.widgets.sample_list import SampleList
 from lobtui.tui.widgets.span import Span
 
 _TABLES = ("Breakdown", "Rank IC")
 _FORECASTS_SHOWN = 120  # at first; with many more, any forecast hides the series
-
-
-class SamplePicker(Dialog[dict[str, Any]]):
-    """Lists samples, and gives the chosen one."""
-
-    DEFAULT_CLASSES = "large"
-    hint = "Enter opens the Book at that instant, Esc closes"
-
-    def __init__(self, heading: str, table: Any) -> None:
-        super().__init__(heading)
-        self._table = table
-
-    def body(self) -> ComposeResult:
-        yield ArrowTable()
-
-    def on_mount(self) -> None:
-        self.query_one(ArrowTable).show(self._table, focus=True)
-
-    def on_data_table_row_selected(self) -> None:
-        self.dismiss(self.query_one(ArrowTable).row)
 
 
 class EvaluatePane(FinishedPane):
@@ -296,13 +275,9 @@ class EvaluatePane(FinishedPane):
             pl.col("score", "move_bps").cast(pl.Float64).round(3),
         )
 
-        async def chosen(sample: dict[str, Any] | None) -> None:
-            if sample and not self.result.details.interval:
-                await self.app.open_book(sample["symbol"], sample["date"], sample["seq"])
-
         def show(found: pl.DataFrame) -> None:
             heading = f"{found.height:,} samples that were {label}, and predicted {predicted}"
-            self.app.push_screen(SamplePicker(heading, found.to_arrow()), chosen)
+            self.app.push_screen(SampleList(heading, found.to_arrow(), self.result.details.interval))
 
         self.background("samples", rows.collect, show)
 

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from functools import partial
 
 import pyarrow as pa
@@ -16,38 +17,45 @@ from lobtui.dataset.sql_features import KEY
 from lobtui.errors import InputError, explain
 from lobtui.events.types import Queried
 from lobtui.text import counted, printable
-from lobtui.tui.panes import sql_tools
+from lobtui.tui.panes import sql_features, sql_tools
 from lobtui.tui.panes.base import Pane
+from lobtui.tui.places import Place, open_place, place_of
 from lobtui.tui.query import Query
 from lobtui.tui.session import Replay
 from lobtui.tui.widgets.arrow_table import ArrowTable
 from lobtui.tui.widgets.dialogs import Ask, Choose, Confirm, Viewer, unless_replacing
 from lobtui.tui.widgets.editor import Editor
 from lobtui.tui.widgets.picture import Picture
+from lobtui.tui.widgets.titles import titled
 
 _START = """Type a query and press ctrl+j or F5, or press ctrl+o for the library.
+F3 has earlier queries, and F2 the views and their columns.
 Tab completes a name. Esc leaves the editor, so that digits switch screens."""
-_ON_RESULT = ("plot", "export", "feature", "check", "copy", "page")
 
 
 class SqlPane(Pane):
-    """DuckDB SQL over the views book, trades, runs, predictions, fills and orders. Only SELECT is allowed.
+    """DuckDB SQL over the views book, trades, runs, predictions, fills, round_trips and orders. It only reads.
 
-    Esc moves between the editor and the result, or cancels a running query. On a result, p plots the column under
-    the cursor, as a line, a scatter and then a histogram. If the result has symbol, date and seq, i shows how well
-    that column predicts on the study's training rows, and f makes the query the study's features.sql.
+    Esc moves between the editor and the result, or cancels a running query. On a row with a symbol and a time, Enter
+    opens the Book there, or for bars the price. p plots the column under the cursor, as a line, a scatter and then a
+    histogram, with times in the market's zone.
+
+    If the result has symbol, date and seq, i shows how well that column predicts on the study's training rows, and f
+    adds the query to the study's features.sql. F lists those queries, to edit or drop one.
     """
 
     BINDINGS = [
-        Binding("ctrl+j,f5", "run", "Run query", priority=True),
+        Binding("ctrl+j,f5", "run", "Run", tooltip="the query", priority=True),
         Binding("ctrl+o", "open", "Library"),
-        Binding("f3", "history", "History"),
+        Binding("f3", "history", "History", show=False),
         Binding("ctrl+s", "save", "Save the query", show=False),
         Binding("f2", "catalog", "Catalog", show=False),
         Binding("escape", "escape", "Editor or result; cancel", show=False),
+        Binding("enter", "book", "Book", tooltip="at the row's time, or for bars the price"),
         Binding("p", "plot", "Plot"),
         Binding("i", "check", "Rank IC"),
-        Binding("f", "feature", "Feature"),
+        Binding("f", "feature", "Feature", tooltip="for the study, beside those that it has"),
+        Binding("F", "features", "List or drop the study's SQL features", show=False),
         Binding("e", "export", "Export", show=False),
         Binding("y", "copy", "Copy the cell", show=False),
         Binding("greater_than_sign", "page(1)", "Next page", show=False),
@@ -58,14 +66,15 @@ class SqlPane(Pane):
 
     def compose(self) -> ComposeResult:
         with Horizontal():
-            yield Tree[str]("views")
+            yield titled(Tree[str]("views"), "Views")
             with Vertical():
-                yield Editor("sql")
+                yield titled(Editor("sql"), "Query")
                 with Horizontal(id="query-bar"):
                     yield Button("Run", "primary", compact=True)
                     yield Static(id="query-status")
-                yield ArrowTable()
-                yield Picture()
+                with titled(Vertical(id="result"), "Result"):
+                    yield ArrowTable()
+                    yield Picture()
 
     def on_mount(self) -> None:
         self.query_one(Button).can_focus = self.query_one(Tree).show_root = False
@@ -85,7 +94,33 @@ class SqlPane(Pane):
         return self.query_one(ArrowTable)
 
     def applies(self, action: str) -> bool:
-        return action not in _ON_RESULT or self.grid.table is not None
+        table, query, live = self.grid.table, self._query, self.app.live
+        is_keyed = table is not None and set(KEY) < set(map(str.lower, table.column_names))
+        return {
+            "plot": table is not None,
+            "copy": table is not None and self.grid.display,
+            "book": self.grid.has_focus and self._place() is not None,
+            "export": table is not None and live,
+            "feature": is_keyed and live,
+            "check": is_keyed and live,
+            "page": bool(table is not None and query and query.pages + query.has_more > 1),
+            "escape": True,
+        }.get(action, live)
+
+    @property
+    def _text(self) -> str:
+        """The query that gave the result."""
+        return self._query.text if self._query else self.editor.text
+
+    def _place(self) -> Place | None:
+        return place_of(self.grid.row or {}, self._text)
+
+    async def on_data_table_row_selected(self) -> None:
+        await self.run_action("book")
+
+    async def action_book(self) -> None:
+        if place := self._place():
+            await open_place(self.app, place)
 
     def focus_main(self) -> None:
         self.editor.focus() if self.app.live else self._focus_result()
@@ -205,10 +240,11 @@ class SqlPane(Pane):
     def action_plot(self) -> None:
         picture, following = self.query_one(Picture), self._plot + 1
         if following < len(sql_tools.PLOTS):
-            picture.show(
-                sql_tools.plot(self.style, self.grid.table, self.grid.column, sql_tools.PLOTS[following]),
-                fills=True,
-            )
+            table, kind = self.grid.table, sql_tools.PLOTS[following]
+            assert table is not None
+            zone = sql_tools.market_zone(self.app.session.workspace, table, self._text)
+            rows = table.take(self.grid.order) if self.grid.filter.strip() else table
+            picture.show(sql_tools.plot(self.style, rows, self.grid.column, kind, self._text, zone), fills=True)
         self._plot = following if following < len(sql_tools.PLOTS) else -1
         self.grid.display, picture.display = self._plot < 0, self._plot >= 0
         self._focus_result()
@@ -227,9 +263,28 @@ class SqlPane(Pane):
 
     def action_feature(self) -> None:
         query, table = self._ran()
-        names = sql_tools.feature_columns(table)
-        self.app.draft.change(f"features.sql={query.text}")
-        self.app.tell(f"The study now has the features {', '.join(names)}. Press ctrl+r to launch it.")
+        new = sql_features.FeatureQuery(query.text, tuple(sql_tools.feature_columns(table)))
+
+        def add(queries: list[sql_features.FeatureQuery]) -> None:
+            queries = sql_features.with_added(queries, new)
+            sql_features.give(self.app.draft, queries)
+            names = ", ".join(name for each in queries for name in each.names)
+            self.app.tell(f"The study now has the features {names}. F lists them, and ctrl+r launches it.")
+
+        self._with_features(add)
+
+    def action_features(self) -> None:
+        def show(queries: list[sql_features.FeatureQuery]) -> None:
+            if queries:
+                self.app.push_screen(sql_features.FeatureList(self.app.draft, queries), self._load)
+            else:
+                self.app.tell("The study has no SQL features. Press f on a result with symbol, date and seq.")
+
+        self._with_features(show)
+
+    def _with_features(self, use: Callable[[list[sql_features.FeatureQuery]], None]) -> None:
+        held = self.app.draft.study().features.sql
+        self.background("features", partial(sql_features.described, self.app.session.workspace, held), use)
 
     def action_check(self) -> None:
         query, table = self._ran()

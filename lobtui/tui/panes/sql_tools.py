@@ -1,5 +1,7 @@
 """What the SQL screen does with a result or a workspace, apart from its widgets."""
 
+import re
+
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -7,6 +9,7 @@ import pyarrow as pa
 from lobtui.charts import axes
 from lobtui.charts.plot import Plot, Series, histogram
 from lobtui.charts.style import ChartStyle
+from lobtui.data import catalog as stores
 from lobtui.data import export, sql
 from lobtui.data.store import Pool
 from lobtui.dataset import preview, sql_features
@@ -14,14 +17,17 @@ from lobtui.errors import InputError
 from lobtui.events import log
 from lobtui.events.types import Queried
 from lobtui.pipeline.query import connect
+from lobtui.sessions import round_trips
 from lobtui.sessions.views import COLUMNS
 from lobtui.study.schema import Study
 from lobtui.text import sql_name
+from lobtui.tui.places import holds_utc
 from lobtui.workspace import Workspace
 
 PLOTS = ("line", "scatter", "histogram")
 KEYWORDS = ("SELECT", "FROM", "WHERE", "GROUP BY", "ORDER BY", "PARTITION BY", "OVER", "LIMIT", "PRECEDING", "HAVING")
 _HISTORY_SESSIONS, _MAX_SERIES = 30, 6
+_LISTS = ("members", "sectors")
 
 
 def catalog(workspace: Workspace, pool: Pool) -> dict[str, dict[str, str]]:
@@ -30,7 +36,8 @@ def catalog(workspace: Workspace, pool: Pool) -> dict[str, dict[str, str]]:
     names = sorted(sql.DATA_VIEWS, key=lambda view: view.replace("trades", "book") not in held)
     with sql.connect(workspace, pool.of("book")) as connection:
         described = {view: connection.sql(f"DESCRIBE {view}").fetchall() for view in names}
-    return {view: {row[0]: row[1] for row in rows} for view, rows in described.items()} | COLUMNS
+    stored = {view: {row[0]: row[1] for row in rows} for view, rows in described.items()}
+    return stored | COLUMNS | {round_trips.VIEW: round_trips.COLUMNS}
 
 
 def history(workspace: Workspace) -> list[str]:
@@ -45,8 +52,11 @@ def recorded_table(query: Queried) -> pa.Table:
     return pa.table(columns, query.columns)
 
 
-def plot(style: ChartStyle, table: pa.Table, column: int, kind: str) -> Plot:
-    """Plot a column against the first other number or time, with a line for each value of the first text column."""
+def plot(style: ChartStyle, table: pa.Table, column: int, kind: str, query: str, timezone: str) -> Plot:
+    """Plot a column against the first other number or time, with a line for each value of the first text column.
+
+    `timezone` is the market's, which times are shown in.
+    """
     frame = pl.DataFrame(table.rename_columns(export.unique_names(table.column_names)))
     numbers = [name for name, dtype in frame.schema.items() if dtype.is_numeric()]
     if not numbers:
@@ -80,8 +90,31 @@ def plot(style: ChartStyle, table: pa.Table, column: int, kind: str) -> Plot:
                 "line" if kind == "line" else "points",
             )
         )
-    timed = x is not None and frame[x].dtype.is_temporal()
-    return Plot(style, f"{y} by {x or 'row'}", series, axes.clock("UTC") if timed else axes.numbers)
+    axis, zone = _axis(frame[x], query, timezone) if x else (axes.numbers, "")
+    return Plot(style, f"{y} by {x or 'row'}{zone and f' ({zone})'}", series, axis)
+
+
+def _axis(column: pl.Series, query: str, timezone: str) -> tuple[axes.Axis, str]:
+    """The axis for a column, and the zone that its labels are in."""
+    if not column.dtype.is_temporal():
+        return axes.numbers, ""
+    if isinstance(column.dtype, pl.Datetime) and (column.dtype.time_zone or holds_utc(column.name, query)):
+        return axes.clock(timezone), timezone
+    # Dates and times of day are drawn as they are written.
+    is_local = column.dtype != pl.Date and "local_time" in query.lower()
+    return axes.clock("UTC"), "" if column.dtype == pl.Date else "the venue's time" if is_local else "as in the result"
+
+
+def market_zone(workspace: Workspace, table: pa.Table, query: str) -> str:
+    """The time zone of the symbols that a result or its query names, or else of all. UTC if they have several."""
+    pool = stores.current(workspace)
+    parts = [part for part in (sql.needed(pool, query).parts or pool.parts if pool else []) if part.kind not in _LISTS]
+    named = set(re.findall(r"'([^']*)'", query))
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if name.lower() in ("symbol", "name"):
+            named |= set(export.as_text(column).unique().to_pylist())
+    zones = {part.timezone for part in parts if part.symbol in named} or {part.timezone for part in parts}
+    return zones.pop() if len(zones) == 1 else "UTC"
 
 
 def _as_numbers(column: pl.Series) -> np.ndarray:

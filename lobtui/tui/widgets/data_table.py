@@ -37,7 +37,7 @@ class DataTable(ScrollView, can_focus=True):
         Binding("slash", "filter", "Filter", tooltip="by words, or by comparisons such as bp<-5"),
         Binding("s", "sort(False)", "Sort", tooltip="by the column under the cursor; again reverses it"),
         Binding("S", "sort(True)", "Sort, largest first", show=False),
-        Binding("escape", "clear", "Clear", tooltip="the filter, and then the order"),
+        Binding("escape", "clear", "Clear the filter, and then the order", show=False),
         Binding("enter", "select", show=False),
         Binding("down,j", "cursor_down", show=False),
         Binding("up,k", "cursor_up", show=False),
@@ -157,6 +157,9 @@ class DataTable(ScrollView, can_focus=True):
         self.refresh_bindings()
 
     def applies(self, action: str) -> bool:
+        if action == "select":  # a screen that binds Enter itself says in the footer what it opens
+            declared = (binding for owner in self.ancestors for binding in owner.BINDINGS)
+            return not any(isinstance(binding, Binding) and "enter" in binding.key.split(",") for binding in declared)
         if action == "clear":
             return bool(self._typing or self.filter or self.sort)
         return self.show_header or action not in ("sort", "column")
