@@ -20,6 +20,7 @@ from lobtui.data.intervals import DAY_NS
 from lobtui.data.store import Part, Pool
 from lobtui.dataset.prepared import Dataset
 from lobtui.dataset.sources.bars import spreads, stretches
+from lobtui.dataset.sources.bars.history import STRAY_CLOSE
 from lobtui.dataset.sources.bars.source import BarSource
 from lobtui.dataset.sources.base import Source
 from lobtui.dataset.sources.book.source import BookSource
@@ -50,6 +51,7 @@ class SymbolPlan(JsonModel):
     traits: BookTraits | None = None  # of the last day's book
     tick: float = 0.0  # of bars, or 0 if the venue does not say
     has_volume: bool = False  # of bars
+    has_stray_closes: bool = False  # of bars whose closes are on another scale than their range, and are kept
 
 
 class BarPlan(JsonModel):
@@ -104,7 +106,10 @@ def save(plan: Plan, folder: Path) -> None:
 
 def load(folder: Path) -> Plan:
     if not (folder / FILE).exists():
-        raise InputError(f"{folder} has no {FILE}, with the tuning and the venue's terms. Export the run again.")
+        raise InputError(
+            f"{folder} has no {FILE}, with the tuning and the venue's terms that a stream needs. Export the run again, "
+            "where its data and plugins are at hand."
+        )
     stored = files.read_json(folder / FILE)
     try:
         check_format(stored["format"], FORMAT, str(folder / FILE))
@@ -144,6 +149,9 @@ def _symbol(source: Source, symbol: str, execution: Execution | None) -> SymbolP
     stored = source.history.pieces if isinstance(source, BarSource) else source.pool.parts
     parts = [part for part in stored if part.symbol == symbol]
     own: dict[str, Any] = {}
+    if isinstance(source, BarSource):
+        first, stop = source.offsets[source.symbols.index(symbol) :][:2]
+        own["has_stray_closes"] = source.history.stored[first:stop].select(STRAY_CLOSE.any()).item()
     if isinstance(execution, BarExecution):
         own["tick"] = spreads.tick(source.facts.venues[symbol], symbol)
         own["has_volume"] = execution.bars.has_volume[source.symbols.index(symbol)].item()
@@ -167,7 +175,8 @@ def _bars(source: BarSource) -> BarPlan:
 
 def _trading(dataset: Dataset, execution: Execution, result: RunResult) -> TradingPlan:
     study, source = dataset.study, dataset.source
-    tunings = {name: own.tuned[-1] for name, own in result.details.models.items() if own.tuned}
+    tuned = {name: (result.execution.get(name) or own).tuned for name, own in result.details.models.items()}
+    tunings = {name: each[-1] for name, each in tuned.items() if each}
     scored = dataset.folds[0].validation if result.dev else np.concatenate([fold.test for fold in dataset.folds])
     capital = execution.capital / len(np.unique(source.symbol[scored]))
     strategy = resources.load(STRATEGIES[study.backtest.strategy])(dataset, execution)

@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from lobtui.backtest.market import BookTraits
+from lobtui.backtest.orders.follower import FOLLOWER
 from lobtui.data.columns import Event
 from lobtui.data.intervals import DAY_NS
 from lobtui.dataset.sources.book import clocks
@@ -200,8 +201,10 @@ class BookFollower(Follower[Rows]):
         desk = Desk(self.symbol, self._date, self._traits, trading.costs, self._account, self._day.closes)
         if not trading.order_strategy:
             return Crossing(desk)
+        passive = trading.order_strategy is FOLLOWER  # which has no parameters
+        tuned = {} if passive else trading.plan.parameters[self._setup.predictor.name][self.symbol]
         parameters = np.zeros(1, trading.order_strategy.parameters)
-        for name, value in trading.plan.parameters.get(self._setup.predictor.name, {}).get(self.symbol, {}).items():
+        for name, value in tuned.items():
             parameters[name] = value
         if parent := trading.plan.parents.get(self.symbol):
             return Scheduling(desk, parent.schedule(), parameters, self._day.parent_starts_ns)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -9,7 +10,12 @@ import numpy as np
 from lobtui.dataset import features
 from lobtui.dataset.sources.book.features import BookFeatures
 from lobtui.errors import InputError
+from lobtui.streaming import machine
+from lobtui.streaming.machine import Program
 from lobtui.streaming.rows import Rows
+from lobtui.streaming.translation import Untranslatable, translate
+
+_LEAST_ROOM = 256
 
 
 class SegmentFeatures(ABC):
@@ -41,6 +47,46 @@ class Recomputed(SegmentFeatures):
         return found.to_numpy()
 
 
+class Compiled(SegmentFeatures):
+    """Runs the expressions as a compiled program, which computes each value once, when its row or tick comes."""
+
+    def __init__(self, program: Program) -> None:
+        self._program, self._levels = program, 0
+        self._by_row, self._by_tick = (np.empty((_LEAST_ROOM, len(own))) for own in (program.by_row, program.by_tick))
+        self._carried = np.zeros((2, max(len(program.by_row), len(program.by_tick)), 2))
+        self._places = np.zeros(machine.PLACES, np.int64)
+
+    def add(self, rows: Rows, ticks: np.ndarray, times: np.ndarray) -> np.ndarray:
+        program, places = self._program, self._places
+        if rows.levels != self._levels:
+            self._levels, self._row_code = rows.levels, program.for_depth(rows.levels)
+        self._make_room(len(rows), len(ticks))
+        found = np.empty((len(ticks), len(program.outputs)))
+        code = self._row_code, program.by_tick, program.outputs
+        new = np.ascontiguousarray(rows.integers), np.ascontiguousarray(rows.values), ticks, times
+        machine.run(*code, *new, self._by_row, self._by_tick, self._carried, places, found)
+        return found
+
+    def _make_room(self, rows: int, ticks: int) -> None:
+        """Drop what lies before the look-back, once either table is full."""
+        places = self._places
+        row_count, first_row, tick_count, first_tick = places[:4].tolist()
+        if row_count - first_row + rows <= len(self._by_row) and tick_count - first_tick + ticks <= len(self._by_tick):
+            return
+        oldest_tick = max(tick_count - self._program.look_back - 1, first_tick)
+        self._by_tick = _with_room(self._by_tick[oldest_tick - first_tick : tick_count - first_tick], ticks)
+        # Until the look-back is full, it reaches to the segment's first row.
+        oldest_row = int(self._by_tick[0, machine.ROW_OF_TICK]) if oldest_tick else 0
+        self._by_row = _with_room(self._by_row[oldest_row - first_row : row_count - first_row], rows)
+        places[machine.FIRST_ROW], places[machine.FIRST_TICK] = oldest_row, oldest_tick
+
+
+def _with_room(kept: np.ndarray, more: int) -> np.ndarray:
+    table = np.empty((max(2 * len(kept) + more, _LEAST_ROOM), kept.shape[1]))
+    table[: len(kept)] = kept
+    return table
+
+
 def look_back(name: str, bars: bool = False) -> int:
     """The most samples back that a group reads. One that does not say is refused."""
     group = features.group(name, bars)
@@ -55,4 +101,9 @@ def look_back(name: str, bars: bool = False) -> int:
 
 def maker(made: BookFeatures) -> Callable[[str], SegmentFeatures]:
     """What starts the features of a symbol's segment."""
-    return partial(Recomputed, made, max([1, *map(look_back, made.groups)]))
+    reach = max([1, *map(look_back, made.groups)])
+    if not made.has_plugins:
+        with suppress(Untranslatable):  # as by a release of polars that writes expressions in another way
+            program = translate(made, reach)
+            return lambda symbol: Compiled(program)
+    return partial(Recomputed, made, reach)

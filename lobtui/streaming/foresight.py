@@ -1,11 +1,11 @@
 """What a backtest knows of a day before it ends. A stream has it only for stored rows that it is told of."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from lobtui.backtest.decisions import Decisions
-from lobtui.backtest.execution import for_source
+from lobtui.backtest.execution import BarExecution, Execution, for_source
 from lobtui.backtest.funding import Funding
 from lobtui.backtest.market import BookTraits
 from lobtui.backtest.schedules import Schedule
@@ -32,6 +32,8 @@ class Day:
     last_decision: Moment = NEVER
     closes: bool = False  # whether the position is closed at that decision
     parent_starts_ns: list[int] | None = None
+    stretch_starts: list[int] | None = None  # of bars, by seq. Other symbols' bars may show that one is missing
+    delistings: list[int] = field(default_factory=list)  # of bars, by seq
 
 
 @dataclass(frozen=True)
@@ -61,26 +63,34 @@ def of_pool(
 ) -> Foresight:
     """Of a backtest on all of the pool's samples from `start` on."""
     with loading.load(workspace, pool, study, resolution=resolution) as source:
-        days = {_key(source, part): Day(part.last_ts_ns, part.closures, None, ALWAYS) for part in source.pool.parts}
+        execution = for_source(source) if trades else None
+        days = {_key(source, part): _untraded(source, index, execution) for index, part in enumerate(source.pool.parts)}
         rows = source.decisions()
         rows = rows[(source.ts[rows] > start[0]) | ((source.ts[rows] == start[0]) & (source.seq[rows] >= start[1]))]
-        if not (trades and len(rows)):
+        if not (execution and len(rows)):
             return Foresight(days)
-        execution = for_source(source)
-        period = Decisions(execution, rows)
+        period, rests_orders = Decisions(execution, rows), study.backtest.rests_orders
         for part, own in period.parts:
-            last, schedule = rows[own.stop - 1], schedules.get(part.symbol)
-            days[_key(source, part)] = Day(
-                last_ns=part.last_ts_ns,
-                closures=part.closures,
-                traits=None
-                if resolution.interval
-                else plans.book_traits(source.pool, part, study.backtest.rests_orders),
+            key, last, schedule = _key(source, part), rows[own.stop - 1], schedules.get(part.symbol)
+            days[key] = replace(
+                days[key],
+                traits=None if resolution.interval else plans.book_traits(source.pool, part, rests_orders),
                 last_decision=(int(source.ts[last]), int(source.seq[last])),
                 closes=bool(period.closes[own.stop - 1]),
                 parent_starts_ns=schedule.starts(rows[own], period.ts[own]).tolist() if schedule else None,
             )
         return Foresight(days, execution.funding)
+
+
+def _untraded(source: Source, index: int, execution: Execution | None) -> Day:
+    """What is known of a part, whatever is decided in it."""
+    part, (first, stop) = source.pool.parts[index], source.offsets[index : index + 2]
+    day = Day(part.last_ts_ns, part.closures, last_decision=ALWAYS)
+    if not source.resolution.interval:
+        return day
+    starts = source.starts[(source.starts >= first) & (source.starts < stop)]
+    ends = source.seq[first:stop][execution.bars.delisted[first:stop]] if isinstance(execution, BarExecution) else ()
+    return replace(day, stretch_starts=source.seq[starts].tolist(), delistings=list(ends))
 
 
 def _key(source: Source, part: Part) -> tuple[str, int]:

@@ -118,15 +118,15 @@ def require_columns(columns: Container[str], needed: Sequence[str]) -> None:
         raise InputError(f"The rows lack {', '.join(lacking)}. A stream takes the columns that the store has.")
 
 
-def by_symbol(frame: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
-    require_columns(frame.columns, ["symbol"])
-    symbols = frame.get_column("symbol")
+def by_symbol(frame: pl.DataFrame, column: str) -> Iterator[tuple[str, pl.DataFrame]]:
+    require_columns(frame.columns, [column])
+    symbols = frame.get_column(column)
     if symbols.has_nulls():
         raise InputError("Some rows have no symbol.")
     if frame.height == 1:
         yield symbols[0], frame
     elif frame.height:
-        yield from ((str(symbol), own) for (symbol,), own in frame.partition_by("symbol", as_dict=True).items())
+        yield from ((str(symbol), own) for (symbol,), own in frame.partition_by(column, as_dict=True).items())
 
 
 def _numbers(column: pl.Series) -> np.ndarray:

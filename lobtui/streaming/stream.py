@@ -28,8 +28,8 @@ from lobtui.pipeline.plans import Plan
 from lobtui.pipeline.predict import FOR_NEW_DATA
 from lobtui.sessions.folders import Run
 from lobtui.strategies import plugin
-from lobtui.streaming import foresight
-from lobtui.streaming.feeds import BookFeed, Feed
+from lobtui.streaming import feeds, foresight
+from lobtui.streaming.feeds import Feed
 from lobtui.streaming.follower import Follower, Setup, Trading
 from lobtui.streaming.foresight import Foresight
 from lobtui.streaming.rows import by_symbol, require_columns
@@ -79,7 +79,7 @@ class Stream:
             raise unknown("model", model, study.kept_models)
         plan = plans.of_run(workspace, source) if isinstance(source, Run) else plans.load(folder)
         name, preparation = model or plan.graded, Preparation.load(folder)
-        feed = BookFeed(study, plan, preparation.resolution)
+        feed = feeds.for_plan(study, plan, preparation.resolution)
         start = foresight.ALWAYS if trade_from_ns is None else (trade_from_ns, trade_from_seq)
         known = Foresight() if foresee is None else _foreseen(workspace, foresee, study, plan, preparation, start)
         trading = _trading(study, plan, name, known)
@@ -127,10 +127,12 @@ class Stream:
         """
         self._require_open()
         if isinstance(rows, pl.DataFrame):
-            batches = {symbol: self._feed.of_frame(own) for symbol, own in by_symbol(rows)}
+            batches = {
+                symbol: self._feed.of_frame(own) for symbol, own in by_symbol(rows, self._feed.named(rows.columns))
+            }
         elif isinstance(rows, Mapping):
-            require_columns(rows, ["symbol"])
-            batches = {rows["symbol"]: self._feed.of_event(rows)}
+            require_columns(rows, [column := self._feed.named(rows)])
+            batches = {rows[column]: self._feed.of_event(rows)}
         else:
             raise InputError(f"A stream takes a polars DataFrame or a dict, and not {type(rows).__name__}.")
         followers = [self._followers.get(symbol) or self._feed.follower(self._setup, symbol) for symbol in batches]
@@ -143,7 +145,10 @@ class Stream:
         return self._with_standing(update, followers)
 
     def gap(self, symbol: str) -> Update:
-        """The symbol's feed broke. Its orders are cancelled, its position is kept, and its features start again."""
+        """The symbol's feed broke. Its orders are cancelled, its position is kept, and its features start again.
+
+        Bars need no such call: those that are missing show the gap.
+        """
         self._require_open()
         update, followers = Update(self._form), [self._followers[symbol]] if symbol in self._followers else []
         for follower in followers:

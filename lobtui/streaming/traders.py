@@ -57,7 +57,9 @@ class Stopping(Trader):
             return
         if self._held:
             window, signals = self._held[0].then(window), self._held[1]
-        if not signals.stops:
+        elif signals.stops:
+            window, signals = self._advance_to_stop(window, signals, update)
+        else:
             self._advance(window, signals, update)
             return
         self._held = window, signals
@@ -72,6 +74,15 @@ class Stopping(Trader):
         else:
             self._finish(last, self._stop_at(last, closes), closes, update)
         self.has_ended, self._held = True, None
+
+    def _advance_to_stop(self, window: Window, signals: Signals, update: Update) -> tuple[Window, Signals]:
+        """Trade what comes before the last decision's time, as smaller batches would have, and give the rest."""
+        row = max(int(window.ts.searchsorted(signals.ts[-1])) - 1, 0)
+        if not row:
+            return window, signals
+        earlier = int(signals.ts.searchsorted(window.ts[row], "right"))
+        self._advance(window.at(slice(row + 1)), signals.at(slice(earlier), 0, stops=False), update)
+        return window.at(slice(row, None)), signals.at(slice(earlier, None), row, stops=True)
 
     def _stop_at(self, last: Window, closes: bool) -> Signals:
         nothing = np.zeros(1)
@@ -105,7 +116,7 @@ class Crossing(Stopping):
     def _stop_at(self, last: Window, closes: bool) -> Signals:
         """A position that is kept needs no further decision."""
         signals = super()._stop_at(last, closes)
-        return signals if closes else signals._replace(ts=signals.ts[:0], score=signals.score[:0])
+        return signals if closes else signals.at(slice(0), 0, stops=True)
 
     def _finish(self, window: Window, signals: Signals, closes: bool, update: Update) -> None:
         self._queue(signals)

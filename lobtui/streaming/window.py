@@ -22,6 +22,11 @@ class Signals(NamedTuple):
     choice: np.ndarray  # as `Program.choice`
     stops: bool = False  # whether the last of them is the last of all
 
+    def at(self, places: slice, first_row: int, stops: bool) -> "Signals":
+        """Some of them, in a window that starts at this row."""
+        rows, ts, score, expected_bps, choice = (column[places] for column in self[:-1])
+        return Signals(rows - first_row, ts, score, expected_bps, choice, stops)
+
 
 _NO_INTEGERS, _NO_FLOATS = np.zeros(0, np.int64), np.zeros(0)
 NO_SIGNALS = Signals(_NO_INTEGERS, _NO_INTEGERS, _NO_FLOATS, _NO_FLOATS, _NO_INTEGERS)
@@ -33,6 +38,9 @@ class Window:
     def __init__(self, rows: Rows, symbol: str, traits: BookTraits, funding: Funding) -> None:
         self.rows, self._symbol, self._traits, self._funding = rows, symbol, traits, funding
         self.ts, self.seq, self.last_ns = rows.ts, rows.integers[SEQ], int(rows.ts[-1])
+
+    def at(self, rows: slice) -> "Window":
+        return Window(self.rows[rows].copy(), self._symbol, self._traits, self._funding)
 
     def then(self, later: "Window") -> "Window":
         return Window(self.rows + later.rows[1:], self._symbol, self._traits, self._funding)

@@ -55,7 +55,8 @@ def assert_as_backtest(found, result, model):
     own = found["predictions"].join(expected, KEYS, how="semi").sort(KEYS)
     assert own.columns == [name for name in expected.columns if name in own.columns]
     numbers = own.select(pl.selectors.float()).columns
-    assert_frame_equal(own.select(*KEYS, *numbers), expected.select(*KEYS, *numbers), abs_tol=1e-5, rel_tol=1e-6)
+    tolerance = 1e-5 * max(expected["score"].abs().max(), 1)  # a forecast is in basis points, and is a float32
+    assert_frame_equal(own.select(*KEYS, *numbers), expected.select(*KEYS, *numbers), abs_tol=tolerance)
     error = (own["score"] - expected["score"]).abs().max()
     if not result.run.table("fills").exists():
         assert found["fills"].is_empty()

@@ -81,6 +81,11 @@ class Context:
         return self.at(expression.fill_null(0).cum_sum()).diff()
 
     @property
+    def time(self) -> pl.Expr:
+        """`times`, as an expression."""
+        return pl.lit(self.times)
+
+    @property
     def first_rows(self) -> pl.Series:
         """The first book row of each sample's look-back."""
         return self.rows.shift(LOOK_BACK, fill_value=-1) + 1
@@ -89,7 +94,7 @@ class Context:
         """The sum over the book rows of the last so many milliseconds, as far as they are in the look-back."""
         values = expression.fill_null(0)
         first = pl.col("ts").cast(pl.Int64).search_sorted(self.times - ms * 10**6, "left").cast(pl.Int64)
-        first = pl.max_horizontal(first, pl.lit(self.first_rows))
+        first = pl.max_horizontal(first, self.first_rows)
         total = values.cum_sum()
         return self.at(total) - pl.when(first > 0).then(total.gather((first - 1).clip(0))).otherwise(0)
 

@@ -5,11 +5,13 @@ import polars as pl
 from lobtui.data.columns import EXECUTIONS
 from lobtui.dataset.features import Columns, Context, traits
 
+_BEYOND = 1e300  # every price. It is finite, since a stream reads expressions as JSON
+
 
 def _flow(side: str, level: int) -> pl.Expr:
     """Size that joined one side's level in each row. An empty level lies beyond every price."""
     price = pl.col(f"{side}_px_{level}")
-    keenness = (price if side == "bid" else -price).fill_null(float("-inf"))
+    keenness = (price if side == "bid" else -price).fill_null(-_BEYOND)
     size = pl.col(f"{side}_sz_{level}").fill_null(0)
     return size * (keenness >= keenness.shift()) - size.shift() * (keenness <= keenness.shift())
 

@@ -40,7 +40,7 @@ def path(book: Context) -> Columns:
         **means,
         "latest_move": pl.when(step != 0).then(step.sign()).forward_fill(LOOK_BACK - 1).fill_null(0),
         **_over_samples("travel", step.abs(), unit, (5,)),
-        "elapsed": (pl.lit(book.times).diff() / 1e6).log1p(),
+        "elapsed": (book.time.diff() / 1e6).log1p(),
     }
 
 

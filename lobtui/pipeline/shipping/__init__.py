@@ -1,5 +1,6 @@
 """A fitted model outside lobtui: as a torch module, and as ONNX with a description and an example."""
 
+import logging
 from pathlib import Path
 from typing import Literal
 
@@ -21,6 +22,12 @@ def export(workspace: Workspace, run: Run, model: str | None, path: Path, form: 
         raise InputError(f"There is no format {form!r}. Choose onnx or safetensors.")
     if model or named_onnx:
         raise InputError("A folder of safetensors holds all of a run's models. For one model, write a file in .onnx.")
-    from lobtui.pipeline import exports
+    from lobtui.pipeline import exports, plans
 
-    return [path / source.name for source in exports.models(run, path)]
+    written = [path / source.name for source in exports.models(run, path)]
+    try:
+        plans.save(plans.of_run(workspace, run), path)
+    except InputError as error:  # the weights need neither the run's data nor its plugins
+        logging.getLogger("lobtui").warning(f"{path} can predict, but it cannot stream. {error}")
+        return written
+    return [*written, path / plans.FILE]

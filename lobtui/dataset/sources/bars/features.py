@@ -17,6 +17,17 @@ from lobtui.study.schema import Study
 _BLOCK_ROWS = 2**16
 
 
+def columns_of(bars: Bars, group: str) -> pl.DataFrame:
+    made = features.group(group, bars=True)(bars)
+    columns = [(c.over("stretch") if isinstance(c, pl.Expr) else c).alias(name) for name, c in made.items()]
+    try:
+        return bars.frame.lazy().select(columns).cast(pl.Float32, strict=False).collect(engine="in-memory")
+    except pl.exceptions.PolarsError as error:
+        raise InputError(
+            f"features.groups, {group}: {str(error).splitlines()[0]}. A feature needs one number per bar."
+        ) from None
+
+
 @dataclass(frozen=True, eq=False)
 class BarFeatures:
     study: Study
@@ -33,14 +44,7 @@ class BarFeatures:
 
     def compute(self, frame: pl.DataFrame, group: str) -> pl.DataFrame:
         """One group's columns for prepared rows."""
-        made = features.group(group, bars=True)(self._context(frame))
-        columns = [(c.over("stretch") if isinstance(c, pl.Expr) else c).alias(name) for name, c in made.items()]
-        try:
-            return frame.lazy().select(columns).cast(pl.Float32, strict=False).collect(engine="in-memory")
-        except pl.exceptions.PolarsError as error:
-            raise InputError(
-                f"features.groups, {group}: {str(error).splitlines()[0]}. A feature needs one number per bar."
-            ) from None
+        return columns_of(self._context(frame), group)
 
     def cached(self, frame: pl.DataFrame, source_ids: list[str], cache: Path) -> np.ndarray:
         """Bars × features, mapped from a file that is made if it is not there."""

@@ -20,6 +20,9 @@ from lobtui.text import counted
 _SESSION = time(9, 30), time(16)
 _COVERED = 0.95
 _STRAY = 0.01  # how far outside its bar's range a price may lie, as a settlement or a closing auction can
+STRAY_OPEN, STRAY_CLOSE = (timeseries.outside_range(price, _STRAY) for price in ("open", "close"))
+SOUND_OPEN = pl.when(~STRAY_OPEN & ~STRAY_CLOSE).then("open")
+FORWARD_SCALE = (pl.col("close") / pl.col("adj_close")).first(ignore_nulls=True)
 _PRICES = ("open", "high", "low", "close", "bid", "ask")
 
 
@@ -64,11 +67,7 @@ class History:
         crypto = [part.symbol for part in self.parts if part.instrument == "crypto"]
         shut = closures.united(part.closures for part in self.pieces)
         frame = stretches.numbered(stored, self.length_ns, crypto, not self.is_series, shut)
-        factor = (pl.col("adj_close") / pl.col("close")).fill_null(1).fill_nan(1)
-        frame = frame.with_columns(
-            pl.col(*_PRICES, "^final$", "quote_volume") * factor, factor=factor, member=self._member(stored)
-        )
-        frame = frame.with_columns(close=pl.coalesce("adj_close", "close"))
+        frame = adjusted(frame).with_columns(member=self._member(stored))
         if self.sectors is None:
             return frame
         numbers = self.sectors.with_columns(pl.col("sector", "industry").rank("dense").cast(pl.Int32))
@@ -80,6 +79,13 @@ class History:
         rows = stored.select("symbol", "date").with_row_index().join(self.members, "symbol")
         within = rows.filter(pl.col("start") <= pl.col("date"), (pl.col("date") < pl.col("end")).fill_null(True))
         return pl.int_range(pl.len(), dtype=pl.UInt32).is_in(within["index"].implode())
+
+
+def adjusted(bars: pl.DataFrame) -> pl.DataFrame:
+    """With every price on the scale of `adj_close`, and the `factor` that took it there."""
+    factor = (pl.col("adj_close") / pl.col("close")).fill_null(1).fill_nan(1)
+    bars = bars.with_columns(pl.col(*_PRICES, "^final$", "quote_volume") * factor, factor=factor)
+    return bars.with_columns(close=pl.coalesce("adj_close", "close"))
 
 
 def load(pool: Pool, own: Pool, data: Data, panel: bool) -> History:
@@ -163,19 +169,15 @@ def _without_stray_prices(bars: pl.DataFrame, remarks: list[str]) -> pl.DataFram
 
     Where over a fifth of a symbol's closes do, they are on another scale than the range, and stay.
     """
-    wrong_open, wrong_close = (timeseries.outside_range(price, _STRAY) for price in ("open", "close"))
-    if not (count := bars.select((wrong_open | wrong_close).sum()).item()):
+    if not (count := bars.select((STRAY_OPEN | STRAY_CLOSE).sum()).item()):
         return bars
     remarks.append(f"Nothing is traded at the open or close of {counted(count, 'bar')} where it is outside the range.")
-    bars = bars.with_columns(pl.when(~wrong_open & ~wrong_close).then("open"))
-    return bars.filter(~wrong_close | (wrong_close.mean().over("symbol") > 0.2))
+    return bars.with_columns(SOUND_OPEN).filter(~STRAY_CLOSE | (STRAY_CLOSE.mean().over("symbol") > 0.2))
 
 
 def adjusted_forwards(bars: pl.DataFrame) -> pl.DataFrame:
     """Vendors scale a price by the dividends that came after it. From the first close on, only those before count."""
-    return bars.with_columns(
-        pl.col("adj_close") * (pl.col("close") / pl.col("adj_close")).first(ignore_nulls=True).over("symbol")
-    )
+    return bars.with_columns(pl.col("adj_close") * FORWARD_SCALE.over("symbol"))
 
 
 def _until(bars: pl.DataFrame, decision: time, timezone: str) -> pl.DataFrame:

@@ -27,6 +27,20 @@ from lobtui.workspace import Workspace
 LEAST_SLIPPAGE_BPS = 1.0
 
 
+def sample_columns(bars: pl.DataFrame, study: Study) -> dict[str, Any]:
+    """The arrays that a `Source` has for each of these prepared bars."""
+    slippage_bps = LEAST_SLIPPAGE_BPS if study.backtest.slippage_bps is None else study.backtest.slippage_bps
+    slipped = pl.col("close").abs() * 2 * slippage_bps / 1e4
+    columns = bars.select(
+        "seq",
+        ts=pl.col("known_ts").cast(pl.Int64),
+        mid="close",
+        before=pl.col("close").shift().over("stretch").fill_null(pl.col("close")),
+        spread=(pl.col("ask") - pl.col("bid")).fill_null(slipped).cast(pl.Float32),
+    )
+    return {column.name: column.to_numpy(writable=True) for column in columns}
+
+
 @dataclass(frozen=True, eq=False)
 class BarSource(Source):
     most_tabled_symbols, most_tabled_days = 30, 62
@@ -51,15 +65,6 @@ class BarSource(Source):
         x = features.cached(bars, [part.id for part in needed], workspace.cache)
         if "features.sql" in values:
             x = np.hstack([x, values.pop("features.sql")])
-        slippage_bps = LEAST_SLIPPAGE_BPS if study.backtest.slippage_bps is None else study.backtest.slippage_bps
-        slipped = pl.col("close").abs() * 2 * slippage_bps / 1e4
-        columns = bars.select(
-            "seq",
-            ts=pl.col("known_ts").cast(pl.Int64),
-            mid="close",
-            before=pl.col("close").shift().over("stretch").fill_null(pl.col("close")),
-            spread=(pl.col("ask") - pl.col("bid")).fill_null(slipped).cast(pl.Float32),
-        )
         return cls(
             study=study,
             pool=Pool(own.store, history.parts),
@@ -75,7 +80,7 @@ class BarSource(Source):
             connect=connect,
             features=features,
             bars=bars,
-            **{column.name: column.to_numpy(writable=True) for column in columns},
+            **sample_columns(bars, study),
         )
 
     @property

@@ -16,6 +16,8 @@ COPIED = (
     & (pl.col("high") > pl.col("low"))
     & pl.col("volume").eq_missing(pl.col("volume").shift())
 ).fill_null(False)
+_STEP = (pl.col("close") / pl.col("factor")).diff().abs()
+CHANGE = pl.when(1e-9 * pl.col("close") < _STEP).then(_STEP)  # of the quoted close, where there is one
 
 
 def tick(venue: Venue, symbol: str) -> float:
@@ -23,11 +25,13 @@ def tick(venue: Venue, symbol: str) -> float:
     return contract.tick if contract else venue.tick
 
 
-def least(bars: pl.DataFrame, offsets: np.ndarray, ticks: np.ndarray) -> np.ndarray:
-    """For each bar, a tick or the estimated spread. `offsets` part the symbols, and a tick of 0 is unknown."""
+def least(bars: pl.DataFrame, offsets: np.ndarray, ticks: np.ndarray, finest: float | None = None) -> np.ndarray:
+    """For each bar, a tick or the estimated spread. `offsets` part the symbols, and a tick of 0 is unknown.
+
+    `finest` is the least `CHANGE` before these bars, if they are not a symbol's first.
+    """
     close, factor = bars["close"].to_numpy(), bars["factor"].to_numpy()
-    change = (pl.col("close") / pl.col("factor")).diff().abs()
-    smallest = pl.when(change > 1e-9 * pl.col("close")).then(change).cum_min().forward_fill().over("symbol")
+    smallest = pl.min_horizontal(CHANGE.cum_min().forward_fill().over("symbol"), pl.lit(finest, pl.Float64))
     seen = bars.select(smallest.fill_null(0)).to_series().to_numpy()
     ticks = np.where(ticks == 0, seen, np.where(close / factor < _FINE_TICKS * ticks, np.minimum(seen, ticks), ticks))
     return np.maximum(ticks * factor, estimated(bars, offsets) * close)
