@@ -8,6 +8,7 @@ from lobtui.backtest.decisions import agent_market
 from lobtui.backtest.environment import SEEN, AgentMarket, Environment, Shards
 from lobtui.data import holdout
 from lobtui.data.store import Pool
+from lobtui.dataset import markets, selection
 from lobtui.dataset.scaling import Rows
 from lobtui.errors import InputError, missing_extra
 from lobtui.pipeline.preparing import prepare
@@ -72,6 +73,7 @@ def from_study(workspace: Workspace, pool: Pool, study: Study, split: str, lags:
     """An environment on the first fold's training or validation rows. Test rows are kept for runs."""
     if split not in ("train", "validation"):
         raise InputError(f"split is train or validation, not {split!r}.")
+    markets.require_one(workspace, selection.sampled(pool, study.data), study.data)
     with prepare(workspace, holdout.require_visible(pool), study) as dataset:
         source, fold = dataset.source, dataset.folds[0]
         scaler, rows = source.fit_scaler(fold.train)[0], getattr(fold, split)

@@ -36,6 +36,13 @@ class Workspace:
     def studies(self) -> Path:
         return self.root / "studies"
 
+    def unsaved_study(self, session: str) -> Path:
+        """Where a session keeps the edits to its study, until they are saved, launched or dropped."""
+        return self.studies / f"unsaved-{session}.toml"
+
+    def unsaved_studies(self) -> list[Path]:
+        return sorted(self.studies.glob(self.unsaved_study("*").name))
+
     @property
     def venues(self) -> Path:
         return self.root / "venues"

@@ -58,16 +58,24 @@ def stage(state: RunState) -> str:
     return state.stage.name + (f" {state.stage.done}/{state.stage.total}" if state.stage.total > 1 else "")
 
 
+def best_step(fit: FitProgress) -> Step | None:
+    """Find the step that did best on validation rows, in the mean over seeds."""
+    if is_agent(fit):  # of equals, the later one is kept
+        scored = [step for step in reversed(fit.steps) if "validation_return" in step.measures]
+        return max(scored, key=lambda step: step.measures["validation_return"], default=None)
+    scored = [step for step in fit.steps if step.validation_loss is not None]
+    return min(scored, key=lambda step: step.validation_loss or 0, default=None)
+
+
 def vitals(style: ChartStyle, fit: FitProgress, live: bool, width: int) -> list[Text]:
     last = fit.steps[-1] if fit.steps else None
-    best = min((step.validation_loss for step in fit.steps if step.validation_loss is not None), default=None)
-    facts = {"step": f"{fit.step:,}/{fit.about.max_steps:,}"}
+    best, facts = best_step(fit), {}
     if last and is_agent(fit):
-        returns = [step.measures["validation_return"] for step in fit.steps if "validation_return" in step.measures]
-        facts = {"agent": fit.about.model} | facts | _latest(last, "reward", "entropy", "kl", "explained_variance")
-        facts |= {"best validation": number(max(returns, default=None), "+.2%")}
+        facts = {"agent": fit.about.model} | _latest(last, "reward", "entropy", "kl", "explained_variance")
+        facts |= {"best validation": number(best.measures["validation_return"] if best else None, "+.2%")}
     elif last:
-        facts |= {"epoch": str(last.epoch), "loss": number(last.loss), "best validation": number(best)}
+        facts = {"epoch": str(last.epoch), "loss": number(last.loss)}
+        facts |= {"best validation": number(best.validation_loss if best else None)}
     if last:
         facts |= {"rate": f"{last.rate:.2g}", "samples/s": compact(last.samples_per_s)}
         facts |= {"GPU memory": f"{last.gpu_bytes / 2**30:.1f} GiB"} if last.gpu_bytes else {}

@@ -142,16 +142,21 @@ def _is_short(interval: str) -> bool:
     return bool(interval) and length_ns(interval) < DAY_NS
 
 
+def venues_by_symbol(parts: Iterable[Part]) -> dict[str, Fact]:
+    named: dict[str, Fact] = {}
+    for part in parts:  # of a symbol's pieces the surest wins, and then the newest
+        new = venue(part)
+        if _ORDER.index(new.source) <= _ORDER.index(named.get(part.symbol, new).source):
+            named[part.symbol] = new
+    return named
+
+
 def of(workspace: Workspace, traded: Sequence[Part], read: Sequence[Part], joined: bool = True) -> Facts:
     """`read` are all the parts that the run reads, its SQL included.
 
     `joined` says that one symbol's features may read another's rows, so that their clocks must agree.
     """
-    named: dict[str, Fact] = {}
-    for part in traded:  # of a symbol's pieces the surest wins, and then the newest
-        new = venue(part)
-        if _ORDER.index(new.source) <= _ORDER.index(named.get(part.symbol, new).source):
-            named[part.symbol] = new
+    named = venues_by_symbol(traded)
     found = {fact: _profile(fact, workspace) for fact in set(named.values())}
     priced = [part for part in traded if part.kind != "series" and part.instrument != "normalised"]
     timed = [part for part in read if (part.interval or part.kind == "book") and part.instrument != "normalised"]

@@ -185,5 +185,13 @@ def describe(own: Pool, length: str, dates: list[str]) -> str:
 
 def describe_selected(own: Pool, data: Data) -> str:
     """Describe a study's data before it is sampled. A piece of bars may reach beyond the study's days."""
-    first, last = _date_range(own.parts)
-    return describe(own, "", [max(first, str(data.start or first)), min(last, str(data.end or last))])
+    return describe(own, "", _selected_dates(own.parts, data))
+
+
+def describe_dates(parts: list[Part], data: Data) -> str:
+    return _first_to_last(_selected_dates(parts, data))
+
+
+def _selected_dates(parts: list[Part], data: Data) -> list[str]:
+    first, last = _date_range(parts)
+    return [max(first, str(data.start or first)), min(last, str(data.end or last))]

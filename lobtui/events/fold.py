@@ -41,6 +41,7 @@ class RunState:
     last_t: float = 0
     device: str = ""
     stage: events.Stage = field(default_factory=lambda: events.Stage("starting"))
+    stages_reached: frozenset[str] = frozenset()  # the first word of each of a run's stages so far
     remarks: tuple[str, ...] = ()
     prepared: events.Prepared | None = None
     fits: dict[str, FitProgress] = field(default_factory=dict)
@@ -73,6 +74,8 @@ def apply(state: RunState, entry: Entry) -> RunState:
     match event:
         case events.Started(device):
             return replace(state, device=device)
+        case events.Stage() if state.about.is_run:
+            return replace(state, stage=event, stages_reached=state.stages_reached | {event.first_word})
         case events.Stage():
             return replace(state, stage=event)
         case events.Remark(text) if text not in state.remarks:

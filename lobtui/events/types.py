@@ -83,6 +83,10 @@ class Stage(Event):
     done: int = 0
     total: int = 0
 
+    @property
+    def first_word(self) -> str:
+        return self.name.partition(" ")[0]
+
 
 @dataclass(frozen=True)
 class Remark(Event):

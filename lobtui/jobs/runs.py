@@ -8,7 +8,7 @@ from pathlib import Path
 from lobtui import files
 from lobtui.data import catalog
 from lobtui.data.store import Part, Pool, Seal, shown
-from lobtui.dataset import automatic, selection
+from lobtui.dataset import automatic, markets, selection
 from lobtui.errors import InputError
 from lobtui.events.types import Launched, Queued
 from lobtui.jobs import process
@@ -29,14 +29,21 @@ def launch(
     settings: Sequence[str] = (),
 ) -> Run:
     """Start a new run. Its study may read files outside the workspace only if the user typed them in `settings`."""
-    pool, sampled = selection.needed(pool, study), selection.sampled(pool, study.data)
-    applicability.require_used([(study, selection.data_kind(sampled, study.data))], toml.bundled(study.name))
-    selection.require_both_sides(sampled, study.data, pool.seal, dev)
+    pool, sampled = selection.needed(pool, study), checked_samples(workspace, study, pool, dev)
     signals = signal_files(workspace, study, settings)
     asked, study = study, automatic.resolved(study, pool)
     request = replace(new_request(pool, dev, plugins), settled=automatic.changes(asked, study))
     about = Queued(study.name, selection.describe_selected(sampled, study.data), sampled.simulated, dev)
     return start(workspace, session.new_run(), study, request, about, plugins, signals)
+
+
+def checked_samples(workspace: Workspace, study: Study, pool: Pool, dev: bool) -> Pool:
+    """The parts that the study samples. Raises if it cannot be run on them."""
+    sampled = selection.sampled(pool, study.data)
+    markets.require_one(workspace, sampled, study.data)
+    applicability.require_used([(study, selection.data_kind(sampled, study.data))], toml.bundled(study.name))
+    selection.require_both_sides(sampled, study.data, pool.seal, dev)
+    return sampled
 
 
 def new_request(pool: Pool, dev: bool, plugins: Sequence[Path]) -> Request:

@@ -9,7 +9,7 @@ from pathlib import Path
 from lobtui import files
 from lobtui.data import catalog
 from lobtui.data.store import Pool, Seal
-from lobtui.dataset import automatic, selection
+from lobtui.dataset import automatic, markets, selection
 from lobtui.errors import InputError
 from lobtui.events.types import Queued
 from lobtui.jobs import runs
@@ -41,6 +41,7 @@ def launch(
         if (key := (trial.data.model_dump_json(), trial.has_sql)) not in chosen:
             needed.update(part.id for part in selection.needed(pool, trial).parts)
             own = selection.sampled(pool, trial.data)
+            markets.require_one(workspace, own, trial.data)
             sampled.update(part.id for part in own.parts)
             chosen[key] = selection.data_kind(own, trial.data)
         checked.append((trial, chosen[key]))

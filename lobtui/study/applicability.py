@@ -39,14 +39,16 @@ def unused_keys(study: Study, data: DataKind) -> dict[str, str]:
     return unused
 
 
-def require_used(trials: Sequence[tuple[Study, DataKind]], inherited: Study | None) -> None:
-    """Refuse a key that is set, and that none of the trials uses. A run is one trial.
-
-    A key is not set if it has its default, or its value in the `inherited` study, which the user only adapted.
-    """
+def set_keys(studies: Sequence[Study], inherited: Study | None) -> set[str]:
+    """The keys that have neither their default, nor their value in the `inherited` study, which the user adapted."""
     before = toml.flatten(inherited) if inherited else {}
-    keys = (key for study, _ in trials for key in fields.keys_of(study))
-    chosen = {key.name for key in keys if key.value not in (key.default, before.get(key.name, key.default))}
+    keys = (key for study in studies for key in fields.keys_of(study))
+    return {key.name for key in keys if key.value not in (key.default, before.get(key.name, key.default))}
+
+
+def require_used(trials: Sequence[tuple[Study, DataKind]], inherited: Study | None) -> None:
+    """Refuse a key that is set, and that none of the trials uses. A run is one trial."""
+    chosen = set_keys([study for study, _ in trials], inherited)
     first, *others = (unused_keys(study, data) for study, data in trials)
     refused = sorted(chosen.intersection(first, *others))
     if refused:

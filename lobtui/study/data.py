@@ -36,7 +36,7 @@ class Data(Section):
     """What to sample. `bars` and `series` take the other where there is none, and else an order book made into bars.
     `any` takes bars, or else a book as it is, with the feature groups that suit it."""
     symbols: Names = Field(default_factory=list)
-    """The symbols to use. Empty means all."""
+    """The symbols to use. Empty means all, if they are of one market."""
     start: Date | None = None
     """The first day."""
     end: Date | None = None

@@ -165,7 +165,7 @@ class Plan:
 
     def _axis(self, key: str, given: Any) -> Axis:
         for own in _split(key):
-            if own.partition(".")[0] in _FIXED or own in _FIXED or own.endswith(".file"):
+            if not is_sweepable(own):
                 raise InputError(f"sweep: {own} is the same for the whole sweep, so it cannot be swept.")
             if "." not in own and own not in Study.model_fields:
                 options = ", ".join(Search.model_fields)
@@ -186,6 +186,10 @@ class Plan:
         except InputError as error:
             return "integer" in str(error)
         return False
+
+
+def is_sweepable(key: str) -> bool:
+    return not (key.partition(".")[0] in _FIXED or key in _FIXED or key.endswith(".file"))
 
 
 def settings(values: Values) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,6 @@ from textual.app import ComposeResult, SystemCommand
 from textual.binding import Binding
 from textual.containers import Container
 from textual.screen import ModalScreen, Screen
-from textual.widgets import Footer
 from textual.worker import get_current_worker
 
 from lobtui import plugins, resources
@@ -21,9 +21,9 @@ from lobtui.errors import InputError, Stopped, explain
 from lobtui.events.fold import LIVE, RunState
 from lobtui.events.types import Event, Noted, Visited
 from lobtui.sessions import views
-from lobtui.sessions.folders import Run
+from lobtui.sessions.folders import Run, find_session
 from lobtui.text import counted
-from lobtui.tui import help, palette, panes, preferences, status_bar, themes
+from lobtui.tui import help, palette, panes, preferences, saving, status_bar, themes
 from lobtui.tui.messages import MessagingApp
 from lobtui.tui.panes.base import Pane
 from lobtui.tui.session import OpenSession, Replay
@@ -39,7 +39,17 @@ if TYPE_CHECKING:
 
 TICK_S, SCAN_S = 0.25, 2.0
 RESULTS_AFTER_S = 2.0  # how long a finished curve stays before the results take its place
-_REPLAY_ACTIONS = ("pause", "step", "seek", "speed")
+_REPLAY_ACTIONS = ("pause", "step", "seek", "speed", "leave_replay")
+
+
+@dataclass(frozen=True)
+class _Aside:
+    """The user's own work, while a replay has the screens."""
+
+    session: OpenSession
+    panes: Container
+    selected: Run | None
+    draft: Draft
 
 
 class Workstation(MessagingApp):
@@ -59,18 +69,20 @@ class Workstation(MessagingApp):
         Binding("right_curly_bracket", "seek(0.1)", "Seek on", show=False, priority=True),
         Binding("plus,equals_sign", "speed(1)", "Faster", show=False, priority=True),
         Binding("minus", "speed(-1)", "Slower", show=False, priority=True),
+        Binding("q", "leave_replay", "Leave the example", show=False, priority=True),
     ]
 
     def __init__(self, session: OpenSession, first: str | None = None) -> None:
         super().__init__()
-        self.session, self.live, self._first = session, not isinstance(session, Replay), first
+        self.session, self._first = session, first
+        self._panes = Container(classes="panes")
+        self._aside: _Aside | None = None
         self.animation_level = "none"
         self.style = ChartStyle()
         self.pane: Pane | None = None
         self.selected: Run | None = None
         self.state: RunState | None = None
         self.model: str | None = None  # the model or strategy in view
-        self.simulated = False  # whether the workspace's days were, when last read
         self._scanned = self._ticked = 0.0
         self._followed: tuple[str | None, str | None] = (None, None)
         self._can_record = True
@@ -79,9 +91,18 @@ class Workstation(MessagingApp):
         theme, self._glyphs = preferences.load(session.workspace)
         self.theme = theme if theme in self.available_themes else themes.DARK.name
 
+    @property
+    def live(self) -> bool:
+        return not isinstance(self.session, Replay)
+
+    @property
+    def simulated(self) -> bool:
+        """Whether any of the workspace's data was, when last read."""
+        return True in self.session.origins
+
     def compose(self) -> ComposeResult:
         yield status_bar.Tabs()
-        yield Container(id="panes")
+        yield self._panes
         yield status_bar.Status()
 
     async def on_mount(self) -> None:
@@ -102,7 +123,7 @@ class Workstation(MessagingApp):
                 if going and self.pane and self.pane.id == "home":
                     await self.action_go(self.watching)
 
-        await self._main.mount(Footer(show_command_palette=False, compact=True))
+        await self._main.mount(status_bar.Keys(show_command_palette=False, compact=True))
         self._main.refresh_bindings()
         self._ticked = time.monotonic()
         self.scan(arrive)
@@ -126,6 +147,7 @@ class Workstation(MessagingApp):
             self.scan()
         self._ticked = now
         self._poll()
+        self._back_up()
         if self.live and before and self.state and before.status in LIVE and self.state.status not in LIVE:
             self.scan()
             self.set_timer(RESULTS_AFTER_S, partial(self._show_results, self.selected))
@@ -159,8 +181,30 @@ class Workstation(MessagingApp):
             self._followed = (scene.screen, run.id if run else None)
             self.select(run)
             if run:
-                self.guarded(self.open_study)(str(run.study_file))
+                with self.guard():
+                    self.draft = self.opened(str(run.study_file))
             await self._show(scene.screen if scene.screen in panes.PANES else "home")
+
+    async def play(self, name: str) -> None:
+        """Give the screens over to a replay, until q brings back the user's own as they were."""
+        replay = Replay(self.session.workspace, find_session(self.session.workspace, name))
+        self._aside = _Aside(self.session, self._panes, self.selected, self.draft)
+        self._panes.display, panes = False, Container(classes="panes")
+        await self._main.mount(panes, after=self._panes)
+        self.session, self._panes, self._followed = replay, panes, ("", None)
+        self.pane = self.selected = self.state = None
+        self.scan()
+        await self._follow(replay)
+
+    async def action_leave_replay(self) -> None:
+        assert self._aside
+        own, played, self._aside = self._aside, self._panes, None
+        self.session, self._panes, self.selected, self.draft = own.session, own.panes, own.selected, own.draft
+        self.pane = self.model = None
+        self._poll()
+        self._panes.display = True
+        await self._show("home")
+        await played.remove()
 
     # Screens and selection.
 
@@ -176,7 +220,7 @@ class Workstation(MessagingApp):
     async def _show(self, name: str) -> Pane:
         if name in ("evaluate", "backtest") and self.selected and self.state and self.state.won:
             self.select(self.selected.session.run(self.state.won.run))
-        container = self._main.query_one("#panes")
+        container = self._panes
         pane = next((child for child in container.query_children(Pane) if child.id == name), None)
         if pane is None:
             await container.mount(pane := resources.load(panes.PANES[name])(name))
@@ -208,8 +252,28 @@ class Workstation(MessagingApp):
             return Draft.open("quickstart", self.session.workspace)
         return Draft.open("quickstart")  # the workspace's own has a mistake
 
+    def opened(self, source: str) -> Draft:
+        return self.draft.open(source, self.session.workspace, self.draft.dev)
+
     def open_study(self, source: str) -> None:
-        self.draft = self.draft.open(source, self.session.workspace, self.draft.dev)
+        self.offer_draft(self.opened(source))
+
+    def offer_draft(self, draft: Draft) -> None:
+        saving.unless_edited(self, partial(self.replace_draft, draft))
+
+    def replace_draft(self, draft: Draft) -> None:
+        self.draft.remove_backup()
+        self.draft = draft
+        self._poll()
+
+    @property
+    def own_draft(self) -> Draft | None:
+        """The user's study, if it has been loaded. That of a replay is not theirs."""
+        return vars(self).get("draft") if self.live else None
+
+    def _back_up(self) -> None:
+        if draft := self.own_draft:
+            self.guarded(draft.back_up)(self.session.workspace.unsaved_study(self.session.stored.id))
 
     # Jobs. `pool`, `import_job` and `while_wanted` are for worker threads.
 
@@ -220,7 +284,7 @@ class Workstation(MessagingApp):
         if catalog.current(self.session.workspace) is None:
             self.import_job([], ImportOptions(), lambda text: None)
         pool = catalog.available(self.session.workspace)
-        self.simulated = pool.simulated
+        self.session.hold(pool)
         return pool
 
     def import_job(
@@ -233,7 +297,9 @@ class Workstation(MessagingApp):
             if state.stage.done:
                 say(f"Reading {state.stage.name}: {state.stage.done:,} rows")
 
-        return tasks.import_paths(self.session.workspace, paths, options, show, dry_run)
+        report = tasks.import_paths(self.session.workspace, paths, options, show, dry_run)
+        self.session.scan()
+        return report
 
     def while_wanted(self, state: RunState) -> None:
         if get_current_worker().is_cancelled:
@@ -255,14 +321,9 @@ class Workstation(MessagingApp):
         self.pane.background(f"launch {time.monotonic()}", launched, watch)
 
     def action_launch(self) -> None:
-        from lobtui.data import catalog
-        from lobtui.jobs import runs, sweeps
+        from lobtui.tui import launching
 
-        session, study, dev = self.session, self.draft.study(), self.draft.dev
-        if catalog.current(session.workspace) is None:
-            self.tell("Unpacking the simulated sample...", 2)
-        launch = sweeps.launch if study.sweep else runs.launch
-        self.start(lambda: launch(session.workspace, session.stored, study, self.pool(), dev, session.plugins))
+        launching.begin(self)
 
     def require_live(self) -> None:
         if not self.live:
@@ -289,6 +350,8 @@ class Workstation(MessagingApp):
         return self.applies(action) and not in_dialog
 
     def applies(self, action: str) -> bool:
+        if action == "leave_replay":
+            return self._aside is not None
         return not self.live if action in _REPLAY_ACTIONS else self.live or action not in ("launch", "note")
 
     def action_note(self) -> None:
@@ -299,6 +362,14 @@ class Workstation(MessagingApp):
         self.push_screen(Viewer(f"Help: {panes.title(str(self.pane.id))}", help.page(self, self.pane)))
 
     async def action_quit(self) -> None:
+        if self._aside:
+            await self.action_leave_replay()
+        saving.unless_edited(self, self._quit)
+
+    def _quit(self) -> None:
+        if draft := self.own_draft:
+            draft.kept = draft.text  # so that a last tick does not write the backup again
+            draft.remove_backup()
         self.session.scan()
         going = sum(state.status in LIVE for _, state in self.session.runs()) if self.live else 0
         self.exit(

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lobtui.errors import InputError
 from lobtui.events.fold import LIVE, RunState
@@ -12,6 +13,9 @@ from lobtui.sessions import folders
 from lobtui.sessions.folders import Follower, Run, Session
 from lobtui.sessions.timeline import Player
 from lobtui.workspace import Workspace
+
+if TYPE_CHECKING:
+    from lobtui.data.store import Pool
 
 SPEEDS = (0.25, 0.5, 1, 2, 4, 8, 16)
 
@@ -23,6 +27,15 @@ class OpenSession(ABC):
     stored: Session  # its folder and log
     plugins: Sequence[Path] = ()
     sealed_from: str | None = None  # the holdout's date, as of the last scan
+    held: "Pool | None" = None  # the data, as last read. None while the sample has yet to be unpacked
+    origins: frozenset[bool] = frozenset()  # whether its parts are simulated
+    has_own_data = False
+    unsaved: Sequence[Path] = ()  # the edited studies that other sessions left
+    _stamp: object = None
+
+    def hold(self, pool: "Pool | None") -> None:
+        self.origins = frozenset(part.simulated for part in pool.parts) if pool else frozenset([True])
+        self.held, self.has_own_data = pool, pool is not None and pool.store.root == self.workspace.store
 
     @abstractmethod
     def runs(self) -> list[tuple[Run, RunState]]:
@@ -32,8 +45,16 @@ class OpenSession(ABC):
     def state(self, run: Run) -> RunState | None:
         """The run's whole state, or None if it is not there."""
 
-    def scan(self) -> None:  # noqa: B027
-        """Look for new and changed runs. It may be called from any thread."""
+    def scan(self) -> None:
+        """Look for changes to the data and the runs. It may be called from any thread."""
+        from lobtui.data import catalog
+
+        with suppress(InputError, OSError):  # whatever reads the store reports it
+            stores = catalog.own_store(self.workspace), catalog.sample_store(self.workspace)
+            stamp = [store.stamp() for store in stores], self.sealed_from
+            if stamp != self._stamp or self.held is None:
+                self.hold(catalog.current(self.workspace))
+                self._stamp = stamp
 
     def record(self, event: Event) -> None:  # noqa: B027
         pass
@@ -45,6 +66,7 @@ class LiveSession(OpenSession):
         self._listed: dict[Run, tuple[int, RunState]] = {}
         self._runs: list[tuple[Run, RunState]] = []
         self._follower: Follower | None = None
+        self.has_own_data = (workspace.store / "manifest.json").exists()  # a guess, for the first paint
 
     def runs(self) -> list[tuple[Run, RunState]]:
         return self._runs
@@ -55,6 +77,9 @@ class LiveSession(OpenSession):
 
         with suppress(InputError):  # whatever reads the store reports it
             self.sealed_from = holdout.read(self.workspace).date
+        super().scan()
+        own = self.workspace.unsaved_study(self.stored.id)
+        self.unsaved = [path for path in self.workspace.unsaved_studies() if path != own]
         listed = {}
         for run, size in folders.log_sizes(self.workspace).items():
             known = self._listed.get(run)

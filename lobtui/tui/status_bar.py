@@ -1,15 +1,17 @@
-"""The line of tabs at the top, and the status line at the bottom."""
+"""The line of tabs at the top, and the status line and the keys at the bottom."""
 
 from typing import TYPE_CHECKING
 
 from rich.style import Style
 from rich.text import Text
+from textual.app import ComposeResult
 from textual.events import Click
-from textual.widgets import Static
+from textual.widgets import Footer, Static
 
-from lobtui.charts.style import duration, plain
-from lobtui.events.fold import LIVE
+from lobtui.charts.style import ChartStyle, duration, plain
+from lobtui.events.fold import LIVE, RunState
 from lobtui.sessions import views
+from lobtui.text import counted
 from lobtui.tui import panes
 from lobtui.tui.session import Replay
 
@@ -17,6 +19,13 @@ if TYPE_CHECKING:
     from lobtui.tui.app import Workstation
 
 _SEEK_CELLS = 16
+
+
+def outcome(style: ChartStyle, state: RunState) -> Text:
+    """Give a run's grade, or its status while it has none."""
+    if headline := views.headline(state):
+        return plain(headline.grade, style.grade(headline.grade))
+    return plain(state.status, style.status(state.status))
 
 
 class Bar(Static):
@@ -66,26 +75,25 @@ class Status(Bar):
     def line(self) -> Text:
         app, style = self.app, self.app.style
         line = self._replay(app.session) if isinstance(app.session, Replay) else Text(" ")
-        shows_store = app.pane is not None and app.pane.id in ("sql", "study")
-        simulated = app.simulated if shows_store and app.live else app.state is not None and app.state.about.simulated
-        if simulated:
-            line.append("SIMULATED ", style.warn)
+        origins = app.pane.origins() if app.pane else frozenset()
+        if True in origins:
+            line.append("PARTLY SIMULATED " if False in origins else "SIMULATED ", style.warn)
         if app.session.sealed_from:
             line.append(f"SEALED from {app.session.sealed_from} ", style.warn)
-        if app.selected is None or app.state is None:
-            return line.append("" if not app.live else "no run selected", style.muted)
         if not app.live:
             return line
-        state, headline = app.state, views.headline(app.state)
-        line.append(plain(f"{app.selected.id[-4:]} {state.about.title} "))
-        if headline:
-            line.append(plain(headline.grade, style.grade(headline.grade)))
-        else:
-            line.append(plain(state.status, style.status(state.status)))
-        facts = f"  {state.about.data}  {state.device}"
-        if others := sum(other.status in LIVE and run != app.selected for run, other in app.session.runs()):
-            facts += f"  {others} more going"
-        return line.append(plain(facts, style.muted))
+        state = app.state
+        if app.selected is None or state is None:
+            return line.append("no run selected", style.muted)
+        # The label is about the screen. A run of the other kind is left out, so that neither is taken for the other.
+        named = origins == {state.about.simulated}
+        if named:
+            line.append(plain(f"{app.selected.id[-4:]} {state.about.title} ")).append(outcome(style, state))
+            line.append(plain(f"  {state.about.data}  {state.device}  ", style.muted))
+        runs = app.session.runs()
+        if going := sum(other.status in LIVE and not (named and run == app.selected) for run, other in runs):
+            line.append(f"{going} more going" if named else f"{counted(going, 'run')} going", style.muted)
+        return line
 
     def _replay(self, replay: Replay) -> Text:
         style, player = self.app.style, replay.player
@@ -93,6 +101,7 @@ class Status(Bar):
             (" REPLAY ", f"bold reverse {style.series[2]}"),
             f" {'playing' if replay.playing else 'paused'} ×{replay.speed:g} ",
         )
+        line.append("q leaves " if self.app.applies("leave_replay") else "", "bold")
         done = player.at_s / player.length_s if player.length_s else 1
         for cell in range(_SEEK_CELLS):
             played = (cell + 0.5) / _SEEK_CELLS <= done
@@ -108,3 +117,11 @@ class Status(Bar):
     async def on_click(self, event: Click) -> None:
         if (share := event.style.meta.get("seek")) is not None:
             await self.app.action_seek(share)
+
+
+class Keys(Footer):
+    """The keys that work now. Help keeps its place at the right, however many others there are."""
+
+    def compose(self) -> ComposeResult:
+        for key in super().compose():
+            yield key.set_class(getattr(key, "action", "") == "help", "help")

@@ -150,7 +150,7 @@ def test_symbols_whose_venues_have_other_terms_are_not_traded_together(lab, tmp_
     bars("BBB").write_csv(tmp_path / "other.csv")
     lab.import_data(tmp_path / "other.csv", timezone="Asia/Shanghai")
     with pytest.raises(InputError, match=r"cannot mix .*BBB on XSHG"):
-        run(lab, tmp_path, [bars()])
+        run(lab, tmp_path, [bars()], {"data.symbols": "AAA,BBB"})
 
 
 def test_the_usual_capital_buys_several_contracts(lab, tmp_path):

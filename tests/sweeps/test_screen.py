@@ -12,6 +12,7 @@ async def test_a_sweep_from_its_launch_to_its_winner_and_its_replay(lab, day, th
         swept = {"sweep.train.rate": "0.01,0.03,1e9", "sweep.seed": "1,2", "only": "lstm", "backtest.enabled": "false"}
         user.app.draft.change(*(f"{key}={value}" for key, value in (SMALL | swept).items()))
         assert user.app.draft.command().startswith("lobtui sweep quickstart --set")
+        await user.does("ctrl+r", "6 trials of train.rate, seed")
         await user.does("ctrl+r", "6 trials by grid: 4 finished, 2 failed")
         await user.does(sees="winner ")
         sweep, best = user.app.selected, user.app.state.leaderboard()[0]

@@ -169,7 +169,8 @@ async def test_the_form_and_the_toml_stay_in_step(lab, day):
     lab.import_data(day)
     async with workstation(lab, (160, 48)) as user:
         await user.does("4", "Moves that exceed costs")
-        await user.does("down down down enter", "--set features.groups=auto,spreads")
+        await user.does("slash f e a t u r e s full_stop g enter enter", "[ ] spreads")
+        await user.does("down down down space enter", "--set features.groups=auto,spreads")
         assert '"spreads"' in user.app.pane.query_one(Editor).text
         await user.does("a", "Add a model")
         await user.answers("gru", "gru parameters")
@@ -187,7 +188,10 @@ async def test_dev_confirm_reprice_and_compare(lab, day):
         await user.does("6 v v v", "Threshold 0.000, validation rows")
         await user.does("right")
         await user.until(lambda: "Threshold 0.000" not in user.screen)
-        await user.does("c", "This run trained no network")
+        await user.does("c", "on its test rows?")
+        await user.does("enter")  # the default is no
+        assert len(lab.runs()) == 1
+        await user.does("c y", "This run trained no network")
         await user.does("7 p", "Re-price")
         await user.answers("fee_bp=1", "Did you mean fee_bps?")
         await user.answers("fee_bps=1", "This run trained no network")
@@ -205,7 +209,10 @@ async def test_a_new_session_finds_a_live_run_and_stops_and_resumes_it(detached,
     try:
         async with workstation(detached) as user:
             await user.does(sees="left, at most")
+            assert "✓ leak check  ✓ labels  ▶ fit  · predict" in user.screen and "Resume" not in user.screen
             await user.does("s", ": stopped")
+            await user.does(sees="r Resume")
+            assert "! fit" in user.screen and "s Stop" not in user.screen
             await user.does("r", "left, at most")
     finally:
         result.run.stop_file.touch()

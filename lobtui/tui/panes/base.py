@@ -14,7 +14,9 @@ from textual.worker import get_current_worker
 
 from lobtui.charts.style import ChartStyle, plain
 from lobtui.errors import InputError
+from lobtui.events.fold import LIVE
 from lobtui.text import printable
+from lobtui.tui import help
 from lobtui.tui.widgets.dialogs import Ask, Confirm, unless_replacing
 from lobtui.tui.widgets.picture import Picture
 
@@ -46,11 +48,13 @@ class Pane(Vertical):
 
     app: "Workstation"
     VIEWS: ClassVar[tuple[str, ...]] = ()
+    LIVE_ONLY: ClassVar[tuple[str, ...]] = ()  # the actions that a replay lacks
 
     def __init__(self, id: str) -> None:
         super().__init__(id=id)
         self.view = self.VIEWS[0] if self.VIEWS else ""
         self._drawn: object = object()
+        self._offered: list[help.Row] = []
 
     @property
     def style(self) -> ChartStyle:
@@ -72,7 +76,11 @@ class Pane(Vertical):
         return True
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return self.applies(action)
+        return (self.app.live or action not in self.LIVE_ONLY) and self.applies(action)
+
+    def origins(self) -> frozenset[bool]:
+        """Whether what the screen shows is simulated. It holds both answers for a mixture, and none for nothing."""
+        return frozenset([self.app.state.about.simulated] if self.app.state else [])
 
     def entered(self) -> None:
         """The screen has come into view."""
@@ -88,6 +96,9 @@ class Pane(Vertical):
             if now != self._drawn:
                 self._drawn = now
                 self.draw()
+            if (offered := help.keys(self)) != self._offered:
+                self._offered = offered
+                self.refresh_bindings()
 
     def on_resize(self) -> None:
         if self is self.app.pane:
@@ -156,7 +167,7 @@ class Pane(Vertical):
         if self.app.live:
             self.background("data", self.app.pool, lambda _: self.redraw())
 
-    def ask_to_export(self, name: str, write: Callable[[Path], Any], help: str = ".csv, .json or .parquet") -> None:
+    def ask_to_export(self, name: str, write: Callable[[Path], Any], about: str = ".csv, .json or .parquet") -> None:
         def start(path: Path) -> None:
             self.background(f"export {path}", partial(write, path), lambda _: self.app.tell(f"Wrote {path}"))
 
@@ -166,7 +177,8 @@ class Pane(Vertical):
             path = self.app.session.workspace.root / Path(text).expanduser()
             return unless_replacing(path, partial(start, path))
 
-        self.app.push_screen(Ask("Export to", accept, f"exports/{printable(name)}", help))
+        root = self.app.session.workspace.root
+        self.app.push_screen(Ask("Export to", accept, f"exports/{printable(name)}", about, paths_from=root))
 
     def empty(self, text: str) -> Text:
         return Text("\n").append(plain(text, self.style.muted))
@@ -174,6 +186,14 @@ class Pane(Vertical):
 
 class ProgressPane(Pane):
     """A screen that follows the selected run as it goes, and can stop and resume it."""
+
+    LIVE_ONLY: ClassVar[tuple[str, ...]] = ("stop", "resume")
+
+    def applies(self, action: str) -> bool:
+        state = self.app.state
+        going = state is not None and state.status in LIVE
+        cut_short = state is not None and not going and state.status != "finished" and not state.about.is_recording
+        return {"stop": going, "resume": cut_short}.get(action, True)
 
     def action_stop(self) -> None:
         from lobtui.jobs import process

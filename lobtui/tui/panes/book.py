@@ -110,6 +110,9 @@ class BookPane(Pane):
         assert self._back
         await self._back()
 
+    def origins(self) -> frozenset[bool]:
+        return frozenset([self._part.simulated] if self._part else [])
+
     def entered(self) -> None:
         self._played, self._back, self._asked_for = None, None, self._day and self._asked_for
         super().entered()

@@ -84,6 +84,9 @@ class DataPane(Pane):
         """The table in view."""
         return self.query_one("#days" if self._symbol else "#symbols", ItemTable)
 
+    def origins(self) -> frozenset[bool]:
+        return self.app.session.origins
+
     def focus_main(self) -> None:
         self.rows.focus()
 

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from lobtui.errors import InputError
 from lobtui.tui.panes.base import cycled
 from lobtui.tui.panes.finished import FinishedPane
 from lobtui.tui.widgets.arrow_table import ArrowTable
+from lobtui.tui.widgets.dialogs import Confirm
 from lobtui.tui.widgets.sample_list import SampleList
 from lobtui.tui.widgets.span import Span
 
@@ -285,7 +287,9 @@ class EvaluatePane(FinishedPane):
         from lobtui.jobs import runs
 
         run, session = self.app.require_run(), self.app.session
-        self.app.start(lambda: runs.confirm(session.workspace, session.stored, run, session.plugins))
+        confirm = partial(runs.confirm, session.workspace, session.stored, run, session.plugins)
+        question = f"Score run {run.id[-4:]} on its test rows? That counts as a look, and cannot be taken back."
+        self.app.push_screen(Confirm(question, partial(self.app.start, confirm)))
 
     def action_export(self) -> None:
         from lobtui.jobs import tasks

@@ -75,6 +75,9 @@ class RunsPane(Pane):
     def rows(self) -> ItemTable[Run]:
         return self.query_one(ItemTable)
 
+    def origins(self) -> frozenset[bool]:
+        return frozenset(state.about.simulated for _, state in self.app.session.runs())
+
     def focus_main(self) -> None:
         self.rows.focus()
 

@@ -122,6 +122,9 @@ class SqlPane(Pane):
         if place := self._place():
             await open_place(self.app, place)
 
+    def origins(self) -> frozenset[bool]:
+        return self.app.session.origins if self.app.live else super().origins()
+
     def focus_main(self) -> None:
         self.editor.focus() if self.app.live else self._focus_result()
 

@@ -1,6 +1,5 @@
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from pathlib import Path
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -10,80 +9,103 @@ from textual.events import DescendantFocus
 from textual.timer import Timer
 from textual.widgets import Static, TextArea
 
-from lobtui import files, plugins
 from lobtui.charts import preview as preview_charts
 from lobtui.charts.style import plain
-from lobtui.dataset import features, preview
+from lobtui.data.store import Pool
+from lobtui.dataset import markets, preview, selection
 from lobtui.errors import InputError, explain
 from lobtui.jobs import tasks
-from lobtui.study import fields, models, toml
+from lobtui.study import toml
 from lobtui.study.fields import Key
-from lobtui.study.groups import AUTO, BAR_GROUPS, BOOK_GROUPS
 from lobtui.study.schema import Study
-from lobtui.text import printable, slug
+from lobtui.study.trials import is_sweepable
+from lobtui.text import printable
+from lobtui.tui import saving, study_edits, study_picker
 from lobtui.tui.panes.base import Pane
-from lobtui.tui.widgets.dialogs import Ask, Choose, Confirm, unless_replacing
+from lobtui.tui.study_form import UNFOLDED, Row, StudyForm
+from lobtui.tui.widgets.dialogs import Ask, Choose
 from lobtui.tui.widgets.editor import Editor
 from lobtui.tui.widgets.item_table import ItemTable
 from lobtui.tui.widgets.picture import Picture
+from lobtui.tui.widgets.titles import titled
 
 _WIDE = 140
-_FIRST = ("features", "label", "models", "samples", "data", "split", "train", "backtest")
-
-
-@dataclass(frozen=True)
-class Entry:
-    """A line of the form. A toggle is one member of a list, such as a feature group."""
-
-    key: Key
-    toggle: str | None = None
-    help: str = ""
+_FROM_FILE = "/"  # in the picker, where no study can have this name
 
 
 class StudyPane(Pane):
     """The study that ctrl+r launches, as a form and as TOML. A change to either shows in the other.
 
-    The preview reads training rows only. In dev mode a run is evaluated on validation rows, and the test rows stay
-    untouched until you confirm it.
+    The form hides the keys that could change nothing for this study and its data. A search finds them too, and says
+    what they are for. The preview reads training rows only. In dev mode a run is evaluated on validation rows, and the
+    test rows stay untouched until you confirm it.
+
+    Until edits are saved or launched, they are kept in studies/unsaved-SESSION.toml, in case the terminal drops.
     """
 
     VIEWS = ("Form", "Preview", "TOML")
     BINDINGS = [
         Binding("v", "view(1)", "View"),
-        Binding("enter,space", "edit", "Change"),
-        Binding("o", "open", "Open"),
-        Binding("a", "add", "Add model"),
-        Binding("d", "dev", "Dev"),
+        Binding("enter,space", "edit", "Change", tooltip="the key, or fold the section", show=False),
+        Binding("w", "sweep", "Sweep", tooltip="this key"),
+        Binding("x", "unset", "Unset", tooltip="this key, or stop sweeping it"),
+        Binding("o", "open", "Open", tooltip="another study"),
+        Binding("a", "add", "Add", tooltip="a model"),
+        Binding("d", "dev", "Dev", tooltip="mode, on or off"),
         Binding("s", "save", "Save"),
         Binding("y", "copy", "Copy the command line", show=False),
         Binding("escape", "leave", "Form"),
     ]
+    LIVE_ONLY = ("open", "save")
     _timer: Timer | None = None
     _previewed: object = None
+    _form: StudyForm | None = None  # of the last text that was valid
+    _valid = False
+    _searching = False
+    _in_editor: str | None = None  # the draft's text, as it was last given to the editor or taken from it
+    _origins: frozenset[bool] | None = None
 
     def __init__(self, id: str) -> None:
         super().__init__(id)
-        self._entries: dict[str, Entry] = {}
+        self._unfolded = set(UNFOLDED)
         self._parameters: dict[str, dict[str, int]] = {}
 
     def compose(self) -> ComposeResult:
         yield Static(classes="views")
         with Horizontal():
-            yield ItemTable[str](show_header=False)
-            yield Picture()
-            yield Editor("toml")
+            yield titled(ItemTable[Row](show_header=False), "Form")
+            yield titled(Picture(), "Preview")
+            yield titled(Editor("toml"), "TOML")
         yield Static(id="key-help")
         yield Static(id="command")
 
     @property
-    def form(self) -> ItemTable[str]:
+    def table(self) -> ItemTable[Row]:
         return self.query_one(ItemTable)
+
+    @property
+    def _key(self) -> Key | None:
+        row = self.table.current
+        return self._form.keys.get(row.key) if self._form and row else None
 
     def focus_main(self) -> None:
         self.query_one(Horizontal).children[self.VIEWS.index(self.view)].focus()
 
     def applies(self, action: str) -> bool:
-        return {"leave": self.view != "Form", "edit": self.view == "Form"}.get(action, True)
+        key = self._key if self.view == "Form" and self._valid else None
+        swept = bool(key and self._form and key.name in self._form.study.sweep)
+        when = {
+            "leave": self.view != "Form",
+            "edit": self.view == "Form" and self._valid,
+            "sweep": key is not None and is_sweepable(key.name),
+            "unset": key is not None and (swept or key.value != key.default),
+        }
+        return when.get(action, self._valid or action not in ("add", "save", "copy"))
+
+    def origins(self) -> frozenset[bool]:
+        if not self.app.live:
+            return super().origins()
+        return self.app.session.origins if self._origins is None else self._origins
 
     def on_descendant_focus(self, event: DescendantFocus) -> None:
         """Make the focused view the current one. Where all three are shown, a click or Tab moves between them."""
@@ -94,30 +116,34 @@ class StudyPane(Pane):
         self.switch("Form")
 
     def subject(self) -> object:
-        return self.app.draft.text, self.app.draft.dev, self.app.draft.source
+        draft = self.app.draft
+        return draft.text, draft.kept, draft.dev, draft.source, self.app.session.held
 
     def draw(self) -> None:
-        draft, editor = self.app.draft, self.query_one(Editor)
+        draft, is_wide = self.app.draft, self.size.width >= _WIDE
         for view, widget in zip(self.VIEWS, self.query_one(Horizontal).children, strict=True):
-            widget.display = view == self.view or self.size.width >= _WIDE
-        if editor.text != printable(draft.text):
-            editor.load_text(printable(draft.text))
+            widget.display = view == self.view or is_wide
+            widget.set_class(is_wide, "titled")  # alone, it is named by the line of views
+        if draft.text != self._in_editor:  # the editor itself may be a keystroke ahead of the draft
+            self._in_editor = draft.text
+            self.query_one(Editor).load_text(printable(draft.text))
         mode = (
             Text("dev: validation rows only", self.style.good)
             if draft.dev
             else Text("scores the test rows", self.style.muted)
         )
-        self.show_views(plain(draft.base.name, "bold"), mode)
+        self.show_views(plain(draft.base.name, "bold").append(" (edited)" * draft.edited, self.style.warn), mode)
         try:
-            study = draft.study()
+            study, self._valid = draft.study(), True
         except InputError as error:
+            self._valid = False
             self.set_text("#command", plain(" ".join(str(error).split()), self.style.bad))
             return
-        self._entries = {f"{entry.key.name} {entry.toggle}": entry for entry in _entries(study)}
-        self.form.fill(["key", "value"], list(self._entries), [self._cells(entry) for entry in self._entries.values()])
-        self.set_text("#command", plain(f"$ {draft.command()}".replace("\n", " "), self.style.series[0]))
+        self._form, self._origins = StudyForm(study, self.app.session.held), _origins(study, self.app.session.held)
+        self._fill()
         self._explain()
-        previewed = study, self.style, self.app.session.sealed_from
+        self.set_text("#command", plain(f"$ {draft.command()}".replace("\n", " "), self.style.series[0]))
+        previewed = study, self.style, self.app.session.sealed_from, self.app.session.held
         if self.query_one(Picture).display and previewed != self._previewed:
             self._previewed = previewed
             self.query_one(Picture).show(self.empty("Reading the training rows..."))
@@ -125,96 +151,88 @@ class StudyPane(Pane):
                 self._timer.stop()
             self._timer = self.set_timer(0.2, partial(self._preview, study))
 
-    def _cells(self, entry: Entry) -> list[Text]:
-        key = entry.key
-        if entry.toggle:
-            on = entry.toggle in key.value or (key.name == "only" and not key.value)
-            name = "model" if key.name == "only" else "feature group"
-            return [
-                plain(f"{name} {entry.toggle}", "bold" if on else ""),
-                Text("[x]" if on else "[ ]", self.style.good if on else self.style.muted),
-            ]
-        value = " ".join(toml.as_setting(key.value).split())
-        changed = key.value != key.default
-        return [
-            plain(key.name, "bold" if changed else ""),
-            plain(value[:40] or "-", self.style.series[1] if changed else self.style.muted),
-        ]
+    def _fill(self) -> None:
+        if form := self._form:
+            rows = form.all_keys() if self._searching else list(form.rows(self._unfolded))
+            cells = [form.cells(self.style, row, self._unfolded) for row in rows]
+            about = [f"{row.section} {form.keys[row.key].help}" if row.key else "" for row in rows]
+            self.table.fill(["key", "value"], rows, cells, keywords=about)
 
     def on_data_table_row_highlighted(self) -> None:
+        row = self.table.current
+        if self._searching != bool(self.table.filter):
+            self._searching = not self._searching
+            if row and not self._searching:
+                self._unfolded.add(row.section)  # so that the cursor stays on the key that was found
+            self._fill()
+            if self._searching:
+                self.table.move_cursor(0)
         self._explain()
+        self.sync()
 
     def _explain(self) -> None:
-        if entry := self._entries.get(self.form.current or ""):
-            choices = f" ({', '.join(map(toml.as_setting, entry.key.choices))})" if entry.key.choices else ""
-            self.set_text("#key-help", plain((entry.help or entry.key.help) + choices, self.style.muted))
+        row = self.table.current if self.view == "Form" else None
+        self.set_text("#key-help", plain(self._form.explanation(row) if self._form and row else "", self.style.muted))
 
     def on_text_area_changed(self, event: TextArea.Changed) -> None:
-        if event.text_area.text != printable(self.app.draft.text):
-            self.app.draft.text = event.text_area.text
+        if event.text_area.text != printable(self._in_editor):
+            self.app.draft.text = self._in_editor = event.text_area.text
 
     async def on_data_table_row_selected(self) -> None:
         await self.run_action("edit")
 
-    def _change(self, key: str, value: Any) -> None:
-        self.app.draft.change(f"{key}={toml.as_setting(value)}")
+    def action_edit(self) -> None:
+        row, key = self.table.current, self._key
+        if key and "\n" in str(key.value):
+            self.switch("TOML")
+        elif key:
+            study_edits.edit(self.app, key)
+            self.sync()
+        elif row:
+            self._unfolded ^= {row.section}
+            self._fill()
+            if row.section in self._unfolded:
+                self._bring_into_view(row.section)
+
+    def _bring_into_view(self, section: str) -> None:
+        heading = self.table.cursor_row
+        self.table.move_cursor(heading + sum(row.section == section for row in self.table.items) - 1)
+        self.table.move_cursor(heading)
+
+    def action_sweep(self) -> None:
+        assert self._key
+        study_edits.sweep(self.app, self._key)
+
+    def action_unset(self) -> None:
+        assert self._key
+        study_edits.unset(self.app, self._key)
         self.sync()
 
-    def action_edit(self) -> None:
-        study, entry = self.app.draft.study(), self._entries[self.form.current or ""]
-        key = entry.key
-        if entry.toggle:
-            members = list(study.models) if key.name == "only" and not key.value else key.value
-            members = (
-                [name for name in members if name != entry.toggle]
-                if entry.toggle in members
-                else [*members, entry.toggle]
-            )
-            if key.name == "only" and not members:
-                raise InputError("A study needs at least one model.")
-            self._change(key.name, [] if set(members) == set(study.models) else members)
-        elif len(key.choices) == 2:
-            self._change(key.name, key.choices[key.value == key.choices[0]])
-        elif key.choices:
-            self._choose(key.name, dict.fromkeys(key.choices, ""), partial(self._change, key.name))
-        elif "\n" in str(key.value):
-            self.switch("TOML")
-        else:
-            self.app.push_screen(Ask(key.name, partial(self._change, key.name), toml.as_setting(key.value), key.help))
-
-    def _choose(self, heading: str, options: dict[str, str], chosen: Any) -> None:
-        lines = (
-            (name, Text.assemble(plain(f"{name:<17} "), plain(about, self.style.muted)))
-            for name, about in options.items()
-        )
-        self.app.push_screen(Choose(heading, lines), self.app.guarded(lambda name: name and chosen(name)))
+    def action_add(self) -> None:
+        study_edits.add_model(self.app)
 
     def action_open(self) -> None:
-        named = toml.named(self.app.session.workspace)
-        self._choose("Open a study", {name: toml.summary(path) for name, path in named.items()}, self.app.open_study)
+        app = self.app
+        named = {name: path for name, path in toml.named(app.session.workspace).items() if path != app.draft.backup}
 
-    def action_add(self) -> None:
-        study = self.app.draft.study()
+        def open_file(typed: str) -> None:
+            app.call_next(app.offer_draft, app.opened(str(Path(typed).expanduser())))
 
-        def add(kind: str) -> None:
-            name = next(name for n in range(1, 1000) if (name := kind if n == 1 else f"{kind}{n}") not in study.models)
-            needed = {"signal": "sql=(bid_sz_1 - ask_sz_1) / (bid_sz_1 + ask_sz_1)"}.get(kind)
-            settings = (
-                [f"kind={kind}", *filter(None, [needed])]
-                if kind in models.KINDS
-                else ["kind=plugin", f"network={kind}"]
-            )
-            kept = [f"only={toml.as_setting([*study.only, name])}"] if study.only else []
-            self.app.draft.change(*(f"models.{name}.{setting}" for setting in settings), *kept)
+        def chosen(name: str | None) -> None:
+            if name == _FROM_FILE:
+                app.push_screen(Ask("Open a study's file", open_file, paths_from=Path.cwd()))
+            elif name:
+                app.open_study(name)
 
-        kinds = [
-            name
-            for name, kind in models.KINDS.items()
-            if study.label.predicts in kind.predicts
-            and name != "plugin"
-            and (study.label.kind == "values" or not issubclass(kind, models.Forecaster))
-        ]
-        self._choose("Add a model", dict.fromkeys(kinds, "") | dict.fromkeys(plugins.NETWORKS, "from a plugin"), add)
+        def offer(pool: Pool) -> None:
+            options = [*study_picker.options(self.style, named, pool), (_FROM_FILE, Text("a file...", "bold"))]
+            app.push_screen(Choose("Open a study", options), app.guarded(chosen))
+
+        if app.session.held:
+            offer(app.session.held)
+        else:
+            app.tell("Unpacking the simulated sample...", 2)
+            self.background("studies", app.pool, offer)
 
     def action_dev(self) -> None:
         self.app.draft.dev = not self.app.draft.dev
@@ -224,25 +242,15 @@ class StudyPane(Pane):
         self.app.copy(self.app.draft.command())
 
     def action_save(self) -> None:
-        draft = self.app.draft
-
-        def accept(name: str) -> Confirm | None:
-            path = self.app.session.workspace.studies / f"{slug(name.removesuffix('.toml'))}.toml"
-
-            def save() -> None:
-                files.write_text(path, toml.dump_changes(draft.study().model_copy(update={"name": path.stem})))
-                self.app.open_study(path.stem)
-                self.app.tell(f"Saved {path}")
-
-            return unless_replacing(path, save)
-
-        self.app.push_screen(Ask("Save the study as", accept, f"my-{draft.study().name}".replace("my-my-", "my-")))
+        self.app.push_screen(saving.ask_for_name(self.app))
 
     def _preview(self, study: Study) -> None:
         picture, session = self.query_one(Picture), self.app.session
 
         def read() -> preview.Preview:
-            return preview.preview(session.workspace, self.app.pool(), study)
+            pool = self.app.pool()
+            markets.require_one(session.workspace, selection.sampled(pool, study.data), study.data)
+            return preview.preview(session.workspace, pool, study)
 
         def failed(error: Exception) -> None:
             picture.show(self.empty(explain(error)[0]))
@@ -266,25 +274,9 @@ class StudyPane(Pane):
             picture.show(self.empty("A replay has no data to preview."))
 
 
-def _entries(study: Study) -> list[Entry]:
-    entries = []
-    for key in fields.keys_of(study):
-        if key.name == "features.groups":
-            offered = {"book": [*BOOK_GROUPS], "any": [*BAR_GROUPS, *BOOK_GROUPS]}.get(study.data.kind, [*BAR_GROUPS])
-            entries.append(Entry(key, AUTO, "The best groups that the data can give."))
-            for name in dict.fromkeys([*offered, *plugins.FEATURES, *(name for name in key.value if name != AUTO)]):
-                bars, known = study.data.kind != "book" and name in BAR_GROUPS, name in (*offered, *plugins.FEATURES)
-                about = (features.group(name, bars).__doc__ or "") if known else "There is no such group for this data."
-                entries.append(Entry(key, name, " ".join(about.split())))
-        elif key.name == "only":
-            entries += [
-                Entry(key, name, f"Whether to fit this {model.kind} model.") for name, model in study.models.items()
-            ]
-        else:
-            entries.append(Entry(key))
-
-    def place(entry: Entry) -> int:
-        section = "models" if entry.key.name in ("only", "seeds") else entry.key.name.partition(".")[0]
-        return _FIRST.index(section) if section in _FIRST else len(_FIRST)
-
-    return sorted(entries, key=place)
+def _origins(study: Study, pool: Pool | None) -> frozenset[bool] | None:
+    """Whether the parts that the study samples are simulated, or None if it finds none."""
+    try:
+        return frozenset(part.simulated for part in selection.sampled(pool, study.data).parts) if pool else None
+    except InputError:
+        return None

@@ -1,4 +1,5 @@
 import time
+from dataclasses import replace
 
 from rich.console import Group, RenderableType
 from rich.layout import Layout
@@ -8,7 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.events import Click
 
-from lobtui.charts import training
+from lobtui.charts import stages, training
 from lobtui.charts.style import plain
 from lobtui.events.fold import LIVE, FitProgress, RunState
 from lobtui.sessions.folders import Run
@@ -16,11 +17,13 @@ from lobtui.tui.panes.base import ProgressPane, cycled
 from lobtui.tui.widgets.picture import Picture
 
 BYTES_PER_S = 12_000  # the most that live redraws may send
-_LISTED = 4
+_LISTED, _FITS = 3, 3  # runs, and networks
 
 
 class TrainPane(ProgressPane):
-    """The selected run's loss and accuracy as it trains, under the runs that are going or waiting their turn.
+    """The selected run's stages, and its loss and accuracy as it trains, under the runs that are going or waiting.
+
+    The upright line marks the best step on validation rows, whose weights are kept. Each seed keeps its own best.
 
     An agent shows its reward for each decision, what its greedy policy earns on validation rows, and its health:
     entropy should fall slowly, KL stay under about 0.02, and explained variance rise. All are means over its seeds.
@@ -35,13 +38,22 @@ class TrainPane(ProgressPane):
         Binding("up,k", "pick(-1)", "Previous run", show=False),
         Binding("s", "stop", "Stop"),
         Binding("r", "resume", "Resume"),
-        Binding("enter", "app.go('evaluate')", "Results"),
+        Binding("enter", "results", "Results"),
     ]
     _model: str | None = None
     _quiet_until = 0.0
 
     def compose(self) -> ComposeResult:
         yield Picture()
+
+    def applies(self, action: str) -> bool:
+        state = self.app.state
+        when = {
+            "model": state is not None and len(state.fits) > 1,
+            "pick": len(self.app.session.runs()) > 1,
+            "results": state is not None and state.status == "finished",
+        }
+        return when.get(action, super().applies(action))
 
     def _listed(self) -> list[tuple[Run, RunState]]:
         """Every run that is going, the selected one, and the latest others."""
@@ -78,6 +90,9 @@ class TrainPane(ProgressPane):
         facts = [f"device {state.device}"] if state.device else []
         facts += [f"{count:,} {split}" for split, count in (state.prepared.rows if state.prepared else {}).items()]
         lines.append(plain(", ".join(facts), self.style.muted))
+        if state.about.is_run:
+            lines += stages.strip(self.style, state, self.size.width - 2)
+        lines += self._fit_lines(state, fit) if fit else []
         if state.message:
             lines.append(plain(state.message, self.style.bad))
         lines += training.vitals(self.style, fit, state.status in LIVE, self.size.width - 3) if fit else []
@@ -90,6 +105,13 @@ class TrainPane(ProgressPane):
             Layout(self._plots(state, fit)),
         )
         self._quiet_until = time.monotonic() + picture.show(layout, fills=True) / BYTES_PER_S
+
+    def _fit_lines(self, state: RunState, chosen: FitProgress) -> list[Text]:
+        """Show the chosen network's progress, under that of those before it."""
+        names = list(state.fits)
+        shown = names[max(names.index(chosen.about.model) - _FITS + 1, 0) :][:_FITS]
+        width = max(map(len, shown))
+        return [stages.fit_line(self.style, state.fits[name], width, name == chosen.about.model) for name in shown]
 
     def _run_line(self, run: Run, state: RunState) -> Text:
         chosen, about = run == self.app.selected, state.about
@@ -117,8 +139,12 @@ class TrainPane(ProgressPane):
                 row.split_row(*(Layout(training.curve(self.style, fit, measure, named=False)) for measure in own))
             plots.split_column(*rows)
             return plots
+        best = training.best_step(fit)
         panels = [
-            Layout(training.curve(self.style, fit, measure), ratio=3 if measure == "loss" else 2)
+            Layout(
+                replace(training.curve(self.style, fit, measure), cursor=best.step if best else None),
+                ratio=3 if measure == "loss" else 2,
+            )
             for measure in measures
         ]
         plots.split_column(*panels) if self.size.height >= 36 else plots.split_row(*panels)
@@ -134,6 +160,9 @@ class TrainPane(ProgressPane):
         if self.app.selected in runs:
             self.app.select(cycled(runs, self.app.selected, step))
             self.redraw()
+
+    async def action_results(self) -> None:
+        await self.app.action_go("evaluate")
 
     def action_model(self) -> None:
         if self.app.state and (fit := self._fit(self.app.state)):

@@ -1,7 +1,10 @@
 """Small modal screens. Each closes with Esc, and then gives None."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from os.path import commonprefix
 from pathlib import Path
+from textwrap import shorten
 from typing import Generic, TypeVar
 
 from rich.console import RenderableType
@@ -9,6 +12,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
+from textual.message import Message
 from textual.screen import ModalScreen
 from textual.widgets import Button, Input, OptionList, Static
 from textual.widgets.option_list import Option
@@ -16,6 +20,7 @@ from textual.widgets.option_list import Option
 from lobtui.charts.style import plain
 from lobtui.errors import explain
 from lobtui.text import printable
+from lobtui.tui.paths import completions
 from lobtui.tui.widgets.picture import Picture
 
 Answer = TypeVar("Answer")
@@ -27,6 +32,31 @@ class Line(Input):
     def __init__(self, value: str = "", placeholder: str = "", id: str | None = None) -> None:
         super().__init__(printable(value), placeholder, id=id, compact=True)
         self.cursor_blink = False
+
+
+class PathLine(Line):
+    """A field for a path. Tab completes it as far as its matches agree, and then goes through them."""
+
+    BINDINGS = [Binding("tab", "complete", "Complete", show=False)]
+
+    @dataclass
+    class Matched(Message):
+        names: list[str]
+
+    def __init__(self, root: Path, value: str = "", placeholder: str = "", id: str | None = None) -> None:
+        super().__init__(value, placeholder, id)
+        self._root, self._matches = root, list[str]()
+
+    def action_complete(self) -> None:
+        if len(self._matches) > 1 and self.value in self._matches:
+            self.value = self._matches[(self._matches.index(self.value) + 1) % len(self._matches)]
+        else:
+            self._matches = completions(self.value, self._root)
+            shared = commonprefix(self._matches)  # noqa: RUF071 (letter by letter, as a shell does)
+            if self._matches:
+                self.value = shared if len(shared) > len(self.value) else self._matches[0]
+            self.post_message(self.Matched([Path(match).name + "/" * match.endswith("/") for match in self._matches]))
+        self.action_end()
 
 
 class Dialog(ModalScreen[Answer], Generic[Answer]):
@@ -41,10 +71,16 @@ class Dialog(ModalScreen[Answer], Generic[Answer]):
         with Vertical():
             yield Static(plain(self._heading, "bold"))
             yield from self.body()
-            yield Static(self.hint, classes="hint")
+            yield Static(self.hint, classes="hint", id="hint")
 
     def body(self) -> ComposeResult:
         raise NotImplementedError
+
+    def on_path_line_matched(self, event: PathLine.Matched) -> None:
+        listed = shorten(f"{len(event.names)} matches: {'  '.join(event.names)}", 140, placeholder=" ...")
+        self.query_one("#hint", Static).update(
+            plain({0: "Nothing matches", 1: self.hint}.get(len(event.names), listed))
+        )
 
     def filled_in(self) -> dict[str, str]:
         fields = self.query(".buttons Line").results(Line)
@@ -56,13 +92,24 @@ class Ask(Dialog[None]):
 
     hint = "Enter accepts, Esc cancels"
 
-    def __init__(self, heading: str, accept: Callable[[str], object], value: str = "", help: str = "") -> None:
+    def __init__(
+        self,
+        heading: str,
+        accept: Callable[[str], object],
+        value: str = "",
+        help: str = "",
+        paths_from: Path | None = None,
+    ) -> None:
+        """`paths_from` makes the field a path, and is the folder that a relative one starts in."""
         super().__init__(heading)
-        self._accept, self._value, self._help = accept, value, help
+        self._accept, self._help = accept, help
+        self._line = PathLine(paths_from, value) if paths_from else Line(value)
+        if paths_from:
+            self.hint = f"Tab completes, {self.hint}"
 
     def body(self) -> ComposeResult:
         yield Static(plain(self._help), classes="hint")
-        yield Line(self._value)
+        yield self._line
         yield Static(classes="problem")
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
@@ -155,11 +202,11 @@ class Choose(Dialog[str]):
         self._filter("")
 
     def on_input_changed(self, event: Input.Changed) -> None:
-        self._filter(event.value.lower())
+        self._filter(event.value.strip().lower())
 
     def _filter(self, wanted: str) -> None:
         matches = [(value, line) for value, line in self._options.items() if wanted in line.plain.lower()]
-        matches.sort(key=lambda match: not match[1].plain.lower().startswith(wanted))
+        matches.sort(key=lambda match: _closeness(match[0].lower(), match[1].plain.lower(), wanted), reverse=True)
         options = self.query_one(OptionList).clear_options().add_options(Option(line, value) for value, line in matches)
         options.highlighted = 0 if matches else None
 
@@ -172,6 +219,11 @@ class Choose(Dialog[str]):
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         self.dismiss(event.option.id)
+
+
+def _closeness(value: str, line: str, wanted: str) -> tuple[bool, bool, bool]:
+    """Rank an exact name first, then one that starts so, then one that holds it, and last a match in the rest."""
+    return wanted in (value, line.partition(" ")[0]), line.startswith(wanted), wanted in value
 
 
 class Viewer(Dialog[None]):

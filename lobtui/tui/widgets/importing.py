@@ -21,7 +21,7 @@ from lobtui.data.options import ImportOptions, typed_options
 from lobtui.errors import explain
 from lobtui.results.imports import ImportReport
 from lobtui.text import printable
-from lobtui.tui.widgets.dialogs import Dialog, Line
+from lobtui.tui.widgets.dialogs import Dialog, Line, PathLine
 from lobtui.tui.widgets.picture import Picture
 
 # Each field is named as the command's option is, since the report and the messages speak of those.
@@ -47,12 +47,16 @@ class _Files(DirectoryTree):
 
 
 class PickData(Dialog[Path]):
-    BINDINGS = [Binding("backspace", "up", show=False), Binding("i", "accept", show=False)]
+    BINDINGS = [
+        Binding("backspace", "up", show=False),
+        Binding("i", "accept", show=False),
+        Binding("down", "app.focus_next", show=False),
+    ]
     DEFAULT_CLASSES = "large"
-    hint = "Type a path, or Tab to browse: Enter opens, i reads, Backspace goes up"
+    hint = "Tab completes. Down browses: Enter opens, i reads, Backspace goes up"
 
     def body(self) -> ComposeResult:
-        yield Line(placeholder="a file, folder or archive", id="path")
+        yield PathLine(Path.cwd(), placeholder="a file, folder or archive", id="path")
         yield _Files(Path.cwd())
 
     def on_tree_node_highlighted(self, event: DirectoryTree.NodeHighlighted[DirEntry]) -> None:
