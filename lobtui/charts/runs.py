@@ -16,7 +16,7 @@ from lobtui.sessions.views import Listing
 
 _LONGEST_VALUE, _SHORTEST_NAME, _GAP = 24, 13, 2
 _IN_DATA = ("data.symbols", "data.start", "data.end")  # which the description of the data gives already
-_NARROW_CELLS = {"study": 16, "data": 15, "model": 10, "changed": 60}
+_NARROW_CELLS = {"study": 16, "data": 13, "model": 10}
 _WIDE_CELLS = {"study": 26, "data": 36, "model": 12, "tags": 20, "changed": 48}
 _REMARKS = ("changed", "tags", "note")
 
@@ -88,6 +88,14 @@ def screen_cells(style: ChartStyle, row: Listing, narrow: bool) -> dict[str, Tex
     for name, width in (_NARROW_CELLS if narrow else _WIDE_CELLS).items():
         own[name].plain = _cut(own[name].plain, width)
     return own
+
+
+def with_changed_cut(rows: Sequence[dict[str, Text]], width: int) -> list[dict[str, Text]]:
+    """The same rows, with `changed` cut to a width."""
+    cut = [row | {"changed": row["changed"].copy()} for row in rows]
+    for row in cut:
+        row["changed"].truncate(max(width, len("changed")), overflow="ellipsis")
+    return cut
 
 
 def keywords(row: Listing) -> str:

@@ -45,7 +45,8 @@ def three(lab, made):
 def copied(run, name, *settings):
     copy = run.session.run(f"20240102-000000-{name}")
     shutil.copytree(run.folder, copy.folder)
-    copy.study_file.write_text(toml.dump(toml.parse(run.study_file.read_text(), settings)))
+    if settings:
+        copy.study_file.write_text(toml.dump(toml.parse(run.study_file.read_text(), settings)))
     return copy
 
 
@@ -209,7 +210,7 @@ def test_runs_of_different_years_each_span_the_chart(three):
 
 async def test_a_hundred_runs_are_filtered_tagged_compared_and_removed_from_the_screen(lab, three):
     for number in range(97):
-        copied(three[1], f"{number:04}", f"label.horizon={max(number, 93) + 10}")
+        copied(three[1], f"{number:04}", *([f"label.horizon={number + 10}"] if number > 93 else []))
     async with workstation(lab) as user:
         await user.does("8", "100 runs")
         await user.does(sees="horizon=5 fee_bps=2")
@@ -220,10 +221,10 @@ async def test_a_hundred_runs_are_filtered_tagged_compared_and_removed_from_the_
         await user.does("v right right right right S", "horizon↓")
         assert [run.id[-4:] for run in user.app.pane.rows.items] == ["0096", "0095", "0094"]
         await user.does("m m t", "Tags on 2 marked runs")
-        await user.answers("long", "2 marked")
+        await user.answers("zz", "2 marked")
         await user.does("c", "label.horizon")
         await user.does("escape v escape escape escape", "Settings  100 runs")
-        await user.does("slash l o n g enter", "2 of 100 rows")
+        await user.does("slash z z enter", "2 of 100 rows")
         await user.does("M x", "Remove 2 runs for good")
         await user.does("y", "98 runs")
     assert not lab.runs("label.horizon > 104") and len(lab.runs()) == 98

@@ -27,6 +27,7 @@ from lobtui.tui.widgets.picture import Picture
 from lobtui.tui.widgets.titles import titled
 
 _WIDE = 130
+_BESIDE = 13  # columns for the run's name, the gaps, the scroll bar and the sign that there is more
 _NAMED = 12  # runs, in the question before they are removed
 _CHANGING = ("tag", "note", "remove")
 
@@ -158,8 +159,12 @@ class RunsPane(Pane):
     def _results(self, listings: list[Listing]) -> tuple[list[str], list[dict[str, Text]], dict[str, Any]]:
         cells = self._result_cells()
         order = ["study", "status", "data", "model", "AUC", "net", "Sharpe", "tags", "changed", "note", "created"]
-        if self.size.width < _WIDE:
-            order = ["study", "status", "net", "data", "changed", "model", "AUC", "Sharpe", "tags", "note", "created"]
+        if self.size.width < _WIDE and cells:
+            # What tells one run from the next must show without scrolling.
+            ahead = ["study", "status", "net"] + (["data"] if len({row.data for row in listings}) > 1 else [])
+            order = list(dict.fromkeys([*ahead, "changed", *order]))
+            room = self.size.width - run_list.table_width(run_list.widths(cells, ahead)) - _BESIDE
+            cells = run_list.with_changed_cut(cells, room)
         values = {
             "AUC": [row.direction_auc for row in listings],
             "net": [row.net for row in listings],
