@@ -37,11 +37,14 @@ def read(workspace: Workspace, runs: Sequence[tuple[Run, RunState]], use_cache: 
         with suppress(OSError, InputError, TypeError, AttributeError):
             cached = {key: RunSettings(**own) for key, own in files.read_json(cache_file).items()}
     bases: dict[str, str] = {}
+    settled_in: dict[str | None, list[str]] = {}
     found: dict[Run, RunSettings] = {}
     used: dict[str, RunSettings] = {}
     for run, state in runs:
         with suppress(OSError, InputError):
-            text, settled = files.read_text(run.study_file), run.request().settled
+            text, request = files.read_text(run.study_file), run.request()
+            # A paper run takes its study from its parent, with what the data settled there.
+            settled = settled_in[run.id] = request.settled or settled_in.get(state.about.parent, [])
             name = state.about.study.rpartition(" #")[0] or state.about.study  # a trial's ends in its number
             if name not in bases:
                 bases[name] = _named_study(workspace, name) or text

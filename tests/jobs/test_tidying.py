@@ -78,6 +78,17 @@ def test_changed_settings_are_the_users_and_not_what_the_data_settled(lab, three
     assert view.filter(pl.col("backtest.fee_bps") > 1)["run"].to_list() == [three[2].id]
 
 
+def test_a_paper_run_lists_and_compares_beside_its_parent(lab, three, cli):
+    parent, paper = three[1], three[1].session.new_run()
+    shutil.copy(parent.study_file, paper.study_file)
+    paper.save_request(folders.Request([], parent=parent.id))
+    paper.log(Queued("quickstart", "SIM 2024-01-03", parent=parent.id, job="paper"))
+    paper.log(Ended("finished", headline={"grade": "inconclusive", "model": "logistic", "net": 0.01}))
+    assert lab.runs()[-1]["changed"] == lab.runs()[1]["changed"]
+    for page in (cli("runs"), cli("compare", parent.id, paper.id)):
+        assert re.search(r"quickstart on paper .*inconclusive.*\+1\.00%", page)
+
+
 def test_runs_are_found_by_sql_and_sorted_by_any_key(lab, three, cli):
     longer = copied(three[1], "aaaa", "label.horizon=20")
     lab.note(longer.id, "label.horizon isn't 5")
