@@ -18,10 +18,10 @@ from tests.data import servers
 # The recorder itself, since `lobtui record` would leave its worker out of reach. It merges often, to be killed at that.
 RECORDER = """
 import sys
-from lobtui import api
-from lobtui.data import catalog, recording
+from lobtui import api, chunks
+from lobtui.data import catalog
 from lobtui.data.feeds import Record, record
-record.FLUSH_S, recording.FAN_IN = float(sys.argv[3]), 3
+record.FLUSH_S, chunks.FAN_IN = float(sys.argv[3]), 3
 watch = record.RecorderCallbacks(lambda: False, lambda rows: print(rows, flush=True))
 record.record(catalog.own_store(api.open(sys.argv[1]).workspace), Record(["BTCUSDT"], base_url=sys.argv[2]), watch)
 """

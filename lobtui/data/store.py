@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-from lobtui import files
+from lobtui import chunks, files
 from lobtui.data.columns import LEVEL_FIELDS, level_columns
 from lobtui.data.manifest import Manifest, load, put, save
 from lobtui.data.parts import Kind, Part, Quality, overlapping, shown
@@ -17,23 +17,10 @@ from lobtui.text import slug
 if TYPE_CHECKING:
     import polars as pl
 
-__all__ = ["RECORDED", "Kind", "Part", "Pool", "Quality", "Seal", "Store", "chunks", "overlapping", "shown"]
+__all__ = ["RECORDED", "Kind", "Part", "Pool", "Quality", "Seal", "Store", "overlapping", "shown"]
 
 RECORDED = "recorded"  # the source of days that `lobtui record` adds to
 _SYNCS = 16
-
-
-def chunks(paths: Iterable[Path], rows: int) -> list[tuple[Path, int]]:
-    """The fewest files, named FIRST-END, that hold a recorded day's first rows, each with its end."""
-    longest: dict[int, tuple[int, Path]] = {}
-    for path in paths:
-        first, end = map(int, path.stem.split("-"))
-        longest[first] = max((end, path), longest.get(first, (0, path)))
-    found, reached = [], 0
-    while reached < rows and reached in longest:
-        reached, path = longest.pop(reached)
-        found.append((path, reached))
-    return found
 
 
 @dataclass(frozen=True)
@@ -193,7 +180,7 @@ class Pool:
         """List a part's files, and whether they run on past its rows, as a day that is being recorded may."""
         if part.source != RECORDED:
             return [self.path(part)], False
-        found = chunks(self.path(part).glob("[0-9]*.parquet"), part.rows)
+        found = chunks.listed(self.path(part), part.rows)
         if not found or found[-1][1] < part.rows:
             raise InputError(f"Some rows that were recorded of {part.symbol} {part.date} are no longer in the store.")
         return [path for path, _ in found], found[-1][1] > part.rows

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from lobtui import chunks
 from lobtui.data import catalog, recording, resample
 from lobtui.data.feeds import Record, book_builder, stream
 from lobtui.data.feeds.book_builder import Row
@@ -92,12 +93,13 @@ def test_a_stream_that_never_starts_fails(lab, scripts, cause):
 
 
 def test_a_flush_touches_a_bounded_number_of_files(lab, monkeypatch):
-    monkeypatch.setattr(recording, "FAN_IN", 3)
-    monkeypatch.setattr(recording, "KEEP_MERGED_S", 0)
+    monkeypatch.setattr(chunks, "FAN_IN", 3)
+    monkeypatch.setattr(chunks, "KEEP_MERGED_S", 0)
     store, book = catalog.own_store(lab.workspace), ([(100.01, 1.0)], [(100.0, 1.0)])
     day, versions = recording.RecordedDay(store, "BTCUSDT", date(2024, 1, 2), 5), []
     for k in range(29):
-        day.append(book_builder.frame([Row(1_704_153_600 * 10**9 + k * 10**9, 4, k + 1.0, 100.0, 1, *book)], 5))
+        row = Row(1_704_153_600 * 10**9 + k * 10**9, 4, k + 1.0, 100.0, 1, *book)
+        day.append(day.numbered(book_builder.frame([row], 5)))
         versions.append(day.part.id)
     assert sorted(path.stem for path in store.path(day.part).iterdir()) == ["0-9", "18-27", "27-28", "28-29", "9-18"]
     assert not (store.root / "manifest.json").exists() and sizes(lab) == list(range(1, 30))
@@ -107,7 +109,7 @@ def test_a_flush_touches_a_bounded_number_of_files(lab, monkeypatch):
     # As a kill leaves it: a file that the head does not count.
     (store.path(day.part) / "29-31.parquet").write_bytes(b"")
     again = recording.RecordedDay(store, "BTCUSDT", date(2024, 1, 2), 5)
-    again.append(book_builder.frame([Row(0, 4, 30.0, 100.0, 1, *book)], 5))
+    again.append(again.numbered(book_builder.frame([Row(0, 4, 30.0, 100.0, 1, *book)], 5)))
     again.close()
     with pytest.raises(InputError, match="room for 20 levels"):
         recording.RecordedDay(store, "BTCUSDT", date(2024, 1, 2), 21)

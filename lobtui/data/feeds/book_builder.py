@@ -128,5 +128,7 @@ def frame(rows: list[Row], levels: int) -> pl.DataFrame:
         {"ts": pl.Int64, "type": pl.Int8, **dict.fromkeys(("size", "price", "side"), pl.Float64), "halted": pl.Boolean},
         orient="row",
     ).fill_nan(None)
-    columns = pl.DataFrame(book.reshape(len(rows), -1), level_columns(levels), orient="row", nan_to_null=True)
-    return complete(events.cast({"ts": pl.Datetime("ns"), "side": pl.Int8}).hstack(columns))
+    # Paper trading waits for this, and a column at a time would take twice as long.
+    values = pl.Series(book.ravel(), nan_to_null=True).reshape((len(rows), -1))
+    columns = values.arr.to_struct(level_columns(levels)).struct.unnest().get_columns()
+    return complete(events.cast({"ts": pl.Datetime("ns"), "side": pl.Int8}).hstack(columns[:4])).hstack(columns[4:])

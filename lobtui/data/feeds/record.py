@@ -1,19 +1,23 @@
 """Recording Binance's live depth, best quotes and trades into the store."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
+from datetime import date, timedelta
+from itertools import groupby
 
 import polars as pl
 
 from lobtui.data.feeds import Record, book_builder, stream
 from lobtui.data.feeds.book_builder import Row
+from lobtui.data.intervals import DAY_NS
 from lobtui.data.recording import RecordedDay
 from lobtui.data.store import Store
 
 FLUSH_S = 1.0
+_EPOCH = date(1970, 1, 1)
 
 
 @dataclass
@@ -33,18 +37,49 @@ def record(store: Store, job: Record, callbacks: RecorderCallbacks) -> int:
             stream.follow(job, recorder.take, recorder.tick, callbacks.remark)
         finally:
             recorder.close()
-    return recorder.stored
+    return recorder.books.stored
+
+
+class RecordedBooks:
+    """Some symbols' days as they are recorded. One thread may number rows while another appends earlier ones."""
+
+    def __init__(self, store: Store, levels: int) -> None:
+        self._store, self._levels, self.stored = store, levels, 0
+        self._days: dict[tuple[str, date], RecordedDay] = {}
+
+    def numbered(self, symbol: str, rows: list[Row]) -> Iterator[pl.DataFrame]:
+        """A symbol's next rows as they will be stored, a day at a time."""
+        for number, own in groupby(rows, lambda row: row.ts_ns // DAY_NS):
+            key = symbol, _EPOCH + timedelta(number)
+            if key not in self._days:
+                self._days[key] = RecordedDay(self._store, *key, self._levels)
+            if (frame := self._days[key].numbered(book_builder.frame(list(own), self._levels))).height:
+                yield frame
+
+    def append(self, frames: list[pl.DataFrame]) -> None:
+        """Store what `numbered` gave, and close the days that have ended."""
+        by_day: dict[tuple[str, date], list[pl.DataFrame]] = {}
+        for frame in frames:
+            by_day.setdefault((frame["symbol"][0], frame["date"][0]), []).append(frame)
+        for (symbol, day), own in by_day.items():
+            for ended in [key for key in list(self._days) if key[0] == symbol and key[1] < day]:
+                self._days.pop(ended).close()
+            self._days[symbol, day].append(pl.concat(own))
+            self.stored += sum(map(len, own))
+
+    def close(self) -> None:
+        for day in self._days.values():
+            day.close()
 
 
 class _Recorder:
     """Gathers rows while another thread writes, so that a slow disk does not delay the time stamps."""
 
     def __init__(self, store: Store, job: Record, callbacks: RecorderCallbacks, writer: ThreadPoolExecutor) -> None:
-        self._store, self._job, self._callbacks, self._writer = store, job, callbacks, writer
+        self.books, self._callbacks, self._writer = RecordedBooks(store, job.levels), callbacks, writer
         self._waiting: dict[str, list[Row]] = {}
-        self._days: dict[str, RecordedDay] = {}
         self._writing: Future[None] = writer.submit(lambda: None)
-        self._flushed_s, self.stored = time.monotonic(), 0
+        self._flushed_s = time.monotonic()
 
     def take(self, symbol: str, row: Row) -> None:
         self._waiting.setdefault(symbol, []).append(row)
@@ -62,20 +97,10 @@ class _Recorder:
         self._waiting, self._flushed_s = {}, time.monotonic()
 
     def _write(self, waiting: dict[str, list[Row]]) -> None:
-        for symbol, rows in waiting.items():
-            dated = book_builder.frame(rows, self._job.levels).with_columns(date=pl.col("ts").dt.date())
-            for (day,), own in dated.partition_by("date", as_dict=True, include_key=False).items():
-                if symbol in self._days and self._days[symbol].day != day:
-                    self._days.pop(symbol).close()
-                if symbol not in self._days:
-                    self._days[symbol] = RecordedDay(self._store, symbol, day, self._job.levels)
-                before = self._days[symbol].part.rows
-                self._days[symbol].append(own)
-                self.stored += self._days[symbol].part.rows - before
-        self._callbacks.progress(self.stored)
+        self.books.append([own for symbol, rows in waiting.items() for own in self.books.numbered(symbol, rows)])
+        self._callbacks.progress(self.books.stored)
 
     def close(self) -> None:
         self._flush()
         self._writing.result()
-        for day in self._days.values():
-            day.close()
+        self.books.close()

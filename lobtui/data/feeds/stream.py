@@ -1,12 +1,13 @@
-"""Following Binance's live depth, best quotes and trades, as rows of a book. Nothing here stores them."""
+"""Following Binance's live depth, best quotes and trades as rows of a book, or its bars. Nothing here stores them."""
 
 import json
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
+from typing import Any
 
 from websockets.exceptions import InvalidStatus, WebSocketException
 from websockets.sync.client import connect
@@ -14,6 +15,7 @@ from websockets.sync.client import connect
 from lobtui.data.feeds import HOSTS, Record, web
 from lobtui.data.feeds.book_builder import BookBuilder, Row
 from lobtui.data.feeds.full_book import LEAST_SNAPSHOT
+from lobtui.data.feeds.klines import Kline, KlineBuilder
 from lobtui.errors import LobtuiError
 
 SILENCE_S = 60  # a connection that sends nothing for so long is made again
@@ -23,15 +25,20 @@ _UNDOCUMENTED = (AttributeError, KeyError, TypeError, ValueError)
 
 
 def follow(
-    job: Record, take: Callable[[str, Row], None], stopped: Callable[[], bool], remark: Callable[[str], None]
+    job: Record,
+    take: Callable[[str, Any], None],
+    stopped: Callable[[], bool],
+    remark: Callable[[str], None],
+    cut: Callable[[], None] = lambda: None,
+    interval: str = "",
 ) -> None:
-    """Give `take` each symbol's rows as they arrive, for the job's time or until `stopped`.
+    """Give `take` each symbol's `Row`s as they arrive, or with an interval its `Kline`s, until `stopped` or time is up.
 
-    All three are called in this thread, `stopped` after each message and ten times a second. Rows are stamped when
-    they are read, so slow work belongs in another thread.
+    All are called in this thread: `stopped` after each message and ten times a second, and `cut` when a connection
+    ends. Rows are stamped when they are read, so slow work belongs in another thread.
     """
     with ThreadPoolExecutor(1) as fetcher, closing(web.Web(_SNAPSHOT_TIMEOUT_S, lambda _: None)) as client:
-        _Listener(job, take, stopped, remark, _Snapshots(job, client, fetcher, remark)).run()
+        _Listener(job, interval, take, stopped, remark, _Snapshots(job, client, fetcher, remark)).run(cut)
 
 
 class _Snapshots:
@@ -73,20 +80,28 @@ class _Listener:
     def __init__(
         self,
         job: Record,
-        take: Callable[[str, Row], None],
+        interval: str,
+        take: Callable[[str, Any], None],
         stopped: Callable[[], bool],
         remark: Callable[[str], None],
         snapshots: _Snapshots,
     ) -> None:
         self._job, self._take, self._stopped, self._remark, self._snapshots = job, take, stopped, remark, snapshots
-        self._rows: list[tuple[str, Row]] = []  # held back, so that an error in `take` is not blamed on a message
-        self._builders = {symbol: BookBuilder(job.levels, partial(self._hold, symbol)) for symbol in job.symbols}
+        # Held back, so that an error in `take` is not blamed on a message.
+        self._rows: list[tuple[str, Row | Kline]] = []
+        self._books: dict[str, BookBuilder] = {}
+        self._builders: Mapping[str, BookBuilder | KlineBuilder] = self._books
+        if interval:
+            self._channels = [f"kline_{interval}"]
+            self._builders = {symbol: KlineBuilder(partial(self._hold, symbol)) for symbol in job.symbols}
+        else:
+            self._channels = ["depth@100ms" if job.snapshot_host else f"depth{job.levels}@100ms", "bookTicker", "trade"]
+            self._books |= {symbol: BookBuilder(job.levels, partial(self._hold, symbol)) for symbol in job.symbols}
         self._end_s = time.monotonic() + (job.seconds or math.inf)
         self._was_stopped, self._heard, self._last_ns = False, set[str](), 0
 
-    def run(self) -> None:
-        depth = "depth@100ms" if self._job.snapshot_host else f"depth{self._job.levels}@100ms"
-        streams = "/".join(f"{name.lower()}@{own}" for name in self._builders for own in (depth, "bookTicker", "trade"))
+    def run(self, cut: Callable[[], None]) -> None:
+        streams = "/".join(f"{name.lower()}@{channel}" for name in self._builders for channel in self._channels)
         base, failures, cause = self._job.base_url or HOSTS["stream"], 0, "there was no time"
         while self._goes_on():
             began_s, (cause, retry_after) = time.monotonic(), self._listen(f"{base}/stream?streams={streams}")
@@ -94,6 +109,7 @@ class _Listener:
             if not self._heard and (failures >= web.ATTEMPTS or retry_after is None):
                 break
             if self._goes_on():
+                cut()
                 self._remark(f"The connection ended ({cause}). It is made again, and the gap is marked.")
             again_s = time.monotonic() + web.wait_s(max(failures - 1, 0), retry_after or "")
             while self._goes_on() and time.monotonic() < again_s:
@@ -118,7 +134,7 @@ class _Listener:
                 return str(error), ""
             heard_s = time.monotonic()
             while self._goes_on() and time.monotonic() - heard_s < SILENCE_S:
-                self._snapshots.deliver(self._builders, self._now_ns)
+                self._snapshots.deliver(self._books, self._now_ns)
                 try:
                     message = socket.recv(0.1)
                 except TimeoutError:
@@ -139,10 +155,9 @@ class _Listener:
                 return False
             if "stream" in wrapped:  # others are replies
                 symbol, channel = wrapped["stream"].split("@")[:2]
-                builder = self._builders[symbol := symbol.upper()]
-                builder.take(ts_ns, channel, wrapped["data"])
+                self._builders[symbol := symbol.upper()].take(ts_ns, channel, wrapped["data"])
                 self._heard.add(symbol)
-                if builder.wants_snapshot:
+                if symbol in self._books and self._books[symbol].wants_snapshot:
                     self._snapshots.ask(symbol)
         except _UNDOCUMENTED:
             self._remark("A message was not as documented. It is left out, and marked as a gap.")
@@ -150,7 +165,7 @@ class _Listener:
                 own.cut()
         return True
 
-    def _hold(self, symbol: str, row: Row) -> None:
+    def _hold(self, symbol: str, row: Row | Kline) -> None:
         self._rows.append((symbol, row))
 
     def _now_ns(self) -> int:
