@@ -12,7 +12,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -127,9 +127,9 @@ class Result:
     def _table(self, name: str) -> pl.DataFrame:
         import polars as pl
 
-        if not (path := folders.winner_of(self.run).table(name)).exists():
+        if not (paths := folders.winner_of(self.run).table_files(name)):
             raise InputError(f"Run {self.id} is {self.status}, and has no {name}.")
-        return pl.read_parquet(path, glob=False)
+        return pl.read_parquet(paths, glob=False, hive_partitioning=False)
 
 
 NamedRun = Result | str | Mapping[str, Any]
@@ -286,10 +286,31 @@ class Lab:
         run = sweeps.launch(self.workspace, self.session, loaded, pool, dev, self.plugins, typed, scheduler)
         return _result(run, wait)
 
-    def confirm(self, run: Result | str, *, wait: bool = True) -> Result:
-        from lobtui.jobs import runs
+    def confirm(self, run: Result | str, *, data: Paths = (), wait: bool = True) -> Result:
+        """Test a run's models without training: on a dev run's test rows, on later `data`, or on a paper run's rows."""
+        from lobtui.jobs.confirming import confirm
 
-        return _result(runs.confirm(self.workspace, self.session, self.result(run).run, self.plugins), wait)
+        found, pool = self.result(run).run, self.pool(data) if data else None
+        return _result(confirm(self.workspace, self.session, found, self.plugins, pool), wait)
+
+    def paper(
+        self,
+        run: Result | str = "last",
+        *,
+        data: Paths = (),
+        speed: float | None = None,
+        live: bool = False,
+        seconds: float | None = None,
+        wait: bool | None = None,
+        progress: Progress | None = None,
+    ) -> Result:
+        """Trade a Result, "RUN" or "RUN:MODEL" on paper. By default this waits, unless the run would never end."""
+        from lobtui.jobs import paper
+
+        paper.check_options(bool(data), speed, live, seconds)  # before any import
+        start = partial(paper.start, self.workspace, self.session, *self.run_and_model(run), plugins=self.plugins)
+        started = start(data=self.pool(data, progress) if data else None, speed=speed, live=live, seconds=seconds)
+        return _result(started, not (live and seconds is None) if wait is None else wait)
 
     def reprice(self, run: Result | str, settings: Settings, *, wait: bool = True) -> Result:
         from lobtui.jobs import runs
@@ -432,13 +453,12 @@ class Lab:
         self, model: Result | Path | str, data: Paths | Pool, only: Sequence[str]
     ) -> Iterator[pl.DataFrame]:
         from lobtui.data.store import Pool
-        from lobtui.pipeline import exports
 
         if not isinstance(model, Result) and (Path(model) / "study.toml").exists():
             study_file, folder = Path(model) / "study.toml", Path(model)
         else:
             run = self.result(model if isinstance(model, Result) else str(model)).run
-            study_file, folder = run.study_file, exports.model_folder(run)
+            study_file, folder = run.study_file, run.last_models()
         pool = data if isinstance(data, Pool) else self.pool(data)
         registry.load(self.plugins)
         from lobtui.pipeline.predict import predict

@@ -102,13 +102,17 @@ def resume(
 
 def confirm(
     run: RunName = "last",
+    data: Data = None,
     detach: Detach = False,
     as_json: Json = False,
     plugins: Plugins = None,
     workspace: WorkspaceDir = None,
 ) -> None:
-    """Score the test rows with a --dev run's models, without training again."""
-    watch(api.open(workspace, plugins or []).confirm(run, wait=False), detach, as_json)
+    """Test a run's models without training: on a --dev run's test rows, on later --data, or on a paper run's rows."""
+    from lobtui.cli import output
+
+    lab = replace(api.open(workspace, plugins or []), on_import=output.say_imported)
+    watch(lab.confirm(run, data=data or [], wait=False), detach, as_json)
 
 
 def reprice(
@@ -164,7 +168,7 @@ def watch(result: api.Result, detach: bool, as_json: bool, interrupt_stops: bool
         print(run.id)
     elif isinstance(found, RecordingResult):
         print(f"Recorded {found.rows:,} rows.")
-    elif state.status == "finished":
+    elif state.status == "finished" or (state.about.is_paper and run.has_results()):
         from lobtui.charts.report import report
 
         output.show(report(output.style(), run, full=False))

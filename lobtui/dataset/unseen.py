@@ -1,54 +1,132 @@
-"""Choosing the rows on which a finished run's model is tried again."""
+"""Choosing the rows on which a finished run's models are tried again."""
 
 from dataclasses import dataclass, replace
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from lobtui.data import catalog
-from lobtui.data.store import Part, Pool
+from lobtui.data import catalog, holdout, intervals
+from lobtui.data.store import Part, Pool, shown
 from lobtui.dataset import selection
-from lobtui.errors import InputError
 from lobtui.sessions.folders import Run
 from lobtui.study.schema import Study
 from lobtui.workspace import Workspace
+
+
+def known_between(part: Part) -> tuple[int, int]:
+    """When a part's first and last rows are known. A bar is at its close, which is at most its length later."""
+    length_ns = intervals.length_ns(part.interval) if part.interval else 0
+    return part.first_ts_ns + bool(length_ns), part.last_ts_ns + length_ns
 
 
 @dataclass(frozen=True)
 class Fitted:
     """What a finished run's last models were fitted and tuned on."""
 
-    parts: list[Part]  # all that the run sampled
+    study: Study
+    pool: Pool  # all that the run read
     until_ns: int  # from this time on, they have seen nothing
+    until_seq: int = 0  # but for rows of that very time before this one
 
-    def saw(self, part: Part) -> bool:
-        """Whether some of a part's rows are among them. Simulated data that shares a name is not the same data."""
-        return part.first_ts_ns < self.until_ns and any(
-            own.token == part.token
-            if own.simulated or part.simulated
-            else own.symbol == part.symbol and own.first_ts_ns <= part.last_ts_ns and part.first_ts_ns <= own.last_ts_ns
-            for own in self.parts
+    @property
+    def parts(self) -> list[Part]:
+        return selection.sampled(self.pool, self.study.data).parts
+
+    @property
+    def symbols(self) -> list[str]:
+        return sorted({part.symbol for part in self.parts})
+
+    def saw_any(self, parts: list[Part]) -> bool:
+        """Whether some of these rows are among them. Simulated data that shares a name is not the same data."""
+        own = self.parts
+        tokens = {part.token for part in own}
+        firsts = {part.symbol: part.first_ts_ns for part in sorted(own, key=lambda part: -part.first_ts_ns)}
+        return any(
+            part.token in tokens if part.simulated else part.last_ts_ns >= firsts.get(part.symbol, 2**63)
+            for part in parts
+            if part.first_ts_ns < self.until_ns
         )
 
 
 def fitted(workspace: Workspace, run: Run, study: Study) -> Fitted:
     """A --dev run counts its test rows too, which are kept for `confirm`."""
     request = run.request()
-    parts = selection.sampled(catalog.requested(workspace, request.parts), study.data).parts
+    pool = catalog.requested(workspace, request.parts)
     if request.dev:
-        return Fitted(parts, max(part.last_ts_ns for part in parts) + 1)
+        parts = selection.sampled(holdout.visible(pool), study.data).parts
+        return Fitted(study, pool, max(known_between(part)[1] for part in parts) + 1)
     tested = pl.scan_parquet(run.table("predictions"), glob=False).filter(split="test")
     last_fold = tested.filter(pl.col("fold") == pl.col("fold").max())
-    return Fitted(parts, last_fold.select(pl.col("ts").min().cast(pl.Int64)).collect().item())
+    first = last_fold.select(pl.col("ts").cast(pl.Int64), "seq", pl.col("symbol").n_unique()).bottom_k(
+        1, by=["ts", "seq"]
+    )
+    ts_ns, seq, symbols = first.collect().row(0)
+    return Fitted(study, pool, ts_ns, seq if symbols == 1 and study.samples.tied_rows else 0)
 
 
-def for_other_rows(study: Study, symbols: list[str]) -> Study:
-    """The study without its choice of days, and on these symbols, or with none on all."""
-    data = study.data.model_copy(update={"symbols": symbols, "start": None, "end": None})
-    return study.model_copy(update={"data": data})
+@dataclass(frozen=True)
+class Unseen:
+    """Rows to try the models on."""
+
+    study: Study  # with these rows in place of its own choice
+    pool: Pool  # them, what comes before them that features look back on, and what else the study reads
+    start_ns: int  # earlier rows only warm the features
+    start_seq: int = 0  # and so do those of that time before this row
+
+    @property
+    def sampled(self) -> Pool:
+        return selection.sampled(self.pool, self.study.data)
+
+    @property
+    def symbols(self) -> list[str]:
+        return sorted({part.symbol for part in self.sampled.parts})
+
+    @property
+    def first_date(self) -> str:
+        """Of the first decision, at the venue."""
+        first = min(self.sampled.parts, key=lambda part: part.first_ts_ns)
+        return max(first.date, str(datetime.fromtimestamp(self.start_ns // 10**9, ZoneInfo(first.timezone)).date()))
+
+    def describe(self) -> str:
+        last = max(part.last_date for part in self.sampled.parts)
+        return selection.describe(self.sampled, "", [min(self.first_date, last), last])
 
 
-def from_time(pool: Pool, start_ns: int) -> Pool:
-    """Leave out the days of a book that end before a time. Bars stay, since their features look back across days."""
-    if not any(part.last_ts_ns >= start_ns for part in pool.parts):
-        raise InputError("There are no rows after those that the model was fitted on.")
-    return replace(pool, parts=[part for part in pool.parts if part.kind != "book" or part.last_ts_ns >= start_ns])
+def later(fitted: Fitted, pool: Pool) -> Unseen | None:
+    """A pool's rows of the run's symbols that come after those that it was fitted on, if there are any."""
+    own = {(part.kind, part.symbol) for part in fitted.parts}
+    held = [part for part in pool.parts if (part.kind, part.symbol) in own]
+    if not any(known_between(part)[1] >= fitted.until_ns for part in held):
+        return None
+    return _from(fitted, fitted.until_ns, with_symbols(fitted.study, sorted({part.symbol for part in held})), pool)
+
+
+def given(fitted: Fitted, data: Pool) -> Unseen:
+    """All of this data, but for rows that the models were fitted on, unless it has no others."""
+    study = with_symbols(fitted.study, [], from_start=False)
+    parts = selection.sampled(data, study.data).parts
+    first_ns, end_ns = min(known_between(part)[0] for part in parts), max(known_between(part)[1] for part in parts)
+    start_ns = fitted.until_ns if fitted.saw_any(parts) and end_ns >= fitted.until_ns else first_ns
+    study = with_symbols(fitted.study, sorted({part.symbol for part in parts}), start_ns >= fitted.until_ns)
+    if start_ns >= fitted.until_ns and fitted.pool.store == data.store:  # what its features look back on
+        ids = {part.id for part in data.parts}
+        earlier = [part for part in fitted.pool.parts if part.first_ts_ns < first_ns and part.id not in ids]
+        data = replace(data, parts=shown([*earlier, *data.parts]))
+    return _from(fitted, start_ns, study, data)
+
+
+def with_symbols(study: Study, symbols: list[str], from_start: bool = True) -> Study:
+    """The study on these symbols, or with none on all, and with no last day. Its first is kept if `from_start`."""
+    changes = {"symbols": symbols, "end": None} | ({} if from_start else {"start": None})
+    return study.model_copy(update={"data": study.data.model_copy(update=changes)})
+
+
+def _from(fitted: Fitted, start_ns: int, study: Study, pool: Pool) -> Unseen:
+    """Leave out the days of a book that end before the start, unless the study's bars are made from them."""
+    pool = selection.needed(pool, study)
+    if not selection.interval(selection.sampled(pool, study.data), study.data):
+        pool = replace(pool, parts=[part for part in pool.parts if part.kind != "book" or part.last_ts_ns >= start_ns])
+        left = {part.symbol for part in pool.parts}
+        study = with_symbols(study, [symbol for symbol in study.data.symbols if symbol in left])
+    return Unseen(study, pool, start_ns, fitted.until_seq if start_ns == fitted.until_ns else 0)

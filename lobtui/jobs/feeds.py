@@ -4,20 +4,37 @@ from dataclasses import asdict
 
 from lobtui import files
 from lobtui.data import catalog
-from lobtui.data.feeds import Record
+from lobtui.data.feeds import INTERVALS, Record
+from lobtui.errors import InputError
 from lobtui.events.types import Launched, Queued
 from lobtui.jobs import process
 from lobtui.sessions.folders import Run, Session
+from lobtui.sessions.paper import PaperRequest
 from lobtui.text import counted
 from lobtui.workspace import Workspace
 
 
 def record(workspace: Workspace, session: Session, job: Record) -> Run:
-    for symbol in job.symbols:  # refuse here, and not in a run that then fails
-        catalog.own_store(workspace).hold_recording(symbol).close()
+    _require_unrecorded(workspace, job.symbols)
     run = session.new_run()
     files.write_json(run.folder / "options.json", asdict(job))
     what = ", ".join(job.symbols) if len(job.symbols) <= 3 else counted(len(job.symbols), "symbol")
     process.spawn(workspace, run, Queued(data=what, job="record"))
     session.log(Launched(run.id))
     return run
+
+
+def require_live_feed(workspace: Workspace, feed: PaperRequest) -> None:
+    """Check that a paper run may follow its feed. Its hosts are the user's to name: a stored run could name any."""
+    if Record(feed.symbols, feed.levels).hosts != feed.hosts:
+        began = " and ".join(f"{variable}={url!r}" for variable, url in feed.hosts.items())
+        raise InputError(f"This run followed another host. Resume it as it began, with {began}.")
+    if feed.interval and feed.interval not in INTERVALS:
+        raise InputError(f"Binance has no bars of {feed.interval!r}.")
+    _require_unrecorded(workspace, [] if feed.interval else feed.symbols)
+
+
+def _require_unrecorded(workspace: Workspace, symbols: list[str]) -> None:
+    """Refuse here, and not in a run that then fails."""
+    for symbol in symbols:
+        catalog.own_store(workspace).hold_recording(symbol).close()

@@ -8,11 +8,13 @@ from pathlib import Path
 from lobtui import files
 from lobtui.data import catalog
 from lobtui.data.store import Part, Pool, Seal, shown
-from lobtui.dataset import automatic, markets, selection
+from lobtui.dataset import automatic, markets, selection, unseen
+from lobtui.dataset.unseen import Fitted
 from lobtui.errors import InputError
 from lobtui.events.types import Launched, Queued
-from lobtui.jobs import process
+from lobtui.jobs import feeds, process
 from lobtui.sessions.folders import Request, Run, Session
+from lobtui.sessions.paper import PaperRequest
 from lobtui.study import applicability, toml
 from lobtui.study.models import Signal
 from lobtui.study.schema import Study
@@ -96,13 +98,31 @@ def check_repeatable(workspace: Workspace, run: Run, plugins: Sequence[Path]) ->
     about = run.glance().about
     if about.is_recording:
         raise InputError("A recording is not resumed. `lobtui record` goes on with the same day.")
-    if not (about.is_run or about.is_sweep):  # a colleague's log could name any job
+    if not (about.is_run or about.is_sweep or about.is_paper):  # a colleague's log could name any job
         raise InputError(f"{run.id} is neither a run nor a sweep, so it cannot be started again.")
     request = run.request()
     if request.plugins and not plugins:
         raise InputError(f"Run {run.id} used {', '.join(request.plugins)}. Pass it again with --plugin.")
     run.check_links()
-    catalog.requested(workspace, request.parts)
+    if about.is_paper and (feed := PaperRequest.of(run)).live:
+        feeds.require_live_feed(workspace, feed)
+    else:
+        catalog.requested(workspace, request.parts)
+
+
+def _require_finished(workspace: Workspace, run: Run, plugins: Sequence[Path]) -> None:
+    state = run.glance()
+    if state.about.is_paper:
+        raise InputError(f"{run.id} is a paper run. `lobtui confirm {run.id}` backtests its rows, as a run.")
+    if state.status != "finished":
+        raise InputError(f"Run {run.id} is {state.status}. This needs a finished run.")
+    check_repeatable(workspace, run, plugins)
+
+
+def fitted(workspace: Workspace, run: Run, plugins: Sequence[Path]) -> Fitted:
+    """What a run was fitted on, if its models can be used again."""
+    _require_finished(workspace, run, plugins)
+    return unseen.fitted(workspace, run, toml.parse(files.read_text(run.study_file)))
 
 
 def repeat(
@@ -116,15 +136,13 @@ def repeat(
 ) -> Run:
     """Start a new run on exactly the parent's data."""
     state, request = parent.glance(), parent.request()
-    if state.status != "finished":
-        raise InputError(f"Run {parent.id} is {state.status}. This needs a finished run.")
-    check_repeatable(workspace, parent, plugins)
+    _require_finished(workspace, parent, plugins)
     text = files.read_text(parent.study_file)
     study, before = toml.parse(text, settings), toml.parse(text)
     pool, about = catalog.requested(workspace, request.parts), state.about
     sampled, dev = selection.sampled(pool, study.data), request.dev if dev is None else dev
     seal = Seal(request.sealed_from) if request.sealed_from else None
-    if seal and not dev and not selection.has_sealed_rows(sampled, study.data, seal):
+    if seal and not dev and not request.retest and not selection.has_sealed_rows(sampled, study.data, seal):
         pool = _with_later_rows(pool, seal)
         sampled = selection.sampled(pool, study.data)
         selection.require_both_sides(sampled, study.data, seal, dev)
@@ -154,15 +172,6 @@ def _with_later_rows(pool: Pool, seal: Seal) -> Pool:
 def _tunings(run: Run) -> list[dict[str, float]]:
     result = run.finished_result()
     return [tuning.to_json() for tuning in result.details.models[result.graded].tuned or ()]
-
-
-def confirm(workspace: Workspace, session: Session, parent: Run, plugins: Sequence[Path] = ()) -> Run:
-    """Score the test rows with the models of a `--dev` run."""
-    if not parent.request().dev:
-        raise InputError(
-            f"Run {parent.id} has already been scored on its test rows. Confirm is for runs made with --dev."
-        )
-    return repeat(workspace, session, parent, plugins=plugins, dev=False)
 
 
 def reprice(

@@ -12,9 +12,10 @@ from lobtui.data.store import Seal
 from lobtui.errors import InputError
 from lobtui.events import log
 from lobtui.events.types import Queried
-from lobtui.jobs import process, runs
+from lobtui.jobs import paper, process, runs
 from lobtui.sessions import round_trips
 from lobtui.sessions.folders import Run, Session
+from lobtui.sessions.paper import PaperRequest
 from lobtui.sessions.views import RESULT_VIEWS
 from lobtui.workspace import Workspace
 
@@ -44,8 +45,11 @@ def differences(recorded: Any, now: Any, key: str = "") -> Iterator[str]:
 def session(workspace: Workspace, recorded: Session, plugins: Sequence[Path] = ()) -> Iterator[tuple[str, list[str]]]:
     """Repeat each finished run and each query of the data, and give its differences."""
     for run in recorded.runs():
-        if (state := run.glance()).status == "finished" and state.about.is_run:
+        state = run.glance()
+        if state.status == "finished" and state.about.is_run:
             yield f"run {run.id}", _run(workspace, run, plugins)
+        elif state.status == "finished" and state.about.is_paper and not PaperRequest.of(run).live:
+            yield f"run {run.id}", _paper_run(workspace, run, plugins)
     queries = [entry.event for entry in log.read(recorded.events) if isinstance(entry.event, Queried)]
     for number, query in enumerate(queries, 1):
         reads_runs = sql.mentions(query.sql, (*RESULT_VIEWS, round_trips.VIEW))  # which depend on what was run since
@@ -83,3 +87,12 @@ def _run(workspace: Workspace, run: Run, plugins: Sequence[Path]) -> list[str]:
         process.require_success(process.follow(again))
         compared = {key: value for key, value in recorded.items() if key in _COMPARED}
         return list(differences(compared, again.finished_result().to_json()))
+
+
+def _paper_run(workspace: Workspace, run: Run, plugins: Sequence[Path]) -> list[str]:
+    """Trade its rows again, and compare the counts and the accounts."""
+    with files.scratch(workspace.cache / "scratch") as scratch:
+        again = paper.repeat(workspace, Session(scratch), run, plugins)
+        process.require_success(process.follow(again))
+        recorded, now = (own.result().summary()["paper"] for own in (run, again))
+        return list(differences(recorded, now, "paper"))

@@ -39,7 +39,7 @@ class Origin:
     @classmethod
     def of(cls, run: Run, model: str, simulated: bool) -> "Origin":
         result, label = run.finished_result(), toml.parse(files.read_text(run.study_file)).label
-        scored = pl.scan_parquet(run.table("predictions")).filter(model=model, split=result.split)
+        scored = pl.scan_parquet(run.table("predictions"), glob=False).filter(model=model, split=result.split)
         ts, score = pl.col("ts").cast(pl.Int64), pl.col("score").fill_nan(None)
         gaps = ts.diff().over("symbol", "date").drop_nulls()
         bar_gaps = ts.diff().over("symbol").drop_nulls()

@@ -20,21 +20,27 @@ _CHUNK_ROWS = 200_000
 
 
 def results(run: Run, name: str, path: Path) -> int:
+    """A paper run's are those so far."""
     if name == "round_trips":
         return export.to_file(export.as_reader(round_trips.read(run), []), path)
-    if not run.finished_result().strategies and name == "fills":
+    paths = run.table_files(name)
+    if run.glance().about.is_paper:
+        if not paths:
+            raise InputError(f"Run {run.id} has no {name}.")
+    elif not run.finished_result().strategies and name == "fills":
         raise InputError(f"Run {run.id} has no backtest.")
-    if name == "orders" and not run.table(name).exists():
+    elif name == "orders" and not paths:
         raise InputError(f"Run {run.id} only crossed the spread, so it has no orders besides its trades.")
-    scan = pl.scan_parquet(run.table(name), glob=False)
+    scan = pl.scan_parquet(paths or run.table(name), glob=False, hive_partitioning=False)
     return export.to_file(export.as_reader(scan.head(0).collect(), scan.collect_batches()), path)
 
 
 def features(workspace: Workspace, run: Run, path: Path) -> int:
     """Unscaled features with their label and first-fold split. Sealed rows and a dev run's test rows are left out."""
+    run.require_own_models()
     study, request = toml.parse(files.read_text(run.study_file)), run.request()
     pool = catalog.for_run(workspace, request.parts, request.sealed_from, request.dev)
-    with prepare(workspace, pool, study, check_leaks=False) as data:
+    with prepare(workspace, pool, study, check_leaks=False, request=request) as data:
         source, labels, first = data.source, data.labels, data.folds[0]
         split = np.full(len(source), -1)
         for number, rows in enumerate([first.train, first.validation, np.concatenate([f.test for f in data.folds])]):
@@ -58,19 +64,9 @@ def features(workspace: Workspace, run: Run, path: Path) -> int:
         return export.to_file(export.as_reader(next(chunks), chunks), path)
 
 
-def model_folder(run: Run) -> Path:
-    """The last fold's, which has seen the most recent data."""
-    run.check_links()
-    folders = sorted(run.models.glob("fold*"), key=lambda folder: (len(folder.name), folder.name))
-    status = run.glance().status
-    if status != "finished" or not folders:
-        raise InputError(f"Run {run.id} is {status}, so it has no models to use.")
-    return folders[-1]
-
-
 def models(run: Run, folder: Path) -> Sequence[Path]:
     """The weights, the scaler and the study, as a folder that `predict` takes."""
-    sources = [run.study_file, *sorted(model_folder(run).glob("*.safetensors"))]
+    sources = [run.study_file, *sorted(run.last_models().glob("*.safetensors"))]
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} exists. Models are exported to a new or empty folder.")
     for source in sources:

@@ -12,6 +12,7 @@ from lobtui.dataset.sources.base import Spans
 from lobtui.pipeline.context import RunContext
 from lobtui.pipeline.walk_forward import Walk
 from lobtui.study.networks import Network
+from lobtui.study.schema import Study
 
 _END_OF_TIME = 2**63 - 1
 
@@ -32,23 +33,35 @@ def record_look(context: RunContext, dataset: Dataset, walk: Walk) -> Walk:
         keep = validation_overlap.unspent(dataset, walk.scored.rows, spent)
         alone = {name: outputs[keep] for name, outputs in walk.alone.items()}
         walk = replace(walk, scored=walk.scored.at(keep), alone=alone, left_out=int(np.sum(~keep)))
-    shown, spans = _shown(context, dataset, context.run.signals), dataset.source.spans(walk.scored.rows)
-    ledger.record(context.workspace, shown, spans)
-    return replace(walk, looks=ledger.count(context.workspace, shown, spans))
+    models, spans = _shown(context, dataset, context.run.signals), dataset.source.spans(walk.scored.rows)
+    ledger.record(context.workspace, models, spans)
+    return replace(walk, looks=ledger.count(context.workspace, models, spans))
 
 
 def _shown(context: RunContext, dataset: Dataset, signals: Path) -> ledger.Shown:
-    """A constant predictor is no look. Each seed of an ensemble is one, since its own scores are shown."""
-    study, source, models = dataset.study, dataset.source, set()
+    """A constant predictor is no look."""
+    study, source = dataset.study, dataset.source
     names = [name for name, model in study.kept_models.items() if not model.is_reference] or list(study.kept_models)
+    return shown(study, names, source.groups, source.seal.date if source.seal else None, context.plugins, signals)
+
+
+def shown(
+    study: Study,
+    names: list[str],
+    groups: dict[str, list[str]],
+    sealed_from: str | None,
+    plugins: list[Path],
+    signals: Path,
+) -> ledger.Shown:
+    """The configurations of these models. Each seed of an ensemble is one, since its own scores are shown."""
+    models = set()
     for name in names:
-        facts = {"groups": study.groups_of(name, source.groups), "holdout": source.seal and source.seal.date}
+        facts = {"groups": study.groups_of(name, groups), "holdout": sealed_from}
         if members := study.members_of(name):
             facts["members"] = sorted(
-                ledger.model_configuration(study, own, {"groups": study.groups_of(own, source.groups)}, ())
-                for own in members
+                ledger.model_configuration(study, own, {"groups": study.groups_of(own, groups)}, ()) for own in members
             )
-        sources = [*context.plugins, *([signals / f"{name}.parquet"] if name in study.outside_signals else [])]
+        sources = [*plugins, *([signals / f"{name}.parquet"] if name in study.outside_signals else [])]
         versions = [study.model_copy(update={"seeds": 1})]
         if isinstance(study.kept_models[name], Network) or name in study.agents:
             versions = [
@@ -56,7 +69,7 @@ def _shown(context: RunContext, dataset: Dataset, signals: Path) -> ledger.Shown
                 *(study.model_copy(update={"seed": study.seed + k, "seeds": 1}) for k in range(study.seeds)),
             ]
         models |= {ledger.model_configuration(version, name, facts, sources) for version in versions}
-    whole = ledger.configuration(study, [*context.plugins, *sorted(signals.glob("*.parquet"))])
+    whole = ledger.configuration(study, [*plugins, *sorted(signals.glob("*.parquet"))])
     return ledger.Shown(whole, frozenset(models))
 
 
@@ -76,7 +89,7 @@ def holdout_remarks(context: RunContext, dataset: Dataset) -> list[str]:
     source, now = dataset.source, holdout.read(context.workspace)
     split, day = dataset.study.split, source.seal and source.seal.date
     found = list(now.breaches(max(source.dates[-1], day or "")))
-    if day:
+    if day and not context.run.request().retest:
         use = "They were not read. `lobtui confirm` tests on them" if context.dev else "The test period starts there"
         found.append(f"{holdout.notice(day)} {use}.")
         found += [

@@ -123,7 +123,7 @@ def of_run(workspace: Workspace, run: Run) -> Plan:
     result, request = run.finished_result(), run.request()
     study = toml.parse(files.read_text(run.study_file))
     pool = catalog.for_run(workspace, request.parts, request.sealed_from, request.dev)
-    with prepare(workspace, pool, study, run.signals, check_leaks=False) as dataset:
+    with prepare(workspace, pool, study, run.signals, check_leaks=False, request=request) as dataset:
         source, chosen = dataset.source, result.models[result.graded].chosen
         execution = for_source(source) if result.strategies else None
         return Plan(

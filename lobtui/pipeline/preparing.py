@@ -10,6 +10,8 @@ from lobtui.data.store import Pool
 from lobtui.dataset import prepared
 from lobtui.dataset.prepared import Dataset
 from lobtui.dataset.sources import loading
+from lobtui.pipeline import retest
+from lobtui.sessions.folders import Request
 from lobtui.study.groups import MANY_FEATURES
 from lobtui.study.schema import Study
 from lobtui.workspace import Workspace
@@ -23,15 +25,16 @@ def prepare(
     signals: Path | None = None,
     stage: Callable[..., None] = lambda name, done=0, total=0: None,
     check_leaks: bool = True,
+    request: Request | None = None,
 ) -> Iterator[Dataset]:
-    """The dataset's features can be read for as long as the context lasts."""
+    """The dataset's features can be read for as long as the context lasts. A run's request may set its split."""
     stage("features")
     with loading.load(workspace, pool, study, signals, partial(stage, "features")) as source:
         if check_leaks:
             stage("leak check")
             leaks.check(source, pool)
         stage("labels")
-        yield prepared.prepare(source)
+        yield prepared.prepare(retest.with_periods(workspace, request, study, source) if request else source)
 
 
 def remarks(dataset: Dataset) -> list[str]:

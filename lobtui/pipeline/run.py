@@ -25,7 +25,7 @@ def execute(context: RunContext) -> RunResult:
     request = run.request()
     pool = catalog.for_run(context.workspace, request.parts, request.sealed_from, context.dev)
     try:
-        with preparing.prepare(context.workspace, pool, study, run.signals, context.stage) as dataset:
+        with preparing.prepare(context.workspace, pool, study, run.signals, context.stage, request=request) as dataset:
             result = _research(context, dataset)
     except LeakError as error:
         run.save_result(results.leak_result(context, error))

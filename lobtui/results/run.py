@@ -7,6 +7,7 @@ from lobtui.results.assumptions import Assumption
 from lobtui.results.backtest import NO_SIGNAL, BreakEven, Performance
 from lobtui.results.base import JsonModel
 from lobtui.results.execution import Shortfall
+from lobtui.results.live import Findings
 from lobtui.results.models import ModelDetails, ModelResult, Split
 from lobtui.results.panel import PanelDiagnostics, RankIc
 from lobtui.results.quoting import Quoting
@@ -84,8 +85,8 @@ class PaperTrading(JsonModel):
     orders: int
     fills: int
     accounts: list[PaperAccount]
-    pnl: float
-    net: float  # the profit over the capital
+    pnl: float | None  # none where the model's run has no backtest
+    net: float | None  # the profit over the capital
 
 
 class PaperResult(StudyResult):
@@ -95,6 +96,7 @@ class PaperResult(StudyResult):
     simulated: bool
     remarks: list[str]
     paper: PaperTrading
+    findings: Findings
 
     @property
     def headline(self) -> Headline:

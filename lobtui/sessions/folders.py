@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from lobtui import files, resources
+from lobtui import chunks, files, resources
 from lobtui.errors import InputError, check_format, unknown
 from lobtui.events import log
 from lobtui.events.fold import LIVE, RunState, fold
@@ -33,6 +33,18 @@ def new_id() -> str:
 
 
 @dataclass(frozen=True)
+class Retest:
+    """How a run tests an earlier run's models on later rows."""
+
+    fitted_on: list[dict[str, Any]]  # the parts that the earlier run read
+    data: dict[str, Any]  # the `data` table of its study
+    dev: bool  # whether it was made with --dev
+    symbols: list[str]  # that are tested
+    start_ns: int
+    start_seq: int
+
+
+@dataclass(frozen=True)
 class Request:
     """What a run was asked to do, beyond its study."""
 
@@ -47,6 +59,11 @@ class Request:
     sealed_from: str | None = None  # the holdout's date when the run was made
     tuned: list[dict[str, float]] = field(default_factory=list)  # what was tuned in the run that this one reprices
     settled: list[str] = field(default_factory=list)  # the `auto` keys, with the values that the data gave them
+    retest: Retest | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.retest, dict):  # as it is stored
+            object.__setattr__(self, "retest", Retest(**self.retest))
 
     @property
     def part_ids(self) -> list[str]:
@@ -107,6 +124,20 @@ class Run:
     def signals(self) -> Path:
         return self._own("signals")
 
+    def require_own_models(self) -> None:
+        if (about := self.glance().about).is_paper:
+            raise InputError(f"{self.id} is a paper run. Its models and backtest are those of run {about.parent}.")
+
+    def last_models(self) -> Path:
+        """The folder of the last fold's, which have seen the most recent data."""
+        self.require_own_models()
+        self.check_links()
+        folders = sorted(self.models.glob("fold*"), key=lambda folder: (len(folder.name), folder.name))
+        status = self.glance().status
+        if status != "finished" or not folders:
+            raise InputError(f"Run {self.id} is {status}, so it has no models to use.")
+        return folders[-1]
+
     def _own(self, name: str) -> Path:
         """The path of one of the run's files. A link is refused: in a colleague's session it could lead anywhere."""
         path = self.folder / name
@@ -120,6 +151,16 @@ class Run:
 
     def table(self, name: str) -> Path:
         return self._own(f"{name}.parquet")
+
+    def growing_table(self, name: str) -> Path:
+        """The folder of chunks that a paper run adds to, until it finishes and the table becomes one file."""
+        return self._own(f"{name}.chunks")
+
+    def table_files(self, name: str) -> list[Path]:
+        """The files that hold a table so far."""
+        if self.table(name).is_file():
+            return [self.table(name)]
+        return [self._own(str(path.relative_to(self.folder))) for path, _ in chunks.listed(self.growing_table(name))]
 
     def log(self, event: Event) -> None:
         log.append(self.events, event, create=isinstance(event, Queued))  # a run that was deleted stays deleted
@@ -152,14 +193,16 @@ class Run:
         """Read the result of a run that finished, with the details that screens draw."""
         from lobtui.results.run import LeakResult, PaperResult, SweepResult
 
+        self.require_own_models()
         result = self.result()
-        if isinstance(result, PaperResult):
-            raise InputError(f"{self.id} is a paper run. Its models and backtest are those of run {result.parent}.")
-        if isinstance(result, LeakResult):
+        if isinstance(result, LeakResult | PaperResult):
             raise InputError(f"Run {self.id} has no results: it is {result.status}.")
         if isinstance(result, SweepResult):
             raise InputError(f"{self.id} is a sweep. Its results are those of run {result.sweep.winner.run}.")
         return result
+
+    def discard_result(self) -> None:
+        self._own("results.json").unlink(missing_ok=True)
 
     def save_result(self, result: "JobResult") -> None:
         self.store("results.json", result.to_json())

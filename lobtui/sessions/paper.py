@@ -1,31 +1,65 @@
 """What a paper run keeps beside a run's usual files."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Self
+from typing import ClassVar, Self
 
 from lobtui.errors import InputError
-from lobtui.sessions.folders import FORMAT, Run
+from lobtui.sessions.folders import FORMAT, Run, all_runs
+from lobtui.workspace import Workspace
 
 
-@dataclass(frozen=True)
-class PaperRequest:
-    """How a paper run is fed. Its `Request` lists the stored parts, and names the run whose model trades."""
-
-    model: str
-    symbols: list[str]
-    start_ns: int = 0  # earlier rows only warm the features
-    speed: float | None = None  # times real time, or as fast as it can
-    live: bool = False
-    seconds: float | None = None  # for which a live feed is followed, or until it is stopped
-    hosts: list[str | None] = field(default_factory=list)  # to check against on resuming, and never to connect to
+@dataclass(frozen=True, kw_only=True)
+class _Stored:
+    file: ClassVar[str]
     format: int = FORMAT
 
     def save(self, run: Run) -> None:
-        run.store("paper.json", asdict(self))
+        run.store(self.file, asdict(self))
 
     @classmethod
     def of(cls, run: Run) -> Self:
         try:
-            return cls(**run.stored("paper.json"))
+            return cls(**run.stored(cls.file))
         except TypeError:
-            raise InputError(f"{run.folder / 'paper.json'} is damaged: it does not hold a paper run's feed.") from None
+            raise InputError(f"{run.folder / cls.file} is damaged: it is not a paper run's.") from None
+
+
+@dataclass(frozen=True)
+class PaperRequest(_Stored):
+    """How a paper run is fed. Its `Request` lists the stored parts, and names the run whose model trades."""
+
+    file = "paper.json"
+
+    model: str
+    symbols: list[str]
+    start_ns: int  # earlier rows only warm the features
+    start_seq: int = 0  # and so do those of that time before this row
+    speed: float | None = None  # times real time, or as fast as it can
+    hides_sealed: bool = False
+    live: bool = False
+    interval: str = ""  # of the live feed's bars
+    history_ns: int = 0  # from when they are fetched, if the store has none
+    levels: int = 20  # of its book
+    seconds: float | None = None  # for which it is followed, or until it is stopped
+    hosts: dict[str, str] = field(default_factory=dict)  # to check against on resuming, and never to connect to
+
+
+@dataclass(frozen=True)
+class Checkpoint(_Stored):
+    """How far a paper run has got. All that it counts is on the disk."""
+
+    file = "checkpoint.json"
+
+    fed: dict[str, int] = field(default_factory=dict)  # rows, by symbol
+    written: dict[str, int] = field(default_factory=dict)  # rows, by table
+    profit: float = 0.0
+    followed_s: float = 0.0
+    monitor: str | None = None
+
+
+def traded_run(workspace: Workspace, paper: Run) -> Run:
+    """The run whose model a paper run trades."""
+    parent = paper.request().parent
+    if found := next((run for run in all_runs(workspace) if run.id == parent), None):
+        return found
+    raise InputError(f"Run {paper.id} traded the model of run {parent}, which is not in this workspace.")

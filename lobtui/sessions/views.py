@@ -184,6 +184,6 @@ def tables(runs: Sequence[tuple[Run, RunState]], name: str) -> list[Path]:
     paths: list[Path] = []
     for run, state in runs:
         with suppress(InputError):
-            if state.status == "finished" and run.table(name).is_file():
-                paths.append(run.table(name))
+            if state.status == "finished" or state.about.is_paper:
+                paths += run.table_files(name)
     return paths

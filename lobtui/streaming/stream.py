@@ -22,7 +22,7 @@ from lobtui.backtest.orders.slicer import SLICER
 from lobtui.data import holdout
 from lobtui.data.store import Pool
 from lobtui.errors import InputError, unknown
-from lobtui.pipeline import exports, plans
+from lobtui.pipeline import plans
 from lobtui.pipeline.artifacts import Preparation
 from lobtui.pipeline.plans import Plan
 from lobtui.pipeline.predict import FOR_NEW_DATA
@@ -69,7 +69,7 @@ class Stream:
         `foresee` holds stored rows that are going to be pushed. Of their days the stream then knows what a backtest
         does, such as which decision is the last, and gives exactly its fills.
         """
-        folder = exports.model_folder(source) if isinstance(source, Run) else Path(source)
+        folder = source.last_models() if isinstance(source, Run) else Path(source)
         study_file = source.study_file if isinstance(source, Run) else folder / "study.toml"
         if not study_file.exists():
             raise InputError(f"{folder} is not a folder that `lobtui export model` made.")

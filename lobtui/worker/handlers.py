@@ -101,6 +101,7 @@ HANDLERS = {
     "onnx": f"{__name__}:export_onnx",
     "fetch": "lobtui.worker.feeds:fetch",
     "record": "lobtui.worker.feeds:record",
+    "paper": "lobtui.worker.paper:trade",
     "sweep": "lobtui.worker.sweeps:sweep",
 }
 

@@ -99,3 +99,8 @@ class Record:
     def snapshot_host(self) -> str | None:
         """None where the stream is on another host whose API is unknown, since that may be another exchange's."""
         return self.api_url or (None if self.base_url else HOSTS["api"])
+
+    @property
+    def hosts(self) -> dict[str, str]:
+        """The hosts that take the place of Binance's, each under the variable that names it."""
+        return {"LOBTUI_STREAM_URL": self.base_url or "", "LOBTUI_BINANCE_URL": self.api_url or ""}

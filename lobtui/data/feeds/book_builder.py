@@ -28,6 +28,11 @@ class Row(NamedTuple):
     halted: bool = False  # the depth is unknown
 
 
+def gap(ts_ns: int) -> Row:
+    """The row that says that messages were missed."""
+    return Row(ts_ns, Event.HALT, _NONE, _NONE, _NONE, [], [], halted=True)
+
+
 class BookBuilder:
     """Builds a book's rows from stream messages, and gives each to `emit`.
 
@@ -110,7 +115,7 @@ class BookBuilder:
         self, ts_ns: int, kind: Event = Event.SNAPSHOT, size: float = _NONE, price: float = _NONE, side: float = _NONE
     ) -> None:
         if self._after_gap:
-            self._emit(Row(ts_ns, Event.HALT, _NONE, _NONE, _NONE, [], [], halted=True))
+            self._emit(gap(ts_ns))
             self._after_gap = False
         asks, bids = self._asks[: self._levels], self._bids[: self._levels]
         self._emit(Row(ts_ns, kind, size, price, side, asks, bids, halted=not self._has_depth))

@@ -68,8 +68,8 @@ class RecordedBooks:
             self.stored += sum(map(len, own))
 
     def close(self) -> None:
-        for day in self._days.values():
-            day.close()
+        while self._days:
+            self._days.popitem()[1].close()
 
 
 class _Recorder:

@@ -87,6 +87,7 @@ class Source(ABC):
     signals: dict[str, np.ndarray]  # the values of each `signal` model
     remarks: list[str]
     connect: Callable[[], duckdb.DuckDBPyConnection]  # opens the views that the study's SQL may read
+    given_periods: list[Fold] | None  # in place of the study's split
 
     @property
     @abstractmethod
@@ -98,8 +99,8 @@ class Source(ABC):
         """Each sample's index in `dates`."""
 
     @abstractmethod
-    def periods(self) -> list[Fold]:
-        """The study's folds, before purging."""
+    def split_periods(self) -> list[Fold]:
+        """The folds that the study's split makes."""
 
     @abstractmethod
     def leak_checks(self, readable: Pool) -> Iterator[LeakCheck]:
@@ -128,6 +129,10 @@ class Source(ABC):
     @abstractmethod
     def last_known(self, name: str, values: pl.DataFrame, rows: np.ndarray) -> np.ndarray:
         """For these samples, the latest of some values that are keyed by symbol, date and seq."""
+
+    def periods(self) -> list[Fold]:
+        """The folds, before purging."""
+        return self.given_periods or self.split_periods()
 
     def series(self) -> dict[str, np.ndarray]:
         """What baselines may read besides the features."""

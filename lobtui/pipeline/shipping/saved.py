@@ -17,7 +17,7 @@ from lobtui.dataset.sources.book.features import BookFeatures
 from lobtui.errors import InputError, unknown
 from lobtui.models.base import Inputs, Model, State
 from lobtui.models.one_step import OneStep
-from lobtui.pipeline import artifacts, exports
+from lobtui.pipeline import artifacts
 from lobtui.pipeline.artifacts import Preparation
 from lobtui.sessions.folders import Run
 from lobtui.study import toml
@@ -41,7 +41,7 @@ class SavedModel:
     @classmethod
     def of_run(cls, run: Run, name: str | None) -> Self:
         """The last fold's, and by default the graded model."""
-        folder, result = exports.model_folder(run), run.finished_result()
+        folder, result = run.last_models(), run.finished_result()
         name = name or result.graded
         chosen = result.models[name].chosen if name in result.models else None
         return cls.load(run.study_file, folder, chosen[-1] if chosen else name)

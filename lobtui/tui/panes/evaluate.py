@@ -284,10 +284,10 @@ class EvaluatePane(FinishedPane):
         self.background("samples", rows.collect, show)
 
     def action_confirm(self) -> None:
-        from lobtui.jobs import runs
+        from lobtui.jobs import confirming
 
         run, session = self.app.require_run(), self.app.session
-        confirm = partial(runs.confirm, session.workspace, session.stored, run, session.plugins)
+        confirm = partial(confirming.confirm, session.workspace, session.stored, run, session.plugins)
         question = f"Score run {run.id[-4:]} on its test rows? That counts as a look, and cannot be taken back."
         self.app.push_screen(Confirm(question, partial(self.app.start, confirm)))
 

@@ -78,6 +78,7 @@ class BarSource(Source):
             signals={key.split(".")[1]: signal[:, 0] for key, signal in values.items()},
             remarks=history.remarks + features.remarks,
             connect=connect,
+            given_periods=None,
             features=features,
             bars=bars,
             **sample_columns(bars, study),
@@ -95,7 +96,7 @@ class BarSource(Source):
     def day(self) -> np.ndarray:
         return self.bars["date"].rank("dense").cast(pl.Int32).to_numpy() - 1
 
-    def periods(self) -> list[Fold]:
+    def split_periods(self) -> list[Fold]:
         return periods.periods(self)
 
     def sealed(self, day: str) -> np.ndarray:

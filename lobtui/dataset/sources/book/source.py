@@ -102,6 +102,7 @@ class BookSource(Source):
             signals={key.split(".")[1]: np.concatenate(pieces) for key, pieces in values.items()},
             remarks=features.remarks(groups),
             connect=connect,
+            given_periods=None,
             images=features.images(groups),
             features=features,
             **columns,
@@ -136,7 +137,7 @@ class BookSource(Source):
         rows = self.with_window()
         return rows[~np.isin(rows, self.offsets - 1)]
 
-    def periods(self) -> list[Fold]:
+    def split_periods(self) -> list[Fold]:
         """Every symbol is cut at the same dates, or at the same instants."""
         split = self.study.split
         if split.train_days or split.rows:

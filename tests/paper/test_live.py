@@ -1,0 +1,89 @@
+import json
+import time
+from datetime import UTC, datetime
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from lobtui.data import catalog
+from lobtui.data.feeds.book_builder import BookBuilder
+from lobtui.data.feeds.record import RecordedBooks
+from lobtui.errors import InputError
+from lobtui.jobs import runs
+from tests.data import servers
+from tests.paper.support import assert_same_scores, killed_at_checkpoint, table
+
+QUOTING = {"only": "logistic", "features.window": 3, "samples.clock": "events", "backtest.latency_ms": 0.01}
+QUOTING |= {"backtest.strategy": "long_short", "backtest.execution": "passive", "label.horizon": 3}
+
+
+def market(first, count):
+    """A book that wanders by a tick, with trades that sweep its best level."""
+    random, bid = np.random.default_rng(first), 100.0
+    for number in range(first, first + count):
+        bid += 0.01 * random.choice([-1, 0, 1])
+        yield servers.depth(number, bid)
+        seller_took = bool(random.random() < 0.5)
+        trade = {"t": number, "T": number, "p": f"{bid + 0.01 * (not seller_took):.2f}", "q": "200", "m": seller_took}
+        yield json.dumps({"stream": "btcusdt@trade", "data": trade})
+
+
+def slowly(messages):
+    for message in messages:
+        time.sleep(0.001)
+        yield message
+
+
+def before_the_end(result, name, until):
+    """Only a backtest knows which decision is the last, and closes its position there."""
+    return table(result, name).filter(pl.col("ts" if name == "trades" else "end_ts") < until)
+
+
+def test_a_live_book_is_traded_through_a_cut_and_a_kill_as_its_backtest_is(lab, monkeypatch):
+    if datetime.now(UTC).strftime("%H:%M") >= "23:58":
+        pytest.skip("the recording would be cut into two days")
+    rows, books = [], RecordedBooks(catalog.own_store(lab.workspace), 20)
+    builder = BookBuilder(20, rows.append)
+    for k, message in enumerate(map(json.loads, market(1, 400))):
+        builder.take(1_704_153_600 * 10**9 + k * 10**6, message["stream"].split("@")[1], message["data"])
+    books.append(list(books.numbered("BTCUSDT", rows)))
+    books.close()
+    run = lab.run("imbalance", QUOTING)
+    monkeypatch.delenv("LOBTUI_BINANCE_URL")
+
+    def second_connection():
+        yield from slowly(market(2000, 60))
+        killing.append(True)
+        yield from slowly(market(3000, 10**4))
+
+    killing = []
+    with servers.stream(slowly(market(1000, 60)), second_connection(), slowly(market(20_000, 10**4))) as (url, _):
+        monkeypatch.setenv("LOBTUI_STREAM_URL", url)
+        with killed_at_checkpoint(lambda _: killing):
+            lab.paper(run, live=True, seconds=600)
+        paper = lab.result("last")
+        kept = paper.trades()
+        monkeypatch.setenv("LOBTUI_STREAM_URL", "ws://127.0.0.1:1")
+        with pytest.raises(InputError, match="another host"):
+            runs.resume(lab.workspace, paper.run)
+        monkeypatch.setenv("LOBTUI_STREAM_URL", url)
+        followed_s = paper.run.stored("checkpoint.json")["followed_s"]
+        paper.run.store("paper.json", paper.run.stored("paper.json") | {"seconds": followed_s + 1})
+        runs.resume(lab.workspace, paper.run)
+    assert paper.wait().summary["findings"]["verdict"]["period"] == "forward"
+    assert_frame_equal(paper.trades().head(len(kept)), kept)
+    backtest = lab.confirm(paper)
+    assert_same_scores(paper, backtest)
+    until = backtest.predictions()["ts"].max()
+    for name in ("trades", "orders"):
+        assert_frame_equal(before_the_end(paper, name, until), before_the_end(backtest, name, until))
+    book = lab.sql("SELECT ts, type FROM book WHERE date > '2024-01-02' ORDER BY seq")
+    assert len(book) == paper.summary["paper"]["rows"]
+    gaps = book.with_columns(until=pl.col("ts").shift(-1)).filter(pl.col("type") == 7, pl.col("type").shift() != 7)
+    assert len(gaps) == 2
+    for began, _, ended in gaps.rows():
+        orders, fills = paper.orders(), paper.trades()
+        assert orders.filter(pl.col("sent_ts") < began, pl.col("end_ts").dt.truncate("1us") > began).is_empty()
+        assert fills["ts"].min() < began < ended < fills["ts"].max()

@@ -1,0 +1,162 @@
+import json
+import math
+import shutil
+from datetime import date
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from lobtui import chunks, cli
+from lobtui.data.simulate import Market, write_days
+from lobtui.errors import InputError, Stopped
+from lobtui.jobs import runs, verify
+from lobtui.paper import stored, trading
+from lobtui.sessions.paper import Checkpoint, PaperRequest
+from tests.paper.support import assert_same_scores, copied, inline_lab, killed_at_checkpoint, table
+
+SETTINGS = {"only": "logistic", "features.window": 5, "backtest.strategy": "long_short", "split.test": 0.34}
+
+
+@pytest.fixture(scope="module")
+def days(tmp_path_factory):
+    """Three days of two symbols, and a fourth apart."""
+    folder = tmp_path_factory.mktemp("days")
+    write_days(folder / "first", Market("planted", minutes=3, levels=3, seed=2), ["AAA", "BBB"], date(2024, 1, 2), 4)
+    (folder / "next").mkdir()
+    for path in list((folder / "first").rglob("*2024-01-05*")):
+        shutil.move(path, folder / "next")
+    for path in (folder / "first").iterdir():
+        if "2024" not in path.name and path.is_file():  # what labels the folder as simulated
+            shutil.copy(path, folder / "next")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory, days):
+    with inline_lab(tmp_path_factory.mktemp("made")) as lab:
+        lab.run("imbalance", SETTINGS, data=days / "first")
+        return lab
+
+
+@pytest.fixture
+def run(lab, made):
+    return copied(lab, made)
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(stored, "BLOCK_ROWS", 1)
+    monkeypatch.setattr(stored, "_LEAST_BLOCK_ROWS", 400)
+    monkeypatch.setattr(trading, "FLUSH_S", 0)
+    monkeypatch.setattr(chunks, "FAN_IN", 2)
+
+
+def test_stored_rows_give_the_backtest_and_commands_take_the_run(lab, run, days, capsys, tmp_path):
+    def command(*arguments):
+        cli.invoke([*map(str, arguments), "-w", str(lab.workspace.root)])
+        return capsys.readouterr().out
+
+    summary = json.loads(command("paper", run.id, "--data", days / "first", "--json"))
+    paper = lab.result(summary["run"])
+    assert_same_scores(paper, run)
+    assert_frame_equal(table(paper, "trades"), table(run, "trades"))
+    assert summary["paper"]["fills"] == len(paper.trades()) > 20 and summary["parent"] == run.id
+    assert summary["paper"]["net"] == pytest.approx(run.summary["backtests"]["logistic"]["net"]["total_return"])
+    assert lab.sql(f"SELECT DISTINCT split FROM predictions WHERE run = '{paper.id}'").item() == "paper"
+    assert lab.sql(f"SELECT study, net FROM runs WHERE run = '{paper.id}'").row(0) == (
+        "imbalance on paper",
+        summary["paper"]["net"],
+    )
+    command("export", "trades", paper.id, "-o", tmp_path / "trades.parquet")
+    assert_frame_equal(pl.read_parquet(tmp_path / "trades.parquet"), paper.trades())
+    assert "imbalance on paper" in command("report", paper.id)
+    assert paper.id[-4:] in command("compare", run.id, paper.id)
+    for refused in (["reprice"], ["predict"], ["export", "features", "-o", "f.csv"], ["export", "model", "-o", "m"]):
+        with pytest.raises(InputError, match="is a paper run"):
+            command(*refused, paper.id)
+    assert list(verify.session(lab.workspace, paper.run.session)) == [(f"run {paper.id}", [])]
+
+
+def test_later_files_are_traded_as_a_backtest_of_them_is_and_count_as_a_look(lab, run, days):
+    paper = lab.paper(run, data=days / "next")
+    assert paper.predictions()["date"].unique().to_list() == [date(2024, 1, 5)]
+    other = {"features.window": 6, "split.test": 0.25}
+    assert lab.run("imbalance", SETTINGS | other, data=days).verdict["looks"] == 2
+    confirmed = lab.confirm(run, data=days / "next")
+    assert_same_scores(paper, confirmed)
+    assert_frame_equal(table(paper, "trades"), table(confirmed, "trades"))
+    validation = [table(own, "predictions").filter(split="validation") for own in (run, confirmed)]
+    assert_frame_equal(*validation)
+    assert confirmed.verdict["looks"] == 2  # itself, on paper or not, and the other study
+
+
+def test_a_killed_and_a_stopped_run_go_on_to_the_unbroken_result(lab, run, small_blocks, monkeypatch):
+    with killed_at_checkpoint(lambda checkpoint: sum(checkpoint.fed.values()) > 1500):
+        lab.paper(run, speed=math.inf)
+    paper = lab.result("last")
+    so_far = lab.sql(f"SELECT count(*) FROM predictions WHERE run = '{paper.id}'").item()
+    assert paper.status == "crashed" and so_far > Checkpoint.of(paper.run).written["predictions"] > 0
+    with monkeypatch.context() as patch, pytest.raises(Stopped):
+        save = Checkpoint.save
+        patch.setattr(Checkpoint, "save", lambda own, run: (save(own, run), run.stop_file.touch()))
+        runs.resume(lab.workspace, paper.run)
+        paper.wait()
+    assert paper.summary["status"] == "stopped" and paper.summary["paper"]["fills"] == len(paper.trades())
+    checkpoint = paper.run.stored(Checkpoint.file)
+    paper.run.store(Checkpoint.file, checkpoint | {"profit": checkpoint["profit"] + 1})
+    runs.resume(lab.workspace, paper.run)
+    with pytest.raises(InputError, match="no longer give what it stored"):
+        paper.wait()
+    paper.run.store(Checkpoint.file, checkpoint)
+    runs.resume(lab.workspace, paper.run)
+    assert_same_scores(paper.wait(), run)
+    assert_frame_equal(table(paper, "trades"), table(run, "trades"))
+    assert paper.summary["findings"]["fills"] == len(paper.trades()) and not list(paper.run.folder.glob("*.chunks"))
+
+
+def test_sealed_rows_and_a_dev_runs_test_rows_are_not_traded(lab, run, days, monkeypatch):
+    dev = lab.run("imbalance", SETTINGS, data=days / "first", dev=True)
+    with pytest.raises(InputError, match="would spend its test rows"):
+        lab.paper(dev)
+    lab.holdout("2024-01-05")
+    with pytest.raises(InputError, match="are sealed"):
+        lab.paper(run, data=days / "next")
+    monkeypatch.setattr("lobtui.jobs.paper.BOOK_SPEED", 2000)
+    paper = lab.paper(run)
+    assert paper.predictions()["date"].max() == date(2024, 1, 4) and PaperRequest.of(paper.run).speed == 2000
+    assert paper.summary["remarks"] == ["Rows from 2024-01-05 on are sealed. They are not traded."]
+    with pytest.raises(InputError, match="left out sealed rows"):
+        lab.confirm(paper)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"speed": 0}, "above zero"),
+        ({"speed": math.nan}, "above zero"),
+        ({"live": True, "speed": 2}, "neither"),
+        ({"seconds": 5}, "is for --live"),
+        ({"live": True}, "AAA is not traded"),
+        ({"run": "last:lstm"}, "no model 'lstm'"),
+    ],
+)
+def test_what_cannot_be_traded_is_refused_before_a_run_is_made(made, options, message):
+    with pytest.raises(InputError, match=message):
+        made.paper(**options)
+    assert len(made.runs()) == 1
+
+
+def test_rows_come_at_their_time_and_a_closed_market_is_skipped(monkeypatch):
+    now = [100.0]
+    monkeypatch.setattr(stored, "time", type("Clock", (), {"perf_counter": lambda: now[0]}))
+    stored.time.sleep = lambda seconds: now.append(now.pop() + seconds)
+    rows = pl.DataFrame({"ts": [second * 10**9 for second in (1, 5, 5, 7, 9000, 9004)]})
+    arrivals = stored.paced([rows[:4], rows[4:]], 2, 5 * 10**9, 10 * 10**9)
+    assert [(len(own.rows), own.at_s, round(now[0], 6)) for own in arrivals if len(own.rows)] == [
+        (1, None, 100),
+        (2, 100, 100),
+        (1, 101, 101),
+        (1, 106, 106),
+        (1, 108, 108),
+    ]
