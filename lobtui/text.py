@@ -30,7 +30,9 @@ def counted(count: int, noun: str) -> str:
 
 def percent(share: float) -> str:
     """Years of compounding can reach figures that only a multiple makes readable."""
-    return f"{share:+.2%}" if share < 10 else f"{share:+,.0%}" if share < 1000 else f"×{1 + share:.2g}"
+    if share >= 1000:
+        return f"×{1 + share:,.0f}" if share < 1e7 else f"×{1 + share:.2g}"
+    return f"{share:+.2%}" if share < 10 else f"{share:+,.0%}"
 
 
 def milliseconds(ms: float) -> str:

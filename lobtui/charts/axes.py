@@ -14,6 +14,7 @@ Axis = Callable[[float, float, int], Ticks]  # from the range, and the most tick
 _CLOCK_STEPS = (0.001, 0.01, 0.1, 1, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 7200, 21_600, 43_200)
 _DAY = 86_400
 _MONTH = 30.44 * _DAY
+_FEW_ROWS = 8
 _MONTH_STEPS = (1, 2, 3, 6, 12, 24, 60, 120, 240, 600)
 
 
@@ -68,8 +69,8 @@ def clock(timezone: str) -> Axis:
         if high - low > 3 * _MONTH and needed > _MONTH / 2:
             return _months(low, high, needed, zone)
         offset = (datetime.fromtimestamp(low, zone).utcoffset() or timedelta()).total_seconds()
-        needed *= 1.3 if high - low > _DAY > needed else 1  # a date with a time takes more room
-        step = next((step for step in _CLOCK_STEPS if step >= needed), math.ceil(needed / _DAY) * _DAY)
+        wide = needed * 1.3 if high - low > _DAY else needed  # a date with a time takes more room
+        step = next((step for step in _CLOCK_STEPS if step >= wide), math.ceil(needed / _DAY) * _DAY)
         if step >= _DAY:  # read at noon, so that a change of the clocks does not name the day before
             midnights = [value - offset for value in _multiples(low + offset, high + offset, step)]
             return [(at, datetime.fromtimestamp(at + _DAY / 2, zone).strftime("%b %d")) for at in midnights]
@@ -92,6 +93,14 @@ def _months(low: float, high: float, needed: float, zone: ZoneInfo) -> Ticks:
     return [(start.timestamp(), start.strftime(form)) for start in starts if start.timestamp() >= low]
 
 
+def _between_round_steps(ticks: Ticks) -> list[Ticks]:
+    """Every third of some fine ticks, and every fifth, counted from zero."""
+    if len(ticks) < 2:
+        return []
+    first = round(ticks[0][0] / (ticks[1][0] - ticks[0][0]))
+    return [ticks[-first % every :: every] for every in (3, 5)]
+
+
 @dataclass(frozen=True)
 class RowScale:
     """A vertical axis on a terminal, where a tick can only stand in the middle of a row."""
@@ -105,18 +114,20 @@ class RowScale:
     def fitted(cls, axis: Axis, low: float, high: float, rows: int) -> Self:
         """The tightest scale that holds the range, and has its ticks a whole number of rows apart."""
         offered = [axis(low, high, most) for most in sorted({2, 3, 4, 6, max(rows // 2, 2)})]
+        if rows <= _FEW_ROWS:  # round steps alone could leave half of them empty
+            offered += _between_round_steps(axis(low, high, 3 * rows))
         scales = [scale for ticks in offered if (scale := cls._through(ticks, low, high, rows))]
         if not scales:
             return cls(rows, low, (high - low) / (rows - 1), offered[0])
-        # A third tick is worth a fifth of the height, and more ticks only break ties.
-        return min(scales, key=lambda own: (own.per_row * (1.2 if len(own.ticks) < 3 else 1), -len(own.ticks)))
+        enough = max(rows // 4, 3)  # ticks; to be nearer that many is worth some of the height
+        return min(scales, key=lambda own: own.per_row * (1 + 0.6 * max(1 - len(own.ticks) / enough, 0)))
 
     @classmethod
     def _through(cls, ticks: Ticks, low: float, high: float, rows: int) -> Self | None:
         if len(ticks) < 2:
             return None
         first, step = ticks[0][0], ticks[1][0] - ticks[0][0]
-        for apart in range(rows - 1, int(rows > 7), -1):
+        for apart in range(rows - 1, int(rows > _FEW_ROWS), -1):
             per_row = step / apart
             lowest, highest = (math.floor((end - first) / per_row + 0.5) for end in (low, high))
             if (spare := rows - 1 - (highest - lowest)) >= 0:

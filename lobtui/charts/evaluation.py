@@ -25,6 +25,7 @@ _HEADINGS = {
     "r2": "R²",
     "mse": "MSE",
     "mae": "MAE",
+    "net": "part of net",  # over the starting capital, so it shrinks as the capital is lost
 }
 _FORMS = {"accuracy": ".1%", "r2": "+.2%", "rows": ","}
 
@@ -143,6 +144,7 @@ def confusion(
         return Text(f"{written:^{width}}", shade + Style(bold=chosen, meta={"cell": (i, j)}), justify="left")
 
     table = Table(box=None, padding=0, title=plain(title, "bold"), title_justify="left", header_style=style.muted)
+    table.min_width = len(title)
     table.add_column(Text("true   "))
     for name in predicted:
         table.add_column(plain(name), justify="center", width=width)

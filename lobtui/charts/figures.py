@@ -119,7 +119,7 @@ def _reason(result: RunSummary) -> str:
         if name != result.graded and model.is_agent == graded.is_agent and not model.constant
     }
     if not rivals:
-        return "it is the only agent" if graded.is_agent else "no other model's predictions vary"
+        return "it is the only agent" if graded.is_agent else "there was no other to choose"
     measure, own, form = _merit(graded)
     merits = {name: merit for name, model in rivals.items() if (merit := _merit(model)[1]) is not None}
     runner_up = max(merits, key=merits.__getitem__, default=None)

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from lobtui.charts import axes
 from lobtui.charts.plot import Plot, Series
-from lobtui.charts.style import ChartStyle, plain, significant
+from lobtui.charts.style import ChartStyle, Readout, significant
 from lobtui.results.models import ForecastErrors
 from lobtui.results.run import RunResult
 
@@ -58,13 +58,16 @@ def against_actual(
     return Plot(style, title, series, axes.clock(result.details.timezone), x_range=span, cursor=cursor)
 
 
-def readout(style: ChartStyle, result: RunResult, track: Track, horizon: int, cursor: float) -> Text:
+def readout(style: ChartStyle, result: RunResult, track: Track, horizon: int, cursor: float) -> Readout:
     row = int(np.abs(track.seconds - cursor).argmin())
     predicted, actual = track.predicted[horizon][row], track.actual[horizon][row]
-    line = Text(axes.instant(int(track.seconds[row] * 1e9), result.details.timezone)[:16], style.muted, no_wrap=True)
+    pieces = [Text(axes.instant(int(track.seconds[row] * 1e9), result.details.timezone)[:16], style.muted)]
     for name, value in (("now", track.value[row]), ("forecast", predicted), ("actual", actual)):
-        line.append(f"  {name} ").append(plain(significant(value, 6) if np.isfinite(value) else "-", "bold not dim"))
-    return line.append(f"  error {significant(predicted - actual, 3, '+')}" if np.isfinite(actual) else "")
+        written = significant(value, 6) if np.isfinite(value) else "-"
+        pieces.append(Text.assemble((f"{name} ", style.muted), (written, "bold")))
+    if np.isfinite(actual):
+        pieces.append(Text(f"error {significant(predicted - actual, 3, '+')}", style.muted))
+    return Readout(pieces)
 
 
 def _by_horizon(

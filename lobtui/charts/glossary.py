@@ -12,7 +12,7 @@ from lobtui.results.run import RunResult
 _REFERENCES = {
     "oracle": "knows every true label, and acts on it whatever that costs",
     "ceiling": "is the most that perfect foresight could earn after costs",
-    "horizon_ceiling": "is perfect foresight with round trips as long as the label's horizon",
+    "horizon_ceiling": "is perfect foresight, with each trip as long as the horizon",
     NO_SIGNAL: "is the same strategy, tuned with no model",
     "reversal": "buys the last five days' losers, and sells their winners",
 }
@@ -29,6 +29,12 @@ _BAR_RUNGS = _BOOK_RUNGS | {
     "spread": "also pays half the spread",
     "net": "also pays impact, fees and taxes",
 }
+_RESTING_RUNGS = {
+    "mid": "has no latency, and books each fill at the mid",
+    "latency": "adds the latencies",
+    "spread": "books each fill at its own price",
+    "net": "adds lots, depth and fees",
+}
 
 
 def starred(name: str) -> str:
@@ -39,5 +45,9 @@ def starred(name: str) -> str:
 def explained(style: ChartStyle, result: RunResult, names: Iterable[str]) -> Group:
     """A line for each of these references and rungs that needs one."""
     meanings = _REFERENCES | (_BAR_RUNGS if result.details.interval else _BOOK_RUNGS)
+    if result.quoting:
+        meanings |= _RESTING_RUNGS
+    elif result.backtests and result.backtests[result.graded][result.final_rung].orders:
+        meanings["net"] = "waits in the queue at the best quote, and pays fees and taxes"
     known = [name for name in names if name in meanings and name not in result.models]
     return Group(*(Text.assemble((starred(name), "bold"), f" {meanings[name]}.", style=style.muted) for name in known))

@@ -72,7 +72,7 @@ class _ProfitByPart:
         largest = max(abs(value) for own in self.parts.values() for value in own.values()) or 1.0
 
         def written(value: float) -> Text:
-            return style.signed(value, amount(value))
+            return style.signed(value, amount(value, largest))
 
         headings = ["", *(heading for name in names for heading in ([name, ""] if reach else [name]))]
         table = style.table(
@@ -102,14 +102,15 @@ def fills(style: ChartStyle, result: RunResult, strategy: str, height: int = 12)
     stats = {name: own.orders for name, own in compared(result, strategy).items() if own.orders}
     shown: list[RenderableType] = []
     if markouts := {name: dict(own.markouts_bps) for name, own in stats.items() if own.markouts_bps}:
-        shown.append(_markouts(style, markouts, height))
+        counts = {name: own.trades for name, own in compared(result, strategy).items()}
+        shown.append(_markouts(style, markouts, counts, height))
     highest = max((place.fill_rate for own in stats.values() for place in own.by_place), default=0) or 1.0
     if places := [_by_place(style, name, own.by_place, highest) for name, own in stats.items() if own.by_place]:
         shown.append(Flow(places, 37))
     return shown
 
 
-def _markouts(style: ChartStyle, markouts: dict[str, dict[float, float]], height: int) -> Flow:
+def _markouts(style: ChartStyle, markouts: dict[str, dict[float, float]], fills: dict[str, int], height: int) -> Flow:
     delays = list(next(iter(markouts.values())))
     labels = [f"{ms:g} ms" if ms < 1000 else f"{ms / 1000:g} s" for ms in delays]
     series = [Series(name, range(len(delays)), list(own.values())) for name, own in markouts.items()]
@@ -118,6 +119,7 @@ def _markouts(style: ChartStyle, markouts: dict[str, dict[float, float]], height
         [label, *(style.signed(own[ms], number(own[ms], "+.3f")) for own in markouts.values())]
         for ms, label in zip(delays, labels, strict=True)
     ]
+    rows.append(["fills", *(f"{fills[name]:,}" for name in markouts)])
     return Flow([plot, style.table(["after", *markouts], rows, "Mid against a resting fill, bp")], 37)
 
 

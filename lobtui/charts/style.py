@@ -8,6 +8,7 @@ from typing import Any
 
 from rich import box
 from rich.color import Color, blend_rgb
+from rich.console import Console, ConsoleOptions, RenderResult
 from rich.style import Style
 from rich.table import Table
 from rich.text import Text
@@ -115,6 +116,16 @@ def packed(pieces: Iterable[Text], width: int) -> list[Text]:
         else:
             lines.append(Text.assemble(piece, no_wrap=True, overflow="ellipsis"))
     return lines
+
+
+@dataclass(frozen=True)
+class Readout:
+    """One line of values. Those that do not fit are left out whole, since a number that is cut short is another."""
+
+    pieces: Sequence[Text]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        yield from packed(self.pieces, options.max_width)[:1]
 
 
 def number(value: float | None, form: str = ".3f") -> str:

@@ -1,6 +1,7 @@
 """What explains a model: paired tests, the decay of its signal, importance, and what drove one prediction."""
 
 from collections.abc import Callable
+from typing import Any
 
 from rich.console import Group, RenderableType
 from rich.table import Table
@@ -9,7 +10,7 @@ from rich.text import Text
 from lobtui.charts import axes
 from lobtui.charts.layout import Flow, spaced
 from lobtui.charts.plot import Plot, Series
-from lobtui.charts.style import ChartStyle, compact, number, plain
+from lobtui.charts.style import ChartStyle, Formats, compact, number, plain
 from lobtui.results.models import Estimate
 from lobtui.results.run import RunResult
 from lobtui.results.understanding import Decay, DecayPoint, Driver, Explanation, ModelDecay, Pairing
@@ -57,7 +58,9 @@ def pairing(style: ChartStyle, found: Pairing) -> RenderableType:
     return Group(style.table(columns, rows, f"{title}, paired on {found.rows:,} {found.split} rows"), *notes)
 
 
-def decay(style: ChartStyle, result: RunResult, name: str, plots: bool = True) -> list[RenderableType]:
+def decay(
+    style: ChartStyle, result: RunResult, name: str, plots: bool = True, height: int = 13
+) -> list[RenderableType]:
     """Table one model's curves, and plot every model's. A constant predictor has none, nor has a run of 0.2.0."""
     found = result.decay
     if found is None or name not in found.models:
@@ -70,7 +73,7 @@ def decay(style: ChartStyle, result: RunResult, name: str, plots: bool = True) -
             " bp is the mean move the way that the score points, on all rows and on the tenth with the largest "
             f"scores. A round trip pays a spread of {found.spread_bps:.2f} bp, and fees."
         )
-    charts = [Flow([_decay_plot(style, found, by, curve) for by, curve in curves.items()], 36)] if plots else []
+    charts = [Flow([_decay_plot(style, found, by, curve, height) for by, curve in curves.items()], 36)] if plots else []
     return [Group(Flow(tables, 36), plain(note, style.muted)), *charts]
 
 
@@ -94,13 +97,13 @@ def _decay_table(style: ChartStyle, found: Decay, name: str, by: str, curve: Cur
     return style.table(columns[:shown], [row[:shown] for row in rows], f"{name} by {by}")
 
 
-def _decay_plot(style: ChartStyle, found: Decay, by: str, curve: Curve) -> Plot:
+def _decay_plot(style: ChartStyle, found: Decay, by: str, curve: Curve, height: int) -> Plot:
     series = []
     for name, model in found.models.items():
         known = {place: point.direction_auc for place, point in enumerate(curve(model)) if point.direction_auc}
         series.append(Series(name, list(known), list(known.values())))
     settings = [_setting(found, point).replace(" ", "") for point in curve(next(iter(found.models.values())))]
-    return Plot(style, f"Dir. AUC by {by}", series, axes.named(settings), level=0.5, height=13)
+    return Plot(style, f"Dir. AUC by {by}", series, axes.named(settings), level=0.5, height=height)
 
 
 def importance(style: ChartStyle, result: RunResult, name: str) -> RenderableType | None:
@@ -117,6 +120,21 @@ def importance(style: ChartStyle, result: RunResult, name: str) -> RenderableTyp
     tables += [table("column", details.column_importance)] if details.column_importance else []
     note = f"The {measure} that is lost on validation rows when an input is moved out of step with the others."
     return Group(plain(f"{name}: permutation importance", "bold"), Flow(tables, 36), plain(note, style.muted))
+
+
+def importance_rows(style: ChartStyle, result: RunResult, name: str) -> tuple[list[dict[str, Any]], Formats]:
+    """Every group and then every column, as a list that a screen can sort, and how its numbers are written."""
+    details, lost = result.details.models[name], "dir. AUC lost" if result.details.classes else "R² lost"
+    most = max([*details.importance.values(), *details.column_importance.values(), 1e-12])
+    rows = [
+        {"kind": kind, "input": own, lost: loss, "of the most": loss / most}
+        for kind, losses in (("group", details.importance), ("column", details.column_importance))
+        for own, loss in sorted(losses.items(), key=lambda item: -item[1])
+    ]
+    return rows, {
+        lost: lambda loss: Text(f"{loss:+.4f}"),
+        "of the most": lambda share: Text(style.bar(share, 16).ljust(16), style.series[0]),
+    }
 
 
 def _counted(kind: str, shown: int, total: int) -> str:

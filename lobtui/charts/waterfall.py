@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -31,12 +32,15 @@ class Waterfall:
     steps: Sequence[Step]
     write: Callable[[float], str]
     note: str = ""
+    of_costs: bool = False  # so that a rise is bad
 
     def label(self, step: Step) -> str:
         return self.write(step.end - step.start)
 
     def colour(self, step: Step) -> str:
-        return self.style.series[0] if step.is_total else self.style.good if step.end > step.start else self.style.bad
+        if step.is_total:
+            return self.style.series[0]
+        return self.style.bad if (step.end > step.start) == self.of_costs else self.style.good
 
     def __rich_measure__(self, console: Console, options: ConsoleOptions) -> Measurement:
         return Measurement(24, options.max_width)
@@ -67,14 +71,15 @@ def costs(style: ChartStyle, result: RunResult, strategy: str) -> Waterfall:
     """A schedule's shortfall by part, a profit by part where orders rest, and otherwise the ladder."""
     if result.execution:
         own = result.execution[strategy]
-        parts = {"spread": -own.spread_bps, "timing": -own.timing_bps, "fees": -own.fees_bps}
-        title = f"{strategy} against the arrival mid, bp"
-        return Waterfall(style, title, _summed(parts, "in all"), lambda bps: f"{bps + 0.0:+.3f}")
+        parts = {"spread": own.spread_bps, "timing": own.timing_bps, "fees": own.fees_bps}
+        title = f"Shortfall of {strategy} by part, bp"
+        return Waterfall(style, title, _summed(parts, "shortfall"), "{:+.3f}".format, of_costs=True)
     ladder = result.backtests[strategy]
     final = ladder[result.final_rung]
     if final.orders and final.pnl_parts:
         parts = {name.replace("_", " "): value for name, value in final.pnl_parts}
-        return Waterfall(style, f"Profit of {strategy} by part, in currency", _summed(parts, "profit"), amount)
+        write = partial(amount, largest=max(map(abs, parts.values())))
+        return Waterfall(style, f"Profit of {strategy} by part, in currency", _summed(parts, "profit"), write)
     steps = _down_the_ladder(ladder, "impact, fees" if result.details.interval else "depth, fees")
     trips = ladder["mid"].round_trips, final.round_trips
     note = (
@@ -85,9 +90,9 @@ def costs(style: ChartStyle, result: RunResult, strategy: str) -> Waterfall:
     return Waterfall(style, f"What costs take from {strategy}", steps, percent, note)
 
 
-def amount(value: float) -> str:
-    """In currency, which may be a coin whose hundredths are large."""
-    return f"{value:+,.2f}" if abs(value) >= 0.1 else significant(value, 2, "+")
+def amount(value: float, largest: float) -> str:
+    """In currency, among others up to the largest. A coin's hundredths may be too coarse for all of them."""
+    return f"{value:+,.2f}" if value and largest >= 1 else significant(value, 3, "+")
 
 
 def _summed(parts: dict[str, float], total: str) -> list[Step]:

@@ -228,7 +228,7 @@ async def test_the_screens_show_decay_inputs_drivers_and_paired_runs(lab, run, d
     run({"only": "logistic"}, data=day)
     lab.run("imbalance", SMALL | {"only": "lstm", "backtest.enabled": False}, data=day)
     async with workstation(lab) as user:
-        await user.does("6 V", "lstm: permutation importance")
+        await user.does("6 V", "dir. AUC lost")
         await user.does("V", "lstm by delay")
         await user.does("3", "no prediction yet")
         await user.does("n", "lstm said")

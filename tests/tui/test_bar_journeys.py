@@ -32,8 +32,7 @@ async def test_a_panels_questions(lab, panel):
         await user.does("escape v v", "Drawdown")
         await user.does("6 V", "train IC")
         await user.does("slash m underscore 1 9 enter", "1 of")
-        await user.does("V", "permutation importance")
-        await user.does("end", "momentum_")
+        await user.does("V", "dir. AUC lost")
         await user.does("V", "logistic by delay")
         await user.does("V", "period  1 of 4")
 

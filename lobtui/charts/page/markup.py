@@ -21,6 +21,7 @@ from lobtui.text import printable
 _CONSOLE = Console(width=130)
 _INK = (0x1F, 0x24, 0x2C)
 _THEME = TerminalTheme((255, 255, 255), _INK, [_INK] * 8)
+_UNBROKEN_ROWS = 25  # a printed table of up to so many stays on one page
 _GAP, _CHART_HEIGHT = 24, 220  # in pixels, as are widths
 
 
@@ -82,7 +83,8 @@ def _table(item: Table, width: int) -> str:
     for row, cells in zip(item.rows, zip(*(column.cells for column in item.columns), strict=True), strict=True):
         written = "".join(f"<td{side}>{_cell(cell)}</td>" for side, cell in zip(sides, cells, strict=True))
         lines.append(f"<tr{_styled(row.style)}>{written}</tr>")
-    return f'<div class="table"><table>{"".join(lines)}</table></div>'
+    kind = "table" if len(item.rows) > _UNBROKEN_ROWS else "table short"
+    return f'<div class="{kind}"><table>{"".join(lines)}</table></div>'
 
 
 @markup.register

@@ -20,6 +20,7 @@ from lobtui.text import printable
 
 _SETTINGS = threading.Lock()  # matplotlib's are global
 _FONT, _LETTER, _MARGIN = 11, 6.6, 10  # sizes are in the page's pixels
+_FEW = 15  # points
 _RULE = "#e3e6ea"
 
 
@@ -38,9 +39,10 @@ def plot(chart: Plot, points: list[Points], width: int, height: int) -> str:
             if series.kind == "bars":
                 axes.fill_between(x, y, color=colour, linewidth=0, zorder=order)
             elif series.kind == "points" or len(x) == 1:
-                axes.plot(x, y, "o", color=colour, markersize=6 if len(x) < 15 else 2.5, zorder=order, clip_on=False)
+                axes.plot(x, y, "o", color=colour, markersize=6 if len(x) <= _FEW else 2.5, zorder=order, clip_on=False)
             else:
-                axes.plot(x, y, color=colour, linewidth=1.2 if index else 1.8, zorder=order)
+                dots = "." if len(x) <= _FEW else ""  # where it was measured
+                axes.plot(x, y, color=colour, marker=dots, linewidth=1.2 if index else 1.8, zorder=order)
             sides = off_scale((x, y), series.kind, shown, x_range, width // 30)
             for places, edge, mark in zip(sides, shown, "v^", strict=True):
                 if len(places):

@@ -11,7 +11,7 @@ from textual.binding import Binding
 
 from lobtui.charts import axes, backtest, execution, figures, glossary, orders, panel, waterfall
 from lobtui.charts.layout import Flow, spaced
-from lobtui.charts.style import compact, plain
+from lobtui.charts.style import Readout, compact, plain
 from lobtui.errors import InputError
 from lobtui.tui.panes.base import cycled
 from lobtui.tui.panes.finished import FinishedPane
@@ -151,7 +151,7 @@ class BacktestPane(FinishedPane):
         elif self.view == "Positions" and self.run:
             held = backtest.read_positions(self.run, strategy, self._symbol)
             charts = backtest.positions(style, result, held, self._span.shown, self._span.cursor)
-            self.picture.show(_stacked(*map(Layout, charts), Layout(self._cursor_time(), size=1)), fills=True)
+            self.picture.show(_stacked(*map(Layout, charts), self._readout()), fills=True)
         elif self.view == "Inventory":
             self.picture.show(self._inventory(), fills=True)
         elif self.view == "Profit":
@@ -185,17 +185,18 @@ class BacktestPane(FinishedPane):
     def _timezone(self) -> str:
         return self.result.details.timezone
 
-    def _cursor_time(self) -> Text:
-        return Text(axes.instant(int(self._span.cursor * 1e9), self._timezone)[:-4], self.style.muted, no_wrap=True)
+    def _readout(self, *values: Text) -> Layout:
+        """The cursor's time, and the values there."""
+        time = Text(axes.instant(int(self._span.cursor * 1e9), self._timezone)[:-4], self.style.muted)
+        return Layout(Readout([time, *values]), size=1)
 
     def _inventory(self) -> RenderableType:
         assert self.run
-        names, readout = orders.compared(self.result, self._strategy), self._cursor_time()
+        names, cursor = orders.compared(self.result, self._strategy), self._span.cursor
         held = {name: backtest.read_positions(self.run, name, self._symbol) for name in names}
-        for name, history in held.items():
-            readout.append(plain(f"  {name} holds {compact(float(history.held_at(self._span.cursor)))}"))
+        values = [plain(f"{name} holds {compact(float(history.held_at(cursor)))}") for name, history in held.items()]
         plots = orders.inventory(self.style, self._timezone, held, self._span.shown, self._span.cursor)
-        return _stacked(*map(Layout, plots), Layout(readout, size=1))
+        return _stacked(*map(Layout, plots), self._readout(*values))
 
     def _ladder(self) -> RenderableType:
         style, result, strategy = self.style, self.result, self._strategy
@@ -206,9 +207,10 @@ class BacktestPane(FinishedPane):
 
     def _equity(self) -> RenderableType:
         curves = backtest.against_baselines(self._curves, self._strategy, self._rung)
-        readout = self._cursor_time()
-        for name, curve in curves.items():
-            readout.append(plain(f"  {name} ")).append(self.style.percent(float(np.interp(self._span.cursor, *curve))))
+        values = [
+            plain(f"{name} ") + self.style.percent(float(np.interp(self._span.cursor, *curve)))
+            for name, curve in curves.items()
+        ]
         plot = partial(
             backtest.equity, self.style, timezone=self._timezone, span=self._span.shown, cursor=self._span.cursor
         )
@@ -220,7 +222,7 @@ class BacktestPane(FinishedPane):
             Layout(heading, size=2 + len(meaning.renderables)),
             Layout(replace(plot("Return", curves), scaled_to=2), ratio=5),
             Layout(replace(plot("Drawdown", drawdowns), scaled_to=2), ratio=3, minimum_size=6),
-            Layout(readout, size=1),
+            self._readout(*values),
         )
 
     def action_strategy(self) -> None:

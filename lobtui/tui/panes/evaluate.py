@@ -23,7 +23,12 @@ from lobtui.tui.widgets.dialogs import Confirm
 from lobtui.tui.widgets.sample_list import SampleList
 from lobtui.tui.widgets.span import Span
 
-_TABLES = ("Breakdown", "Rank IC")
+_TABLES = {
+    "Breakdown": evaluation.breakdown_rows,
+    "Inputs": understanding.importance_rows,
+    "Rank IC": lambda style, result, model: panel.rank_ic_rows(result),
+}
+_FEWEST_JUDGED = 30  # predictions, for the share that is right to be plotted
 _FORECASTS_SHOWN = 120  # at first; with many more, any forecast hides the series
 
 
@@ -33,7 +38,8 @@ class EvaluatePane(FinishedPane):
     In Confusion, the arrows move between cells and Enter lists a cell's samples. In Threshold, left and right move
     the least confidence at which a direction is predicted. That view shows validation rows only, so that choosing a
     threshold does not use up the test rows. In Forecast, left and right move a cursor, and up and down the horizon.
-    Decay shows how fast the signal fades, and Inputs which groups and columns the model needs.
+    Decay shows how fast the signal fades, and Inputs which groups and columns the model needs. In Breakdown, the parts
+    of net add up to the net return.
     """
 
     VIEWS = ("Verdict", "Confusion", "Forecast", "Curves", "Threshold", "Breakdown", "Decay", "Inputs", "Rank IC")
@@ -45,7 +51,7 @@ class EvaluatePane(FinishedPane):
         "Threshold": "Is it right more often when it is sure?",
         "Breakdown": "Does it hold in every period, regime and symbol?",
         "Decay": "How fast does the signal fade?",
-        "Inputs": "Which inputs does it need?",
+        "Inputs": "Which inputs does it need? By permutation, on validation rows",
         "Rank IC": "Which features rank the next return? Mean Spearman correlation, and its t",
     }
     BINDINGS = [
@@ -136,17 +142,15 @@ class EvaluatePane(FinishedPane):
     def draw_results(self) -> None:
         self.show_views(Text.assemble(("model ", self.style.muted), plain(self._model, "bold")))
         table = self.query_one(ArrowTable)
-        table.display = self.view in _TABLES
-        self.picture.display = not table.display
-        if not table.display:
+        rows, formats = _TABLES[self.view](self.style, self.result, self._model) if self.view in _TABLES else ([], {})
+        table.display, self.picture.display = bool(rows), not rows
+        if self.view not in _TABLES:
             content = getattr(self, f"_{self.view.lower()}_view")()
             self.picture.show(content, fills=isinstance(content, Layout))
-        elif self._listed != (listed := (self.run, self.view, self._model, self.style)):
-            same_columns, self._listed = self._listed[:2] == listed[:2], listed
-            if self.view == "Breakdown":
-                rows, formats = evaluation.breakdown_rows(self.style, self.result, self._model)
-            else:
-                rows, formats = panel.rank_ic_rows(self.result)
+        elif not rows:
+            self.picture.show(self.empty(f"{self._model} has nothing to list here. Press m for another model."))
+        elif self._listed != (listed := (self.run, self.view, list(rows[0]), self._model, self.style)):
+            same_columns, self._listed = self._listed[:3] == listed[:3], listed
             table.show(pa.Table.from_pylist(rows), formats=formats, keep_order=same_columns)
 
     def _verdict_view(self) -> RenderableType:
@@ -208,41 +212,37 @@ class EvaluatePane(FinishedPane):
         self._threshold = min(self._threshold, len(table) - 1)
         chosen, classes = table[self._threshold], self._labels or ["loss", "const", "gain"]
 
-        def shares(counts: list[list[int]]) -> tuple[float, float]:
-            """Find the share of rows with a predicted direction, and the share that is right where the price moved."""
-            right, wrong = counts[0][0] + counts[-1][2], counts[0][2] + counts[-1][0]
-            predicted = sum(row[0] + row[2] for row in counts)
-            return predicted / sum(map(sum, counts)), right / (right + wrong) if right + wrong else float("nan")
-
-        predicted, right = zip(*(shares(row.counts) for row in table), strict=True)
+        counts = np.array([row.counts for row in table])
+        predicted = counts[:, :, ::2].sum(axis=(1, 2)) / counts.sum(axis=(1, 2))
+        judged = counts[:, [0, -1], ::2].sum(axis=(1, 2))  # predictions of a direction, where the price moved
+        right = (counts[:, 0, 0] + counts[:, -1, 2]) / judged.clip(min=1)
         title = f"Threshold {chosen.threshold:.3f}, validation rows"
         matrix = evaluation.confusion(self.style, title, chosen.counts, classes, ["loss", "const", "gain"])
         summary = f"\n{predicted[self._threshold]:.0%} of rows get a prediction.\n"
-        if predicted[self._threshold] > 0:
-            summary += f"{right[self._threshold]:.1%} of those on a move are right.\n"
+        if judged[self._threshold]:
+            summary += f"Of {judged[self._threshold]:,} on a move, {right[self._threshold]:.1%} are right.\n"
         places = [row.threshold for row in table]
-        series = [Series("right", places, right), Series("predicted", places, predicted)]
+        series = [
+            Series("right", places, np.where(judged < _FEWEST_JUDGED, np.nan, right)),
+            Series("predicted", places, predicted),
+        ]
         plot = Plot(self.style, "By threshold", series, y_axis=axes.percents, y_range=(0, 1), cursor=chosen.threshold)
         return self._beside(
             Group(matrix, Text(summary), Text("Left and right move the threshold.", self.style.muted)), plot
         )
 
     def _decay_view(self) -> RenderableType:
-        if found := understanding.decay(self.style, self.result, self._model):
+        if found := understanding.decay(self.style, self.result, self._model, height=max(self.size.height - 18, 13)):
             return spaced(found)
         if self.result.decay:
             return self.empty(f"{self._model} predicts the same for every row. Press m for another model.")
         return self.empty("This run is from an earlier release. Re-price it, on screen 7, to see its decay.")
 
-    def _inputs_view(self) -> RenderableType:
-        importance = understanding.importance(self.style, self.result, self._model)
-        none = self.empty(f"{self._model} has no importances. Press m for a model that reads features.")
-        return importance or none
-
     def action_model(self) -> None:
         if self.run:
             self.app.model = cycled(list(self.result.models), self._model)
             self.redraw()
+            self.focus_main()
 
     def action_move(self, down: int, right: int) -> None:
         if self.run and self.view == "Threshold":
