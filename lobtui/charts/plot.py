@@ -1,5 +1,6 @@
 """Line, scatter and bar plots. This is the only module that touches plotext, whose figure is global."""
 
+import re
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,8 @@ import plotext
 from rich.color import Color
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.measure import Measurement
+from rich.segment import Segment
+from rich.style import Style
 from rich.text import Text
 
 from lobtui.charts import axes
@@ -20,6 +23,7 @@ from lobtui.text import printable
 _FIGURE = threading.Lock()
 _MARKS = "*o+x#%"  # tell series apart where colour cannot
 _TO_ASCII = str.maketrans("┌┐└┘┤├┬┴┼─│▲▼", "+++++++++-|^v")
+_COLOURED = re.compile(r"\x1b\[(?:38;2;([\d;]+)|0)m([^\x1b]+)")
 _MAX_POINTS = 2000
 _DOTS_A_ROW = {"braille": 4, "hd": 2}
 _EDGE_MARK_COLUMNS = 5
@@ -66,7 +70,7 @@ class Plot:
             with _FIGURE:
                 picture = self._draw(points, width, height)
             ascii_only = self.style.glyphs == "ascii" or options.ascii_only
-            yield Text.from_ansi(picture.translate(_TO_ASCII) if ascii_only else picture, no_wrap=True, overflow="crop")
+            yield from _segments(picture.translate(_TO_ASCII) if ascii_only else picture)
 
     def points(self, buckets: int) -> list[Points]:
         """Each series as it is drawn, with its extremes in so many stretches of a line."""
@@ -187,6 +191,12 @@ def _columns(x: np.ndarray, y: np.ndarray, places: np.ndarray) -> Points:
     """The height of an outline at each place. Where it is zero there is no bar, since the least one is half a row."""
     heights = np.append(np.interp(places, x, y, left=0, right=0), y)
     return np.append(places, x)[heights != 0], heights[heights != 0]
+
+
+def _segments(picture: str) -> Iterator[Segment]:
+    """Read plotext's colours. Rich's own reader of escape codes would add a third to the time of a plot."""
+    for colour, text in _COLOURED.findall(f"\x1b[0m{picture}\n"):
+        yield Segment(text, Style.parse(f"rgb({colour.replace(';', ',')})") if colour else None)
 
 
 def _rgb(colour: str) -> tuple[int, ...]:
