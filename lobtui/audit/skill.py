@@ -53,7 +53,7 @@ def _score(evidence: Evidence, estimate: Estimate) -> str:
     elif estimate.high < skill.null:
         finding = "is worse than"
     form = ".4f" if abs(estimate.value - skill.null) < 0.01 else ".3f"
-    form = ".1e" if 0 < abs(estimate.value) < 1e-4 else form
+    form = ".6f" if 0 < abs(estimate.value) < 1e-4 else form
     return (
         f"{evidence.model} {finding} {skill.reference}: its {skill.measure} on {evidence.split} rows is "
         f"{estimate.value:{form}} (95% interval {estimate.low:{form}} to {estimate.high:{form}})."

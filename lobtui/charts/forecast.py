@@ -13,6 +13,8 @@ from lobtui.charts.style import ChartStyle, Readout, significant
 from lobtui.results.models import ForecastErrors
 from lobtui.results.run import RunResult
 
+SHOWN = 120  # forecasts at a time. With many more, any forecast hides the series
+
 
 @dataclass(frozen=True, eq=False)
 class Track:

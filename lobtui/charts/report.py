@@ -35,7 +35,9 @@ Items = Iterator[RenderableType | None]
 
 def report(style: ChartStyle, run: Run, full: bool = True) -> Group:
     found = _assembled(style, run, full)
-    facts = [plain(f"{name}: {found.facts[name]}") for name in ("Rows", "Note", "Winner") if found.facts.get(name)]
+    facts = [
+        plain(f"{name}: {found.facts[name]}") for name in ("Rows", "Note", "Tags", "Winner") if found.facts.get(name)
+    ]
     items = [Group(plain(f"{found.title}: run {found.facts['Run']}", "bold"), *facts), *found.lead]
     for section in found.sections:
         if any(item is not None for item in section.items):
@@ -54,14 +56,15 @@ def _study_text(run: Run) -> str:
 
 
 def _assembled(style: ChartStyle, run: Run, full: bool) -> Report:
-    state = run.state()
+    state, annotations = run.state(), run.annotations()
     facts = {
         "Data": state.about.data,
         "Rows": "",
         "Times": "",
         "Run": f"{run.id}, {state.status}" + (f" on {state.device}" if state.device else ""),
         "Started": datetime.fromtimestamp(state.created_t, UTC).strftime("%Y-%m-%d %H:%M UTC"),
-        "Note": run.note(),
+        "Note": annotations.note,
+        "Tags": ", ".join(annotations.tags),
     }
     head = Report(state.about.title, _question(run), facts, state.about.simulated)
     if state.about.is_sweep:
@@ -85,8 +88,8 @@ def _of_sweep(style: ChartStyle, run: Run, state: RunState, head: Report, full: 
     if not state.won or not (winner := run.session.run(state.won.run)).events.exists():
         return replace(head, lead=[summary, *trials])
     won = _assembled(style, winner, full)
-    notes = "\n".join(note for note in (head.facts["Note"], won.facts["Note"]) if note)
-    facts = won.facts | {"Run": head.facts["Run"], "Note": notes, "Winner": f"run {won.facts['Run']}"}
+    own = {name: value for name, value in head.facts.items() if value}
+    facts = won.facts | own | {"Winner": f"run {won.facts['Run']}"}
     return replace(head, facts=facts, lead=[summary, *won.lead], sections=[Section("Trials", trials), *won.sections])
 
 
@@ -145,7 +148,9 @@ def _predictions(style: ChartStyle, run: Run, result: RunResult, shown: list[str
         path = run.table("predictions")
         for symbol in forecast.symbols(path)[: 8 if full else 1]:
             track = forecast.read_track(path, result, result.graded, symbol)
-            yield forecast.against_actual(style, result, track, max(track.actual))
+            last = track.seconds[-forecast.SHOWN :]
+            plot = forecast.against_actual(style, result, track, max(track.actual), (last[0], last[-1]))
+            yield replace(plot, title=f"{plot.title}: the last {len(last)}")
 
 
 def _classifier(style: ChartStyle, result: RunResult, name: str, full: bool) -> Flow:

@@ -135,7 +135,7 @@ def number(value: float | None, form: str = ".3f") -> str:
 def compact(value: float) -> str:
     for limit, suffix in ((1e9, "G"), (1e6, "M"), (1e4, "k")):
         if abs(value) >= limit:
-            return f"{value / (1e3 if suffix == 'k' else limit):.3g}{suffix}"
+            return significant(value / (1e3 if suffix == "k" else limit)) + suffix
     return f"{value:,.0f}" if abs(value) >= 1000 else significant(value, 4)
 
 

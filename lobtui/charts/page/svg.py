@@ -105,5 +105,5 @@ def _written(axes: Axes) -> str:
     body = text[text.index("</defs>") + len("</defs>") :]
     body = re.sub(r'<g id="[^"]*"', "<g", body).replace("<use xlink:href", "<use href")
     body = re.sub(r'(?<=<path d=")[^"]*', lambda path: re.sub(r"(\.\d)\d+|\s+(?=[ML])", r"\1", path[0]), body)
-    body = re.sub(r"font-family: [^;\"]*;? ?", "", body)
+    body = re.sub(r"font-family: 'DejaVu[^;\"]*;? ?", "", body)
     return f'<svg role="img" {box[0]}>' + re.sub(r">\s+<", "><", body)

@@ -29,7 +29,6 @@ _TABLES = {
     "Rank IC": lambda style, result, model: panel.rank_ic_rows(result),
 }
 _FEWEST_JUDGED = 30  # predictions, for the share that is right to be plotted
-_FORECASTS_SHOWN = 120  # at first; with many more, any forecast hides the series
 
 
 class EvaluatePane(FinishedPane):
@@ -103,7 +102,7 @@ class EvaluatePane(FinishedPane):
             self._horizon, seconds = max(self._track.actual), self._track.seconds
             whole = Span.over(seconds[0], seconds[-1], float(np.median(np.diff(seconds))))
             known = seconds[np.isfinite(self._track.actual[self._horizon])]
-            self._span = replace(whole, cursor=known.max(initial=seconds[0])).zoomed(_FORECASTS_SHOWN / len(seconds))
+            self._span = replace(whole, cursor=known.max(initial=seconds[0])).zoomed(forecast.SHOWN / len(seconds))
 
     @property
     def _track(self) -> forecast.Track:
