@@ -22,7 +22,7 @@ window = 20
 [label]
 kind = "given"
 [train]
-rate_decay = 0.3
+schedule = "one_cycle"
 [models.network]
 class_weights = false
 """
@@ -30,23 +30,18 @@ NETWORKS = {
     "causal_deeplob": {
         "features.window": 100,
         "train.rate": 0.005,
-        "train.decay_epochs": 5,
-        "train.max_steps": 1100,
-        "train.validate_every": 100,
+        "train.max_steps": 1500,
     },
     "binctabl": {
         "train.batch": 128,
         "train.rate": 0.003,
-        "train.decay_epochs": 3,
-        "train.max_steps": 7000,
-        "train.validate_every": 500,
+        "train.max_steps": 14_000,
     },
     "deeplob": {
+        "models.network.class_weights": True,
         "train.batch": 32,
-        "train.rate": 0.001,
-        "train.decay_epochs": 1,
-        "train.max_steps": 4500,
-        "train.validate_every": 1500,
+        "train.rate": 0.002,
+        "train.max_steps": 6000,
     },
 }
 

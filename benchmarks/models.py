@@ -51,7 +51,8 @@ def loaded(lab: api.Lab, symbols: str) -> tuple[Study, Task, np.ndarray]:
 
 
 def direction_auc(model: Model, state: State, task: Task, rows: np.ndarray) -> float:
-    signal = scores.direction(model.score(state, task.inputs, rows)).ravel()
+    by_seed = model.score(state, task.inputs, rows).reshape(-1, len(rows), 3)
+    signal = scores.direction(by_seed.mean(axis=0))
     return scores.direction_auc(scores.signs(task.y[rows], 3), signal)
 
 
@@ -63,9 +64,8 @@ def timed(model: Model, task: Task) -> tuple[State, float]:
 def shorter(study: Study) -> Iterator[Learner]:
     """The LSTM with an eighth, a quarter, a half and all of its steps."""
     for share in (8, 4, 2, 1):
-        yield Learner(
-            study.models["lstm"], study.train.model_copy(update={"max_steps": study.train.max_steps // share})
-        )
+        train = study.train.model_copy(update={"max_steps": study.train.max_steps // share})
+        yield Learner(study.models["lstm"], train, study.seeds)
 
 
 def main() -> None:
@@ -79,7 +79,7 @@ def main() -> None:
 
 
 def compare(study: Study, task: Task, test: np.ndarray, symbols: str) -> None:
-    peer, lstm = LightGbm(None), Learner(study.models["lstm"], study.train)
+    peer, lstm = LightGbm(None), Learner(study.models["lstm"], study.train, study.seeds)
     models = {"lstm": lstm, "LightGBM": peer}
     fits = {name: timed(model, task) for name, model in models.items()}
     found = {name: direction_auc(models[name], state, task, test) for name, (state, _) in fits.items()}

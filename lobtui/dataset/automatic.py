@@ -34,7 +34,7 @@ def changes(study: Study, settled: Study) -> list[str]:
     """What the data decided, as `--set` takes it."""
     keys, values = [*study.auto, *(["features.groups"] if AUTO in study.features.groups else [])], toml.flatten(settled)
     dropped = tuple(f"models.{name}." for name in study.models if name not in study.kept_models)
-    idle = dropped if study.networks else (*dropped, "train.")
+    idle = dropped if study.networks else (*dropped, "train.", "seeds")
     chosen = [key for key in keys if values[key] is not None and not key.startswith(idle)]
     return [f"{key}={toml.as_setting(values[key])}" for key in chosen]
 
@@ -94,6 +94,7 @@ def _sizes(study: Study, trained: float) -> dict[str, Any]:
         "train.l2": _rounded(_DAY_DECAY * _DAY_STEPS / steps) if train.optimiser == "adamw" else 0,
     }
     sizes["train.rate"], units = (0.005, 32) if trained < _MANY_SAMPLES else (0.003, 64)
+    sizes["seeds"] = 1 if trained < _MANY_SAMPLES else 2  # longer fits end further apart, so their mean gains more
     for name in study.models:
         sizes[f"models.{name}.hidden"] = sizes[f"models.{name}.dense"] = units
         sizes[f"models.{name}.dropout"] = round(_DAY_DROPOUT / days, 1)

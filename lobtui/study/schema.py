@@ -36,7 +36,7 @@ _FORMAT_1_DEFAULTS = {
     "maker_fee_per_share": -0.002,
     "borrow_bps": 50,
 }
-AUTO_KEYS = r"samples\.clock|label\.horizon|train\.(max_steps|l2|rate)|models\.[^.]+\.(hidden|dense|dropout)"
+AUTO_KEYS = r"seeds|samples\.clock|label\.horizon|train\.(max_steps|l2|rate)|models\.[^.]+\.(hidden|dense|dropout)"
 REFERENCE_STRATEGIES = ("oracle", "buy_and_hold", "ceiling", "horizon_ceiling")
 _LEARNERS = (Network, kinds.Tabular, kinds.Forecaster, kinds.Markov)  # what a blend weighs, unless it names others
 MAX_FORECAST_SPAN = 5000  # the products of every two of its rows are held in memory
@@ -62,7 +62,8 @@ class Study(Section):
     seed: int = Field(0, ge=0, lt=2**31)
     """The first random seed."""
     seeds: int = Field(1, ge=1, le=256)
-    """How many copies of each network train together. Their ensemble is scored and traded."""
+    """How many copies of each network train together. Their ensemble is scored and traded. `auto` takes two for
+    many training rows."""
     only: Names = Field(default_factory=list)
     """The models to keep. Empty means all."""
     data: Data = Field(default_factory=Data)
@@ -97,8 +98,9 @@ class Study(Section):
     @model_serializer(mode="wrap")
     def _with_auto_keys(self, serialise: SerializerFunctionWrapHandler, info: SerializationInfo) -> dict[str, Any]:
         tables: dict[str, Any] = serialise(self)
-        for *parents, leaf in (key.split(".") for key in self.auto):
-            if parents[0] not in (info.exclude or ()):
+        for key in self.auto:
+            *parents, leaf = key.split(".")
+            if key.partition(".")[0] not in (info.exclude or ()):
                 reduce(lambda table, name: table.setdefault(name, {}), parents, tables)[leaf] = AUTO
         return tables
 

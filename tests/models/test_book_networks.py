@@ -56,6 +56,14 @@ def test_causal_deeplob_reads_exactly_its_reach(book):
     assert pull.nonzero()[[0, -1], 0].tolist() == [41 - kinds.CausalDeepLob.reach, 40] and pull.argmax() == 40
 
 
+def test_deeplob_starts_out_more_sensitive_to_its_newest_row_than_to_an_old_one():
+    network = networks.build(kinds.DeepLob(channels=8), networks.Shape(8, 30, 3), [0])
+    x = torch.randn(1, 16, 30, 8, requires_grad=True)
+    network(x, False)[0, 0].sum().backward()
+    pull = x.grad[0, 0].abs().sum(1)
+    assert pull[-1] > pull[-10]  # with even first weights, it is a few hundredths of that
+
+
 def test_causal_deeplob_scores_streams_as_it_does_windows():
     task, text = toy_task(window=50), "train.max_steps = 5\n[models.causal_deeplob]\ndropout = 0.1"
     streamed, windowed = (

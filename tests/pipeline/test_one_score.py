@@ -144,6 +144,15 @@ def test_more_data_gets_more_steps_and_less_regularisation(lab, week):
     assert automatic.resolved(toml.load("quickstart", ["train.optimiser=adam"]), pool).train.l2 == 0
 
 
+def test_many_rows_get_a_second_seed_unless_seeds_are_set(lab, week, monkeypatch):
+    def seeds(*settings):
+        return automatic.resolved(toml.load("quickstart", settings), lab.pool(week)).seeds
+
+    assert seeds() == 1
+    monkeypatch.setattr(automatic, "_MANY_SAMPLES", 10)
+    assert (seeds(), seeds("seeds=1"), seeds("seeds=5")) == (2, 1, 5)
+
+
 def test_each_trial_of_a_sweep_is_settled_as_a_run_of_it_would_be(lab, day):
     settings = {"only": "logistic", "features.groups": "path", "features.window": 5} | NO_TRADING
     sweep = lab.sweep("quickstart", settings | {"sweep.samples.clock": ["auto", "mid_changes"]}, data=day, dev=True)

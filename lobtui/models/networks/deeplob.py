@@ -1,4 +1,7 @@
-"""DeepLOB (Zhang, Zohren and Roberts 2019): convolutions across the book, an inception block, and an LSTM."""
+"""DeepLOB (Zhang, Zohren and Roberts 2019): convolutions across the book, an inception block, and an LSTM.
+
+The layers are the paper's. The first weights of the convolutions over time are our own.
+"""
 
 import torch
 from torch import Tensor, nn
@@ -8,6 +11,7 @@ from lobtui.models.networks import Shape
 from lobtui.study import networks as kinds
 
 _STEPS_LOST = 18  # six unpadded convolutions, four steps long
+_FIRST_EMPHASIS = (0.1, 0.1, 0.3, 2.0)  # on each of those steps, from the oldest
 
 
 def _convolution(
@@ -20,9 +24,20 @@ def _convolution(
     )
 
 
+def _over_time(channels: int, tanh: bool) -> nn.Module:
+    """A convolution over four steps, which starts out mostly reading the newest.
+
+    The window's newest row has one path through six of these. With even weights it is lost among the 4,096 paths.
+    """
+    layers = _convolution(channels, channels, (len(_FIRST_EMPHASIS), 1), tanh=tanh)
+    with torch.no_grad():
+        layers.get_parameter("0.weight").mul_(torch.tensor(_FIRST_EMPHASIS)[:, None])
+    return layers
+
+
 def _block(inputs: int, channels: int, width: int, stride: int, tanh: bool = False) -> nn.Module:
     across = _convolution(inputs, channels, (1, width), stride, tanh=tanh)
-    return nn.Sequential(across, *(_convolution(channels, channels, (4, 1), tanh=tanh) for _ in range(2)))
+    return nn.Sequential(across, _over_time(channels, tanh), _over_time(channels, tanh))
 
 
 class DeepLob(nn.Module):
