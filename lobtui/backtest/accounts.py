@@ -12,7 +12,7 @@ from lobtui.backtest.orders import session
 from lobtui.backtest.orders.analysis import Attribution, OrderHistory
 from lobtui.backtest.orders.follower import FOLLOWER
 from lobtui.backtest.orders.interface import Program
-from lobtui.backtest.orders.session import TradedDay
+from lobtui.backtest.orders.session import Carried, TradedDay
 from lobtui.backtest.summary import Summary
 from lobtui.metrics.thinning import extremes
 from lobtui.results.backtest import Performance
@@ -21,19 +21,31 @@ Signs = np.ndarray | Callable[[MarketDay, slice], np.ndarray]  # -1, 0 or 1 for 
 
 
 def trade(
-    day: MarketDay, targets: np.ndarray | Program, costs: Costs, account: np.ndarray, keeps_places: bool = False
+    day: MarketDay,
+    targets: np.ndarray | Program,
+    costs: Costs,
+    account: np.ndarray,
+    keeps_places: bool = False,
+    carried: Carried | None = None,
 ) -> TradedDay:
-    """Trade one symbol's day, towards target positions or by an order strategy."""
+    """Trade one symbol's day, towards target positions or by an order strategy. `carried` is the day before's."""
     if isinstance(targets, Program) or costs.pricing == QUEUE:
         assert isinstance(day, BookDay)
         program = targets if isinstance(targets, Program) else Program.of(FOLLOWER, targets)
-        return session.trade(day, program, costs, account, keeps_places)
+        return session.trade(day, program, costs, account, keeps_places, carried.session if carried else None)
     book, arrivals, equity = day.market, day.arrivals(costs.latency_ns), np.empty(len(targets))
-    taken, fills = np.zeros((2, book.price.shape[1] + 1, 3)), np.empty((len(targets) + 1, matching.FILL_WIDTH))
+    taken = carried.taken if carried else np.zeros((2, book.price.shape[1] + 1, 3))
+    fills = np.empty((len(targets) + 1, matching.FILL_WIDTH))
     count = engine.aggressive(
         book, arrivals, day.ts, day.stale_mid, targets, day.closes, costs, account, taken, equity, fills
     )
-    return TradedDay(equity, fills[:count])
+    if not day.next_day:
+        return TradedDay(equity, fills[:count])
+    last_own = day.next_day.first_row - 1
+    reached = max(int(arrivals[-1]), last_own)
+    matching.carry_depth(book._replace(ts=book.ts[: reached + 1]), taken)
+    taken[:, :, 2] = reached - last_own  # as the next day numbers that row
+    return TradedDay(equity, fills[:count], carried=Carried(taken))
 
 
 class Accounts:
@@ -45,11 +57,15 @@ class Accounts:
         share = capital / len(names)
         self._accounts = {symbol: matching.new_account(share, credit=capital - share) for symbol in names}
         self._values = dict.fromkeys(names, share)
+        self._carried: dict[str, Carried | None] = {}
         self.traded = 0.0
 
     def trade(self, day: MarketDay, positions: slice, keeps_places: bool = False) -> TradedDay:
         targets = self.targets(day, positions) if callable(self.targets) else self.targets[positions]
-        traded = trade(day, targets, self.costs, self._accounts[day.symbol], keeps_places)
+        traded = trade(
+            day, targets, self.costs, self._accounts[day.symbol], keeps_places, self._carried.get(day.symbol)
+        )
+        self._carried[day.symbol] = traded.carried
         self._record(day, positions, self._values[day.symbol], traded)
         self._values[day.symbol] = float(traded.equity[-1])
         self.traded += matching.traded_value(traded.fills, self.costs.multiplier)
@@ -90,7 +106,7 @@ class TrackedAccounts(Accounts):
         self._attribution: Attribution | None = None
         self.orders = OrderHistory()
         self._curve: list[tuple[np.ndarray, np.ndarray]] = []
-        self._profits: list[np.ndarray] = []
+        self._profits: dict[int, np.ndarray] = {}  # by the place of a day's first decision
         self._fills: list[tuple[np.ndarray, np.ndarray]] = []
 
     def _record(self, day: MarketDay, positions: slice, opening: float, traded: TradedDay) -> None:
@@ -109,14 +125,13 @@ class TrackedAccounts(Accounts):
                 self._attribution = self._attribution or Attribution(self.costs.multiplier)
                 self._attribution.add(day, times, fills)
                 if traded.orders is not None:
-                    self.orders.add(day, positions.start, traded.orders, times, fills)
+                    self.orders.add(day, positions.start, traded.orders, times, fills, traded.still_open)
             kept = fills[:, : matching.FILL_WIDTH].copy()
             kept[:, matching.STEP] += positions.start
             kept[:, matching.ROW] = day.stored_rows(rows)
             self._fills.append((times, kept))
-            self._profits.append(
-                np.diff(equity, prepend=opening).astype(np.float32 if self._day_of is None else np.float64)
-            )
+            precision = np.float32 if self._day_of is None else np.float64
+            self._profits[positions.start] = np.diff(equity, prepend=opening).astype(precision)
 
     def end_date(self) -> None:
         days = self._day_of
@@ -142,7 +157,7 @@ class TrackedAccounts(Accounts):
         return np.concatenate(ts), np.concatenate(equity)
 
     def profits(self) -> np.ndarray:
-        return np.concatenate(self._profits)
+        return np.concatenate([self._profits[first] for first in sorted(self._profits)])
 
     def fills(self) -> tuple[np.ndarray, np.ndarray]:
         times, fills = zip(*self._fills, strict=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import groupby
+from itertools import groupby, pairwise
 from operator import methodcaller
 from typing import cast
 
@@ -14,7 +14,7 @@ from lobtui.backtest import costs
 from lobtui.backtest.accounts import Accounts, Signs, TrackedAccounts
 from lobtui.backtest.costs import Costs
 from lobtui.backtest.environment import AgentMarket
-from lobtui.backtest.execution import Execution, for_source
+from lobtui.backtest.execution import Execution, Neighbours, for_source
 from lobtui.backtest.market import MarketDay
 from lobtui.backtest.orders import tables
 from lobtui.backtest.orders.interface import Program
@@ -29,6 +29,8 @@ CURVE_POINTS, PRICE_POINTS = 1500, 2000
 
 
 class Decisions(Simulator[Signs | Program]):
+    crosses_midnight = True  # on a book that never closes
+
     def __init__(self, execution: Execution, rows: np.ndarray) -> None:
         super().__init__(execution, rows)
         self.ts, self.parts = self.source.ts[rows], list(self.source.by_part(rows))
@@ -38,6 +40,11 @@ class Decisions(Simulator[Signs | Program]):
         for part, positions in self.parts:
             last = positions.stop - 1
             self.closes[last] = part is last_parts[part.symbol] or execution.closes_day(part, int(self.ts[last]))
+        self.neighbours = {part.id: Neighbours() for part, _ in self.parts}
+        for (part, own), (after, later) in pairwise(self.parts) if self.crosses_midnight else ():
+            if self.source.following(part) is after and not self.closes[own.stop - 1]:
+                self.neighbours[part.id] = Neighbours(self.neighbours[part.id].before, after, self.ts[later.stop - 1])
+                self.neighbours[after.id] = Neighbours(before=part)
         self._places = groups(self.source.symbol[rows]) if len(self.symbols) > 1 else [slice(None)]
         self._day_numbers = execution.day_numbers(rows)
 
@@ -52,7 +59,8 @@ class Decisions(Simulator[Signs | Program]):
         return ((positions, self._day(part, positions)) for part, positions in self.parts)
 
     def _day(self, part: Part, positions: slice) -> MarketDay:
-        return self.execution.market_day(part, self.rows[positions], bool(self.closes[positions.stop - 1]))
+        closes = bool(self.closes[positions.stop - 1])
+        return self.execution.market_day(part, self.rows[positions], closes, self.neighbours[part.id])
 
     def price(self, targets: Signs | Program, costs: Costs, capital: float | None = None) -> Accounts:
         return Accounts(targets, costs, capital or self.execution.capital, self.symbols)
@@ -66,7 +74,7 @@ class Decisions(Simulator[Signs | Program]):
     def run(self, portfolios: Sequence[Portfolio], progress: Callable[[int, int], None]) -> None:
         accounts, done = cast(list[Accounts], portfolios), 0
         with ThreadPoolExecutor(resources.cores()) as pool:
-            for _, parts in groupby(self.parts, lambda item: item[0].date):
+            for _, parts in groupby(sorted(self.parts, key=_date), _date):
                 for part, positions in parts:
                     progress(done, len(self.parts))
                     list(pool.map(methodcaller("trade", self._day(part, positions), positions), accounts))
@@ -103,6 +111,10 @@ class Decisions(Simulator[Signs | Program]):
         for rows in (self.rows[places] for places in self._places):
             kept = rows[extremes(source.mid[rows], max(PRICE_POINTS // len(source.symbols), 100))]
             yield source.keys(kept).select("symbol", "ts", price=source.mid[kept])
+
+
+def _date(day: tuple[Part, slice]) -> str:
+    return day[0].date
 
 
 def agent_market(source: Source) -> AgentMarket:

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,7 +13,7 @@ from lobtui.backtest import costs, matching, quotes
 from lobtui.backtest.bar_market import BarMarket
 from lobtui.backtest.costs import Costs
 from lobtui.backtest.funding import Funding
-from lobtui.backtest.market import BarDay, BookDay, MarketDay
+from lobtui.backtest.market import BarDay, BookDay, MarketDay, NextDay
 from lobtui.data.intervals import DAY_NS
 from lobtui.data.quality import GAP_NS
 from lobtui.data.store import Part
@@ -35,6 +36,14 @@ _FILL_COLUMNS = {
 def fill_columns(fills: np.ndarray) -> dict[str, pl.Series]:
     """The engine's fills, as the columns that follow their keys."""
     return {name: pl.Series(fills[:, column], nan_to_null=True) for name, column in _FILL_COLUMNS.items()}
+
+
+class Neighbours(NamedTuple):
+    """The days that trading runs on from and into, across midnight."""
+
+    before: Part | None = None
+    after: Part | None = None
+    last_decision_ns: int = 0  # of the day after
 
 
 class Execution(ABC):
@@ -104,7 +113,7 @@ class Execution(ABC):
         return {}
 
     @abstractmethod
-    def market_day(self, part: Part, rows: np.ndarray, closes: bool) -> MarketDay:
+    def market_day(self, part: Part, rows: np.ndarray, closes: bool, neighbours: Neighbours) -> MarketDay:
         """The market of one part, with decisions at these samples."""
 
     @abstractmethod
@@ -140,13 +149,26 @@ class BookExecution(Execution):
         models += [costs.CAUTIOUS, costs.OPTIMISTIC]
         return {costs.QUEUE_MODELS[model]: self.final_costs._replace(queue=model) for model in models}
 
-    def market_day(self, part: Part, rows: np.ndarray, closes: bool) -> MarketDay:
-        source, book = self.source, self.source.pool.scan(part)
+    def market_day(self, part: Part, rows: np.ndarray, closes: bool, neighbours: Neighbours) -> MarketDay:
+        source, book, resumes = self.source, self._book(part, neighbours), neighbours.before is not None
         market = quotes.from_book(book)
         market = market._replace(funding=self.funding.sums(part.symbol, market.ts))
-        decisions = source.seq[rows], source.ts[rows], source.before[rows]
+        decisions = source.seq[rows] + resumes, source.ts[rows], source.before[rows]
         flow = quotes.order_flow(book, market) if self.settings.rests_orders else None
-        return BookDay(market, *decisions, closes, part.symbol, order_flow=flow, snapshots=quotes.snapshot_rows(book))
+        if flow and flow.traits.has_order_ids and neighbours.before:
+            quotes.add_earlier_joins(flow.events, book, source.pool.scan(neighbours.before))
+        next_day = NextDay(part.rows + resumes, neighbours.last_decision_ns) if neighbours.after else None
+        snapshots = quotes.snapshot_rows(book)
+        return BookDay(market, *decisions, closes, part.symbol, resumes, next_day, order_flow=flow, snapshots=snapshots)
+
+    def _book(self, part: Part, neighbours: Neighbours) -> pl.LazyFrame:
+        """A day's rows, after the last of the day before, and before those of the next that its orders may meet."""
+        scan, (before, after, _) = self.source.pool.scan, neighbours
+        pieces = [scan(before).tail(1).collect().lazy(), scan(part)] if before else [scan(part)]
+        if after:
+            until_ns = after.first_ts_ns + GAP_NS + round(self.settings.latency_ms * 1e6)
+            pieces.append(scan(after).filter(pl.col("ts").cast(pl.Int64) <= until_ns).collect().lazy())
+        return pl.concat(pieces, how="diagonal_relaxed")
 
     @property
     def closes_days(self) -> bool:
@@ -173,8 +195,12 @@ class BookExecution(Execution):
         return 0, 0.1, 1, 10, 100, 1000, 10_000
 
     def _fill_keys(self, times: np.ndarray, fills: np.ndarray, decisions: np.ndarray) -> pl.DataFrame:
-        keys = self.source.keys(decisions[fills[:, matching.STEP].astype(np.int64)])
-        return keys.with_columns(seq=fills[:, matching.ROW].astype(np.int64))
+        source, (steps, seq) = self.source, fills[:, [matching.STEP, matching.ROW]].astype(np.int64).T
+        parts = source.offsets.searchsorted(decisions[steps], "right") - 1
+        day_rows = np.array([part.rows for part in source.pool.parts])[parts]
+        after_midnight = seq >= day_rows
+        date = pl.col("date") + pl.duration(days=pl.lit(after_midnight).cast(pl.Int64))
+        return source.keys(decisions[steps]).with_columns(date=date, seq=seq - day_rows * after_midnight)
 
 
 class BarExecution(Execution):
@@ -190,7 +216,7 @@ class BarExecution(Execution):
         self.bars = BarMarket(source, self.terms, self.funding)
         self.limits_size = bool(self.bars.has_volume.any())
 
-    def market_day(self, part: Part, rows: np.ndarray, closes: bool) -> MarketDay:
+    def market_day(self, part: Part, rows: np.ndarray, closes: bool, neighbours: Neighbours) -> MarketDay:
         source, symbol = self.source, int(self.source.symbol[rows[0]])
         own = slice(rows[0], source.offsets[symbol + 1])
         market, closing_rows = self.bars.market(own), 2 * (rows - own.start) + 1

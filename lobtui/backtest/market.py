@@ -47,6 +47,13 @@ class OrderFlow(NamedTuple):
     traits: BookTraits
 
 
+class NextDay(NamedTuple):
+    """The day into which trading runs on. Its first rows end the market, for the last orders to meet."""
+
+    first_row: int
+    last_decision_ns: int
+
+
 @dataclass(frozen=True, eq=False)
 class MarketDay:
     market: Market
@@ -55,6 +62,8 @@ class MarketDay:
     stale_mid: np.ndarray
     closes: bool  # whether positions are closed at the last decision
     symbol: str = ""
+    resumes: bool = False  # whether trading runs on from the day before, whose last row is then row 0
+    next_day: NextDay | None = None
     _arrivals: dict[int, np.ndarray] = field(default_factory=dict)
 
     def arrivals(self, latency_ns: int) -> np.ndarray:
@@ -73,8 +82,8 @@ class MarketDay:
         return self.ts
 
     def stored_rows(self, rows: np.ndarray) -> np.ndarray:
-        """The market's rows as the source numbers them."""
-        return rows
+        """The market's rows as the source numbers them. The next day's count on from this day's last."""
+        return rows - self.resumes
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

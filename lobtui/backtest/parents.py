@@ -133,8 +133,8 @@ class ParentOrders(Accounts):
                     orders.append(session.orders.copy())
                 if keeps_places:
                     places.append(session.places.copy())
-        kept = (np.concatenate(each) if each else None for each in (orders, places))
-        traded = TradedDay(np.zeros(0), np.concatenate(fills), *kept)
+        all_orders, all_places = (np.concatenate(each) if each else None for each in (orders, places))
+        traded = TradedDay(np.zeros(0), np.concatenate(fills), all_orders, all_places)
         parent_of_fill = np.repeat(np.arange(len(parents)), list(map(len, fills)))
         self._measure(day, parents, traded.fills, parent_of_fill)
         parents["beyond_depth"] = np.divide(beyond_depth, day.schedule.quantity)
@@ -189,6 +189,8 @@ class ParentOrders(Accounts):
 
 class Parents(Decisions):
     """Cuts a period into parent orders, by each symbol's schedule."""
+
+    crosses_midnight = False
 
     def __init__(self, execution: Execution, rows: np.ndarray, schedules: Mapping[str, Schedule]) -> None:
         super().__init__(execution, rows)

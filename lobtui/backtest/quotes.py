@@ -65,6 +65,13 @@ def _joined_ns(ts: np.ndarray, ids: np.ndarray, joins: np.ndarray) -> np.ndarray
     return joined_ns
 
 
+def add_earlier_joins(events: Events, book: pl.LazyFrame, earlier: pl.LazyFrame) -> None:
+    """Fill in `joined_ns` for the orders that joined the book in its earlier rows."""
+    joins = earlier.filter(_JOINS).group_by("order_id").agg(joined_ns=_TS.max())
+    found = book.select("order_id").join(joins, "order_id", how="left", maintain_order="left")
+    np.maximum(events.joined_ns, found.collect()["joined_ns"].fill_null(-1).to_numpy(), out=events.joined_ns)
+
+
 def has_order_ids(book: pl.LazyFrame) -> bool:
     """Whether any row names an order that was seen to join. Made-up ids, one to a row, do not."""
     ids = pl.col("order_id")

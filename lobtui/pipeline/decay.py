@@ -132,7 +132,9 @@ def _in_time(dataset: Dataset, source: BookSource, scored: np.ndarray) -> Moves:
     by_delay, by_horizon = ({ms: np.empty(len(places)) for ms in each} for each in (DELAYS_MS, HORIZONS_MS))
     for part, own in source.by_part(scored[places]):
         rows, label_ms = scored[places[own]], dataset.labels.horizons_ms.get(part.symbol)
-        book = _Book(source, *source.mids(part), rows, _last_scored(source, scored, rows))
+        reach_ms = max(DELAYS_MS) + max(*HORIZONS_MS, *(label_ms or ()))
+        mids = source.mids(part, source.ts[rows[-1]] + round(reach_ms * 1e6))
+        book = _Book(source, *mids, rows, _last_scored(source, scored, rows))
         for ms, moves in by_delay.items():
             moves[own] = book.over_time(ms, label_ms[-1]) if label_ms else book.over_samples(ms, own_horizon)
         for ms, moves in by_horizon.items():

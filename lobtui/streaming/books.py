@@ -9,12 +9,13 @@ from lobtui.backtest.market import BookTraits
 from lobtui.backtest.orders.follower import FOLLOWER
 from lobtui.data.columns import Event
 from lobtui.data.intervals import DAY_NS
-from lobtui.dataset.sources.book import clocks
+from lobtui.data.quality import GAP_NS
+from lobtui.dataset.sources.book import clocks, midnight
 from lobtui.errors import InputError
 from lobtui.streaming import rows as lines
 from lobtui.streaming.features import SegmentFeatures
 from lobtui.streaming.follower import Decided, Follower, Setup
-from lobtui.streaming.foresight import Day
+from lobtui.streaming.foresight import NEVER, Day
 from lobtui.streaming.parents import Scheduling
 from lobtui.streaming.rows import DAY, HALTED, JOINED, LOCAL_NS, MARK, MID, ORDER_ID, SEQ, TRADABLE, TS, TYPE, Rows
 from lobtui.streaming.scoring import Samples
@@ -102,17 +103,28 @@ class BookFollower(Follower[Rows]):
 
     def _start_day(self, first: Rows, update: Update) -> None:
         setup, trading = self._setup, self._setup.trading
-        if self._last:
-            self._end_day(bool(trading and trading.plan.closes_days), update)
-        self._date, first_ns = int(first.integers[DAY, 0]), int(first.ts[0])
+        date, first_ns = int(first.integers[DAY, 0]), int(first.ts[0])
         to_close_ns = (self._known.close_ns - int(first.integers[LOCAL_NS, 0]) - 1) % DAY_NS + 1
         usual = Day(first_ns + to_close_ns, self._known.closures)
-        self._day = setup.foresight.days.get((self.symbol, self._date), usual)
-        self._span_ns = first_ns, self._day.last_ns if setup.study.samples.trim_minutes else 2**62
-        traits = self._day.traits or self._known.traits or BookTraits(0.0, 0, False, False)
+        day, closes = setup.foresight.days.get((self.symbol, date), usual), bool(trading and trading.plan.closes_days)
+        runs_on = self._runs_on(first)
+        trades_on = runs_on and not closes and self._day.last_decision == NEVER
+        if not (trades_on and self._trader and self._trader.run_on(day.closes)):
+            if self._last:
+                self._end_day(closes, update)
+            self._scorer.start_day(flat=not (self._rule and self._rule.held))
+        self._day: Day = day
+        traits = day.traits or self._known.traits or BookTraits(0.0, 0, False, False)
         self._traits = traits._replace(levels=first.levels)
-        self._last, self._last_tradable, self._segment, self._joins = first.gap_after(), None, None, {}
-        self._scorer.start_day(flat=not (self._rule and self._rule.held))
+        if not runs_on:
+            self._span_ns = first_ns, day.last_ns if setup.study.samples.trim_minutes else 2**62
+            self._last, self._last_tradable, self._segment, self._joins = first.gap_after(), None, None, {}
+
+    def _runs_on(self, first: Rows) -> bool:
+        """Whether a day's first row follows the last with no break."""
+        if not (self._last and midnight.never_closes(self._setup.study, self._known.instrument)):
+            return False
+        return bool(first.ts[0] - self._last.ts[0] <= GAP_NS and first.levels == self._last.levels)
 
     def _end_day(self, closes: bool, update: Update) -> None:
         """A position that was carried into a day with no decisions is closed too."""
@@ -171,7 +183,7 @@ class BookFollower(Follower[Rows]):
         if not len(ticks):
             return NO_SIGNALS
         ticks, narrow = ticks + 1, found[:, 3:].astype(np.float32)
-        keys = Keys(self.symbol, self._date, rows.integers[SEQ, ticks], times)
+        keys = Keys(self.symbol, rows.integers[DAY, ticks], rows.integers[SEQ, ticks], times)
         samples = Samples(keys, narrow[:, 2:], found[:, 1], found[:, 2], narrow[:, 0], narrow[:, 1])
         decided = self._decide(samples, self._day, update)
         return self._as_signals(decided, ticks) if decided else NO_SIGNALS
@@ -198,7 +210,7 @@ class BookFollower(Follower[Rows]):
     def _new_trader(self, first_ns: int) -> Trader:
         trading = self._setup.trading
         assert trading
-        desk = Desk(self.symbol, self._date, self._traits, trading.costs, self._account, self._day.closes)
+        desk = Desk(self.symbol, self._traits, trading.costs, self._account, self._day.closes)
         if not trading.order_strategy:
             return Crossing(desk)
         passive = trading.order_strategy is FOLLOWER  # which has no parameters

@@ -72,10 +72,11 @@ def of_pool(
         period, rests_orders = Decisions(execution, rows), study.backtest.rests_orders
         for part, own in period.parts:
             key, last, schedule = _key(source, part), rows[own.stop - 1], schedules.get(part.symbol)
+            runs_on = period.neighbours[part.id].after and not schedule
             days[key] = replace(
                 days[key],
                 traits=None if resolution.interval else plans.book_traits(source.pool, part, rests_orders),
-                last_decision=(int(source.ts[last]), int(source.seq[last])),
+                last_decision=NEVER if runs_on else (int(source.ts[last]), int(source.seq[last])),
                 closes=bool(period.closes[own.stop - 1]),
                 parent_starts_ns=schedule.starts(rows[own], period.ts[own]).tolist() if schedule else None,
             )

@@ -1,9 +1,8 @@
-"""One symbol's trading in one day of a book, a window of rows at a time, on the backtest's compiled steps."""
+"""One symbol's trading until its book closes, a window of rows at a time, on the backtest's compiled steps."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import count, islice
+from collections import Counter
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -21,15 +20,14 @@ from lobtui.streaming.window import Signals, Window
 
 @dataclass(frozen=True, eq=False)
 class Desk:
-    """What a day's trader works with."""
+    """What a trader works with."""
 
     symbol: str
-    day: int
     traits: BookTraits
     costs: Costs
     account: np.ndarray
     closes: bool  # whether the position is closed at a last decision that is foreseen
-    order_ids: Iterator[int] = field(default_factory=lambda: count(1))
+    sent: Counter[int] = field(default_factory=Counter)  # the orders of each day
 
 
 class Trader(ABC):
@@ -39,6 +37,10 @@ class Trader(ABC):
     @abstractmethod
     def end(self, last: Window, closes: bool, update: Update) -> None:
         """No more rows come. Unless its last decision was foreseen, it stops at the last row of `last`."""
+
+    def run_on(self, closes: bool) -> bool:
+        """Go on into the next day of a book that never closes, if it can. `closes` is that day's."""
+        return False
 
     def open_orders(self) -> list[Sent]:
         return []
@@ -74,6 +76,10 @@ class Stopping(Trader):
         else:
             self._finish(last, self._stop_at(last, closes), closes, update)
         self.has_ended, self._held = True, None
+
+    def run_on(self, closes: bool) -> bool:
+        self.desk = replace(self.desk, closes=closes)
+        return True
 
     def _advance_to_stop(self, window: Window, signals: Signals, update: Update) -> tuple[Window, Signals]:
         """Trade what comes before the last decision's time, as smaller batches would have, and give the rest."""
@@ -139,7 +145,7 @@ class Crossing(Stopping):
         if filled := engine.aggressive(window.market, arrivals, ts, equity, targets, closes, *state):
             steps, rows = fills[:filled, [STEP, ROW]].astype(np.int64).T
             times = np.maximum(window.ts[rows], ts[steps] + desk.costs.latency_ns)
-            update.filled.append(Filled(Keys(desk.symbol, desk.day, window.seq[rows], times), fills[:filled]))
+            update.filled.append(Filled(Keys(desk.symbol, window.days[rows], window.seq[rows], times), fills[:filled]))
             self._has_taken = True
 
 
@@ -148,7 +154,8 @@ class Ordering(Stopping):
 
     def __init__(self, desk: Desk, strategy: OrderStrategy, parameters: np.ndarray, first_ns: int) -> None:
         super().__init__(desk)
-        self._strategy, self._parameters, self._ids = strategy, parameters, np.zeros(0, np.int64)
+        self._strategy, self._parameters = strategy, parameters
+        self._ids = np.zeros((0, 2), np.int64)  # each order's day, and its number in that day
         self._session = OrderSession(strategy, desk.traits, desk.costs, desk.account, f"{desk.symbol} {first_ns}")
 
     def _advance(self, window: Window, signals: Signals, update: Update) -> None:
@@ -170,11 +177,15 @@ class Ordering(Stopping):
     def _report(self, window: Window, update: Update) -> None:
         desk, session = self.desk, self._session
         orders, fills, kept = session.orders, session.fills, session.open_numbers
-        if new := len(orders) - len(self._ids):
-            self._ids = np.concatenate([self._ids, list(islice(desk.order_ids, new))])
+        if len(orders) > len(self._ids):
+            rows, ids = window.ts.searchsorted(orders["sent_ns"][len(self._ids) :], "right") - 1, []
+            for day in window.days[rows.clip(0)].tolist():
+                desk.sent[day] += 1
+                ids.append((day, desk.sent[day]))
+            self._ids = np.concatenate([self._ids, ids])
         if len(fills):
             rows = fills[:, ROW].astype(np.int64) - session.first_row
-            keys = Keys(desk.symbol, desk.day, window.seq[rows], fill_times(window.ts[rows], fills, orders))
+            keys = Keys(desk.symbol, window.days[rows], window.seq[rows], fill_times(window.ts[rows], fills, orders))
             update.filled.append(Filled(keys, fills[:, : matching.FILL_WIDTH].copy(), fills[:, RESTED] > 0))
         if len(fills) or len(kept) < len(orders):
             ended = np.ones(len(orders), bool)
@@ -182,14 +193,17 @@ class Ordering(Stopping):
             self._give_ended(ended, update)
             session.forget_ended()
 
+    def _sent(self, places: np.ndarray) -> Sent:
+        days, numbers = self._ids[places].T
+        return Sent(self.desk.symbol, days, numbers, self._session.orders.take(places))
+
     def _give_ended(self, ended: np.ndarray, update: Update) -> None:
         if ended.any():
-            update.ended.append(Sent(self.desk.symbol, self.desk.day, self._ids[ended], self._session.orders[ended]))
+            update.ended.append(self._sent(ended.nonzero()[0]))
             self._ids = self._ids[~ended]
 
     def open_orders(self) -> list[Sent]:
         if not len(self._ids):
             return []
-        orders = self._session.orders
-        alive = (orders["status"] < FILLED).nonzero()[0]
-        return [Sent(self.desk.symbol, self.desk.day, self._ids[alive], orders.take(alive))] if len(alive) else []
+        alive = (self._session.orders["status"] < FILLED).nonzero()[0]
+        return [self._sent(alive)] if len(alive) else []

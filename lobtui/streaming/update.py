@@ -53,7 +53,7 @@ class Filled(NamedTuple):
 
 class Sent(NamedTuple):
     symbol: str
-    day: int
+    day: np.ndarray | int  # on which each was sent
     ids: np.ndarray
     orders: np.ndarray  # `SENT_ORDER`s
 

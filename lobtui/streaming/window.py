@@ -9,7 +9,7 @@ from lobtui.backtest import quotes
 from lobtui.backtest.funding import Funding
 from lobtui.backtest.market import BookDay, BookTraits, Events, Market
 from lobtui.data.columns import Event
-from lobtui.streaming.rows import DEPTH, JOINED, MARK, PRICE, SEQ, SIDE, SIZE, TRADABLE, TYPE, Rows
+from lobtui.streaming.rows import DAY, DEPTH, JOINED, MARK, PRICE, SEQ, SIDE, SIZE, TRADABLE, TYPE, Rows
 
 
 class Signals(NamedTuple):
@@ -38,6 +38,11 @@ class Window:
     def __init__(self, rows: Rows, symbol: str, traits: BookTraits, funding: Funding) -> None:
         self.rows, self._symbol, self._traits, self._funding = rows, symbol, traits, funding
         self.ts, self.seq, self.last_ns = rows.ts, rows.integers[SEQ], int(rows.ts[-1])
+
+    @property
+    def days(self) -> np.ndarray:
+        """Each row's. Row 0 may be of the day before the others."""
+        return self.rows.integers[DAY]
 
     def at(self, rows: slice) -> "Window":
         return Window(self.rows[rows].copy(), self._symbol, self._traits, self._funding)

@@ -1,5 +1,6 @@
 """Where the profit on a book came from, and what became of the orders."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -15,8 +16,9 @@ _PLACE_GROUPS = 4
 
 
 def _mids_after(day: MarketDay, times: np.ndarray, wait_ns: int) -> np.ndarray:
-    """The mid a while after each fill, but not past the day's last decision: later rows may be test rows."""
-    ts = np.minimum(times + wait_ns, np.maximum(times, day.ts[-1]))
+    """The mid a while after each fill, but not past the last decision: later rows may be test rows."""
+    last_ns = day.next_day.last_decision_ns if day.next_day else day.ts[-1]
+    ts = np.minimum(times + wait_ns, np.maximum(times, last_ns))
     return day.market.mid[np.searchsorted(day.market.ts, ts, side="right") - 1]
 
 
@@ -46,11 +48,26 @@ class OrderHistory:
 
     def __init__(self) -> None:
         self.days: list[tuple[int, np.ndarray]] = []  # the place of each day's first decision, and its orders
+        self._open: dict[str, list[tuple[np.ndarray, int]]] = {}  # by symbol, where its open orders are kept
         self._profits, self._value = np.zeros(len(MARKOUTS_MS)), 0.0
         self._resting_fills: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []  # decision, mark-out, value
 
-    def add(self, day: MarketDay, first: int, orders: np.ndarray, times: np.ndarray, fills: np.ndarray) -> None:
-        self.days.append((first, orders.copy()))
+    def add(
+        self,
+        day: MarketDay,
+        first: int,
+        orders: np.ndarray,
+        times: np.ndarray,
+        fills: np.ndarray,
+        still_open: Sequence[int] = (),
+    ) -> None:
+        """Keep each order with the day that sent it. `orders` starts with those `still_open` the day before."""
+        kept = self._open.get(day.symbol, [])
+        for (of_day, place), order in zip(kept, orders, strict=False):
+            of_day[place] = order
+        sent = orders[len(kept) :].copy()
+        self.days.append((first, sent))
+        self._open[day.symbol] = [kept[n] if n < len(kept) else (sent, n - len(kept)) for n in still_open]
         rested = fills[:, RESTED] > 0
         times, quantity, price = times[rested], fills[rested, QUANTITY], fills[rested, PRICE]
         self._profits += [quantity @ (_mids_after(day, times, ms * 10**6) - price) for ms in MARKOUTS_MS]

@@ -35,11 +35,24 @@ _FAULTS = {
 }
 
 
+class Carried(NamedTuple):
+    """What trading takes across midnight, besides the account."""
+
+    taken: np.ndarray  # of the depth, by orders that crossed
+    session: "OrderSession | None" = None
+
+
 class TradedDay(NamedTuple):
     equity: np.ndarray  # at each decision
     fills: np.ndarray
     orders: np.ndarray | None = None  # `SENT_ORDER`s, if the order simulator ran. Its fills have two more columns
     places: np.ndarray | None = None
+    carried: Carried | None = None  # if the day runs on
+
+    @property
+    def still_open(self) -> list[int]:
+        """The places in `orders` of those that run on. The next day's `orders` start with them."""
+        return self.carried.session.open_numbers.tolist() if self.carried and self.carried.session else []
 
 
 def queue_model(asked: int, traits: BookTraits) -> int:
@@ -124,19 +137,24 @@ class OrderSession:
         return int(self._state.counters["first_row"])
 
     @property
+    def first_step(self) -> int:
+        """The number that fills give to the first decision of the last batch."""
+        return int(self._state.counters["first_step"])
+
+    @property
     def open_numbers(self) -> np.ndarray:
         """The places in `orders` of those whose end the strategy has not heard of."""
         return self._state.open_numbers[: self._state.counters["open"]]
 
     def forget_ended(self) -> None:
-        """Drop the fills, and all but the open orders, which are numbered again from 0."""
+        """Drop the fills and places, and all but the open orders, which are numbered again from 0."""
         state, counters, kept = self._state, self._state.counters, self.open_numbers.copy()
         reported = state.reports["order"][counters["first_report"] : counters["reports"]]
         resting = (state.resting[side, : counters["resting"][side]] for side in range(2))
         for numbers in (reported, *resting, self.open_numbers):
             numbers[:] = kept.searchsorted(numbers)
         state.orders[: len(kept)] = state.orders.take(kept)
-        counters["orders"], counters["fills"] = len(kept), 0
+        counters["orders"], counters["fills"], counters["places"] = len(kept), 0, 0
 
     def feed(
         self,
@@ -213,18 +231,38 @@ class OrderSession:
         return float(state.account[matching.CASH])
 
 
-def trade(day: BookDay, program: Program, costs: Costs, account: np.ndarray, keeps_places: bool = False) -> TradedDay:
-    """Simulate a whole day. Its last decision cancels every order, and closes the position if the day closes."""
+def trade(
+    day: BookDay,
+    program: Program,
+    costs: Costs,
+    account: np.ndarray,
+    keeps_places: bool = False,
+    session: OrderSession | None = None,
+) -> TradedDay:
+    """Simulate a whole day, in the `session` of the day before if that ran on.
+
+    Unless this one runs on, its last decision cancels every order, and closes the position if the day closes.
+    """
     assert day.order_flow
-    events, traits = day.order_flow
-    session = OrderSession(program.strategy, traits, costs, account, f"{day.symbol} {day.ts[0]}", keeps_places)
-    equity = session.feed(day.market, events, day.rows, day.ts, program, stops=True)
+    (events, traits), market = day.order_flow, day.market
+    if session:
+        session.forget_ended()
+    else:
+        session = OrderSession(program.strategy, traits, costs, account, f"{day.symbol} {day.ts[0]}", keeps_places)
+    earlier = len(session.orders)
+    if day.next_day:
+        own, until_ns = market._replace(ts=market.ts[: day.next_day.first_row]), market.ts[day.next_day.first_row]
+        equity = session.feed(own, events, day.rows, day.ts, program, int(until_ns))
+    else:
+        equity = session.feed(market, events, day.rows, day.ts, program, stops=True)
     if day.closes:
-        equity[-1] = session.close(day.market, int(day.ts[-1]), day.last_arrival(costs.latency_ns))
-    else:  # an order may have filled while its cancel was on the way
-        equity[-1] = (
-            account[matching.CASH] + account[matching.POSITION] * day.market.mid[day.rows[-1]] * costs.multiplier
-        )
-    fills = session.fills
-    fills[:, matching.STEP] = fills[:, matching.STEP].clip(max=len(equity) - 1)
-    return TradedDay(equity, fills, session.orders, session.places)
+        equity[-1] = session.close(market, int(day.ts[-1]), day.last_arrival(costs.latency_ns))
+    elif not day.next_day:  # an order may have filled while its cancel was on the way
+        equity[-1] = account[matching.CASH] + account[matching.POSITION] * market.mid[day.rows[-1]] * costs.multiplier
+    fills, places = session.fills, session.places
+    fills[:, matching.ROW] -= session.first_row
+    fills[:, matching.STEP] = (fills[:, matching.STEP] - session.first_step).clip(max=len(equity) - 1)
+    if day.resumes:  # a day's places are those of the orders that it sent
+        places = places[places["order"] >= earlier]
+        places["order"], places["row"] = places["order"] - earlier, day.stored_rows(places["row"] - session.first_row)
+    return TradedDay(equity, fills, session.orders, places, Carried(np.zeros(0), session) if day.next_day else None)

@@ -49,6 +49,12 @@ def traits_of(name: str) -> Traits | None:
     return getattr(group(name), "traits", None)
 
 
+def look_back_of(name: str) -> int | None:
+    """The most samples back that a group of book features reads, if it says."""
+    declared = traits_of(name)
+    return declared.look_back if declared else getattr(group(name), "look_back", None)
+
+
 def matches(name: str, patterns: Iterable[str]) -> bool:
     return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
 

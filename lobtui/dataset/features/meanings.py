@@ -31,8 +31,7 @@ def terms(bars: bool) -> dict[str, str]:
 def of(group: str, column: str, bars: bool) -> Meaning:
     if group == "sql":
         return Meaning("The latest value of this column of the study's features.sql", None, None)
-    traits = None if bars else features.traits_of(group)
-    look_back = traits.look_back if traits else _table()["bars_look_back"].get(group) if bars else None
+    look_back = _table()["bars_look_back"].get(group) if bars else features.look_back_of(group)
     for pattern, (meaning, units) in _table()["bars" if bars else "book"].get(group, {}).items():
         if match := re.fullmatch(pattern.format(**_FIELDS), column):
             return Meaning(meaning.format(**match.groupdict()), units, look_back)

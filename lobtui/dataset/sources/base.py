@@ -1,7 +1,8 @@
 """What every source of samples provides.
 
 Samples come in parts, each of one symbol and in time order. A book has a part for each day and symbol, by date and then
-symbol. Bars have one for each symbol. Features may stay on disk, and are read a range at a time.
+symbol, or by symbol and then date if any day runs on across midnight. Bars have one for each symbol. Features may stay
+on disk, and are read a range at a time.
 """
 
 import copy
@@ -111,8 +112,8 @@ class Source(ABC):
         """How to probe one query."""
 
     @abstractmethod
-    def price_paths(self) -> Iterator[tuple[slice, PricePath]]:
-        """The samples of each part that has any, and its prices."""
+    def price_paths(self, until_ns: np.ndarray) -> Iterator[tuple[slice, PricePath]]:
+        """The samples of each part that has any, and its prices, which run on to each sample's time if they can."""
 
     @abstractmethod
     def blocks(self, rows: np.ndarray, horizon_samples: float) -> np.ndarray:
@@ -137,6 +138,17 @@ class Source(ABC):
     def series(self) -> dict[str, np.ndarray]:
         """What baselines may read besides the features."""
         return {"mid": self.mid, "before": self.before}
+
+    def following(self, part: Part) -> Part | None:
+        """The part that this one runs into with no break, which is then the next in `pool.parts`."""
+        return None
+
+    def run_end(self, row: int) -> int:
+        """Where the samples end of a sample's part, or of the last that it runs into."""
+        index = int(np.searchsorted(self.offsets, row, side="right"))
+        while self.following(self.pool.parts[index - 1]):
+            index += 1
+        return int(self.offsets[index])
 
     def stretch_starts(self) -> np.ndarray:
         """For each sample, the first sample of its unbroken stretch."""

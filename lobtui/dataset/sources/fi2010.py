@@ -19,7 +19,9 @@ _FIRST_TEST_DAY = FI2010_DAYS[7]
 class Fi2010Features(BookFeatures):
     normalised = True
 
-    def _ticks(self, book: pl.DataFrame, part: Part) -> Iterator[tuple[pl.DataFrame, np.ndarray, np.ndarray]]:
+    def _ticks(
+        self, book: pl.DataFrame, part: Part, traded: float
+    ) -> Iterator[tuple[pl.DataFrame, np.ndarray, np.ndarray]]:
         """Every row is a sample, since z-scores say nothing of crossed books."""
         yield book, np.arange(book.height), book["ts"].cast(pl.Int64).to_numpy()
 

@@ -18,7 +18,7 @@ def triple_barrier(source: Source, first_period: Fold) -> Labels:
     unit = _volatilities(source) if label.barrier_units == "volatility" else np.full(len(source), 1 / BPS)
     labels, usable = Labels.unfilled(len(source)), limit_is_known & np.isfinite(unit)
     ambiguous = 0
-    for part_rows, path in source.price_paths():
+    for part_rows, path in source.price_paths(limit_ns):
         rows = part_rows.start + np.flatnonzero(usable[part_rows])
         up, down = (np.maximum(width * unit[rows] - _ROUNDING, _ROUNDING) for width in label.barriers)
         mid = source.mid[rows]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -45,6 +44,7 @@ class Labels:
     ) -> None:
         """Label some of one part's samples. What is known only after its last sample counts as known at that one."""
         assert isinstance(self.moves, np.ndarray) and self.signs is not None
+        part = slice(part.start, source.run_end(part.start))
         known_row = np.maximum(part.start + np.searchsorted(source.ts[part], known_ns), rows + 1)
         self.known_row[rows], self.known_ns[rows] = np.minimum(known_row, part.stop - 1), known_ns
         self.moves[rows, 0], self.signs[rows] = moves, signs
@@ -154,13 +154,18 @@ def _in_samples(source: Source, compare: Comparison) -> Labels:
 
 def _in_time(source: BookSource, horizons_ms: dict[str, list[float]], delay_ms: float | None) -> Labels:
     """Moves over horizons in time, from the sample's own mid, or from the mid a delay later."""
-    labels, mids = _blank(source, len(horizons_ms[source.symbols[0]])), lru_cache(maxsize=1)(source.mids)
-    for part, rows in source.stretches():
-        (book_ts, book_mid), ts = mids(part), source.ts[rows]
-        times = [ts + round(ms * 1e6) for ms in (delay_ms or 0, *horizons_ms[part.symbol])]
+    labels = _blank(source, len(horizons_ms[source.symbols[0]]))
+    assert isinstance(labels.moves, np.ndarray)
+    for part, rows in source.by_part(np.arange(len(source))):
+        times = [source.ts[rows] + round(ms * 1e6) for ms in (delay_ms or 0, *horizons_ms[part.symbol])]
+        labels.known_ns[rows] = np.maximum(times[0], times[-1])
+        book_ts, book_mid = source.mids(part, labels.known_ns[rows][-1])
         delayed, *later = (book_mid[np.searchsorted(book_ts, moments, "right") - 1] for moments in times)
-        base, known_ns = source.mid[rows] if delay_ms is None else delayed, np.maximum(times[0], times[-1])
-        _fill(labels, rows, (np.column_stack(later) / base[:, None] - 1) * BPS, np.searchsorted(ts, known_ns), known_ns)
+        base = source.mid[rows] if delay_ms is None else delayed
+        labels.moves[rows] = (np.column_stack(later) / base[:, None] - 1) * BPS
+    for _, rows in source.stretches():
+        known_ns = labels.known_ns[rows]
+        _fill(labels, rows, labels.moves[rows], np.searchsorted(source.ts[rows], known_ns), known_ns)
     return replace(labels, horizons_ms=horizons_ms)
 
 

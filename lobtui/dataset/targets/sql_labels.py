@@ -25,8 +25,9 @@ def from_query(source: Source, first_period: Fold) -> Labels:
             "label.sql: no known_ts is after its sample, so nothing is left to predict. Give the time of the last row "
             "that the label reads. On bars that is the later bar's `known_ts`, not its `ts`."
         )
-    labels = Labels.unfilled(len(source))
-    for part_rows, path in source.price_paths():
+    labels, until_ns = Labels.unfilled(len(source)), np.zeros(len(source), np.int64)
+    until_ns[rows] = known_ns
+    for part_rows, path in source.price_paths(until_ns):
         own = np.arange(*np.searchsorted(rows, [part_rows.start, part_rows.stop]))
         own = own[usable[own] & (known_ns[own] <= path.ts[-1])]
         later, mid = path.close[np.searchsorted(path.ts, known_ns[own], side="right") - 1], source.mid[rows[own]]

@@ -46,9 +46,11 @@ def act(
 
 
 @torch.no_grad()
-def greedy(policy: Policy, shard: Shard, day: int, unit: float, position_states: np.ndarray) -> Acted:
-    """Every member through one day of a shard, as one episode."""
-    members, memory, parts = len(position_states), policy.blank(1), []
+def greedy(
+    policy: Policy, shard: Shard, day: int, unit: float, position_states: np.ndarray, carried: Tensor | None = None
+) -> Acted:
+    """Every member through one day of a shard. The core starts from `carried` if given, and leaves its memory there."""
+    members, memory, parts = len(position_states), policy.blank(1) if carried is None else carried, []
     block = max(_BLOCK_VALUES // (members * max(policy.lags * shard.x.shape[1], 8 * memory.shape[2])), 1)
     for first in range(shard.edges[day], shard.edges[day + 1], block):
         span = slice(first, min(first + block, shard.edges[day + 1]))
@@ -56,6 +58,8 @@ def greedy(policy: Policy, shard: Shard, day: int, unit: float, position_states:
         x = upload(shard.x[lag.min() : lag.max() + policy.lags], memory.device)
         read, memory = policy.read(x, upload(lag - lag.min(), memory.device), memory)
         parts.append(act(policy, read, mid, np.full(mid.shape, -1.0), unit, shard.agent_market.shorts, position_states))
+    if carried is not None:
+        carried.copy_(memory)
     return Acted(*(np.concatenate(each, axis=2) for each in zip(*parts, strict=True)))
 
 

@@ -70,11 +70,13 @@ class Agent(Model[Ppo]):
         workload = self._workload(inputs)
         backend = autotune.for_scoring(workload, self._train, 0, self.facts, self._callbacks)  # acting is on the CPU
         with backend.active(self._callbacks.name):
-            policy = self._loaded(state, inputs, backend)
+            policy, unit = self._loaded(state, inputs, backend), float(state["unit"][0])
+            memory = policy.blank(1)
             for places, day in self._agent_market.days(rows):
                 shard = Shard(self._agent_market, [(rows[places], day)], inputs.x, policy.lags)
                 position_states = overnight.pop(day.symbol, np.zeros((self._members, 1, 3)))
-                found = acting.greedy(policy, shard, 0, float(state["unit"][0]), position_states).positions[:, 0]
+                memory = memory if day.resumes else policy.blank(1)
+                found = acting.greedy(policy, shard, 0, unit, position_states, memory).positions[:, 0]
                 if day.closes:
                     found[:, -1] = 0, 1, 0
                 else:

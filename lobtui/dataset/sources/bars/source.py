@@ -124,7 +124,7 @@ class BarSource(Source):
     def query_check(self, readable: Pool, key: str, query: str, read: Read) -> LeakCheck:
         return probes.query_check(self.features, readable, key, query, read)
 
-    def price_paths(self) -> Iterator[tuple[slice, PricePath]]:
+    def price_paths(self, until_ns: np.ndarray) -> Iterator[tuple[slice, PricePath]]:
         """A bar with no open is taken to open at the close before, and one with no high or low to have only closed."""
         prices = self.bars.select(
             pl.coalesce("open", pl.Series(self.before)),

@@ -54,10 +54,11 @@ class Timed(NamedTuple):
 class Clock:
     """Picks one segment's samples. Its rows may come in batches, if no timestamp is split between two."""
 
-    def __init__(self, study: Study, tied_rows: bool) -> None:
+    def __init__(self, study: Study, tied_rows: bool, traded: float = 0.0) -> None:
+        """`traded` is the size that the volume clock has counted before the first row."""
         self._settings, self._tied_rows = study.samples, tied_rows
         self._hours_ns = pl.Series(study.data.hours).cast(pl.Int64).to_list() if study.data.hours else None
-        self._total = self._reading = 0.0
+        self._total, self._reading = traded, 0.0
         self._last: Timed | None = None
 
     def ticks(self, batch: Timed, day_ns: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
@@ -105,19 +106,24 @@ class Clock:
         clock = self._settings.clock
         if clock == "mid_changes":
             return batch.mid
-        executed = (batch.kind == EXECUTIONS[0]) | (batch.kind == EXECUTIONS[1])
-        steps = np.ones(len(executed)) if clock == "events" else executed.astype(np.float64)
-        if clock == "volume":
-            steps *= np.nan_to_num(batch.size)
+        if clock == "events":
+            steps = np.ones(len(batch.ts))
+        else:
+            steps = traded_sizes(batch.kind, batch.size if clock == "volume" else 1.0)
         steps[0] += self._total
         totals = steps.cumsum()
         self._total = totals[-1]
         return np.floor(totals / self._settings.volume) if clock == "volume" else totals
 
 
+def traded_sizes(kind: np.ndarray, size: np.ndarray | float) -> np.ndarray:
+    """Each row's size if it is a trade, and else 0."""
+    return ((kind == EXECUTIONS[0]) | (kind == EXECUTIONS[1])).astype(np.float64) * np.nan_to_num(size)
+
+
 def ticks(
-    segment: pl.DataFrame, study: Study, day_ns: tuple[int, int], tied_rows: bool
+    segment: pl.DataFrame, study: Study, day_ns: tuple[int, int], tied_rows: bool, traded: float = 0.0
 ) -> tuple[np.ndarray, np.ndarray]:
     """The sampled rows of a whole segment, and the time of each decision."""
     columns = segment.select(pl.col("ts", "local_time").cast(pl.Int64), TRADABLE, "type", "size", "mid")
-    return Clock(study, tied_rows).ticks(Timed(*(column.to_numpy() for column in columns)), day_ns)
+    return Clock(study, tied_rows, traded).ticks(Timed(*(column.to_numpy() for column in columns)), day_ns)

@@ -9,7 +9,6 @@ from typing import ClassVar, Self
 import numpy as np
 import polars as pl
 
-from lobtui import files
 from lobtui.data.columns import SNAPSHOT_VALUES, level_columns
 from lobtui.data.store import Part, Pool
 from lobtui.dataset import contents, features
@@ -72,11 +71,14 @@ class BookFeatures:
             *(column.cast(pl.Float32).alias(PREFIX + name) for name, column in named),
         ]
 
-    def compute(self, book: pl.DataFrame, part: Part) -> pl.DataFrame:
-        """A row per sample. Each segment's first tick only starts the differences, and is not a sample."""
+    def compute(self, book: pl.DataFrame, part: Part, traded: float = 0.0) -> pl.DataFrame:
+        """A row per sample. Each segment's first tick only starts the differences, and is not a sample.
+
+        The book may start with the end of the day before. `traded` is then the size that its stretch had traded.
+        """
         schema = _INDEX | dict.fromkeys((PREFIX + name for name in self.names), pl.Float32)
         frames = [pl.DataFrame(schema=schema)]
-        for segment, rows, times in self._ticks(book, part):
+        for segment, rows, times in self._ticks(book, part, traded):
             if len(rows) < 2:
                 continue
             frame = self.at_ticks(segment, rows, times)
@@ -92,10 +94,14 @@ class BookFeatures:
                 f"features.groups: {str(error).splitlines()[0]}. A feature needs one number per sample."
             ) from None
 
-    def _ticks(self, book: pl.DataFrame, part: Part) -> Iterator[tuple[pl.DataFrame, np.ndarray, np.ndarray]]:
+    def _ticks(
+        self, book: pl.DataFrame, part: Part, traded: float
+    ) -> Iterator[tuple[pl.DataFrame, np.ndarray, np.ndarray]]:
         """Each unbroken segment of the day, with its sampled rows and their times."""
+        first_ns = part.first_ts_ns if self.study.samples.trim_minutes else -(2**62)
         for segment in clocks.segments(book, part.closures):
-            yield segment, *clocks.ticks(segment, self.study, (part.first_ts_ns, part.last_ts_ns), self.tied_rows)
+            yield segment, *clocks.ticks(segment, self.study, (first_ns, part.last_ts_ns), self.tied_rows, traded)
+            traded = 0.0
 
     @cached_property
     def key(self) -> str:
@@ -103,14 +109,9 @@ class BookFeatures:
         settings = [study.samples.model_dump(), str(study.data.hours), self.groups, self.levels, self.tied_rows]
         return features.cache_key(settings, self.groups, bars=False)
 
-    def cached(self, pool: Pool, part: Part, cache: Path) -> Path:
-        """The Arrow file of the day's samples, made if it is not there."""
-        path = cache / "features" / self.key / f"{part.id}.arrow"
-        if not path.exists():
-            frame = self.compute(pool.read(part, self.columns()), part)
-            with files.replacing(path) as scratch:
-                frame.write_ipc(scratch)
-        return path
+    def path(self, cache: Path, name: str) -> Path:
+        """Where the samples of a day are cached."""
+        return cache / "features" / self.key / f"{name}.arrow"
 
     def images(self, groups: dict[str, list[str]]) -> dict[str, Image]:
         """Each column of these groups in the mirror. There is none unless it is known what becomes of them all."""

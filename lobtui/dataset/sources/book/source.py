@@ -2,10 +2,10 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, time
 from functools import cached_property, partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -17,7 +17,7 @@ from lobtui.data.store import Part, Pool
 from lobtui.dataset import contents, selection, sql_features
 from lobtui.dataset.mirror import Image, Mirror
 from lobtui.dataset.sources.base import Fold, PricePath, Resolution, Source, Spans, epoch_ns, share_of, too_few
-from lobtui.dataset.sources.book import clocks, probes
+from lobtui.dataset.sources.book import clocks, midnight, probes
 from lobtui.dataset.sources.book.features import AS_BARS, PREFIX, BookFeatures
 from lobtui.dataset.sources.probes import LeakCheck, Read
 from lobtui.errors import InputError
@@ -52,6 +52,7 @@ class BookSource(Source):
     features: BookFeatures
     imbalance: np.ndarray
     images: dict[str, Image]  # each feature in the mirror; empty where there is no mirror
+    later: dict[str, Part]  # by the id of each day that runs on across midnight, the next
 
     @classmethod
     def load(
@@ -66,24 +67,34 @@ class BookSource(Source):
         levels: int | None,
     ) -> Self:
         """Sample the days of `own`. The study's SQL may read all of `pool`."""
-        features = cls.features_type.of(study, own, levels)
+        features, later = cls.features_type.of(study, own, levels), midnight.following(study, own.parts)
+        if later:  # a stretch's samples must lie together
+            own = replace(own, parts=sorted(own.parts, key=lambda part: (part.symbol, part.date)))
         # One thread, as in the leak check: with more, ties and rounding differ from run to run.
         connect = partial(sql.connect, workspace, selection.readable(pool, study.data, bars=False), threads=1)
         keyed = sql_features.gather(connect, sql_features.queries(study, "book"), study, signals, scratch)
         added = keyed.pop("features.sql", None)
         groups = sql_features.with_sql_group(features.groups, added)
         index, days, values = [], [], {key: list[np.ndarray]() for key in keyed}
+        cached = chain.from_iterable(
+            midnight.sample_files(features, own, run, workspace.cache) for run in midnight.runs(own.parts, later)
+        )
+        early = np.zeros(len(own.parts) + 1, int)  # how many of each file's samples are on a row of the day before
         for done, part in enumerate(own.parts):
             progress(done, len(own.parts))
-            paths = [features.cached(own, part, workspace.cache)]
+            paths = [next(cached)]
             index.append(pl.scan_ipc(paths[0], glob=False).select(pl.exclude(f"^{PREFIX}.*$")).collect())
-            seq = index[-1]["seq"].to_numpy()
+            seq, early[done] = index[-1]["seq"].to_numpy(), (index[-1]["ts"] < part.first_ts_ns).sum()
+            pieces = [(own.parts[done - 1], seq[: early[done]])] if early[done] else []
+            pieces.append((part, seq[early[done] :]))
             if added:
                 paths.append(scratch / f"{part.id}.arrow")
                 schema = [f"{PREFIX}{i}" for i in range(len(added.names))]
-                pl.DataFrame(added.at(part, seq), schema, orient="row").write_ipc(paths[1])
+                pl.DataFrame(np.concatenate([added.at(*piece) for piece in pieces]), schema, orient="row").write_ipc(
+                    paths[1]
+                )
             for key, signal in keyed.items():
-                values[key].append(signal.at(part, seq)[:, 0])
+                values[key].extend(signal.at(*piece)[:, 0] for piece in pieces)
             days.append(paths)
         offsets = np.cumsum([0, *map(len, index)])
         if not offsets[-1]:
@@ -95,7 +106,7 @@ class BookSource(Source):
             references=pool,
             facts=facts.of(workspace, own.parts, selection.needed(pool, study).parts, study.has_sql),
             resolution=Resolution(levels=features.levels),
-            offsets=offsets,
+            offsets=offsets + early,
             starts=np.flatnonzero(columns.pop("first")),
             x=Matrix(days, offsets, sum(map(len, groups.values()))),
             groups=groups,
@@ -105,6 +116,7 @@ class BookSource(Source):
             given_periods=None,
             images=features.images(groups),
             features=features,
+            later=later,
             **columns,
         )
 
@@ -127,15 +139,25 @@ class BookSource(Source):
     def mirror(self, names: list[str]) -> Mirror | None:
         return Mirror.of(names, self.images) if self.images else None
 
-    def mids(self, part: Part) -> tuple[np.ndarray, np.ndarray]:
-        """The time and mid of every row of a day that can be traded on, sampled or not."""
-        book = self.pool.scan(part).filter(clocks.TRADABLE).select(pl.col("ts").cast(pl.Int64), "mid").collect()
+    def following(self, part: Part) -> Part | None:
+        return self.later.get(part.id)
+
+    def mids(self, part: Part, until_ns: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        """The time and mid of every row of a day that can be traded on, sampled or not.
+
+        If the book runs on, so do they, through the day that reaches `until_ns`.
+        """
+        days = [part]
+        while days[-1].last_ts_ns < until_ns and (later := self.following(days[-1])):
+            days.append(later)
+        columns = pl.col("ts").cast(pl.Int64), "mid"
+        book = pl.concat(self.pool.scan(day).filter(clocks.TRADABLE).select(*columns) for day in days).collect()
         return book["ts"].to_numpy(), book["mid"].to_numpy()
 
     def decisions(self) -> np.ndarray:
-        """Nothing follows a day's last sample."""
-        rows = self.with_window()
-        return rows[~np.isin(rows, self.offsets - 1)]
+        """Nothing follows a day's last sample, unless the day runs on."""
+        rows, ends = self.with_window(), [not self.following(part) for part in self.pool.parts]
+        return rows[~np.isin(rows, self.offsets[1:][ends] - 1)]
 
     def split_periods(self) -> list[Fold]:
         """Every symbol is cut at the same dates, or at the same instants."""
@@ -190,14 +212,15 @@ class BookSource(Source):
     def query_check(self, readable: Pool, key: str, query: str, read: Read) -> LeakCheck:
         return probes.query_check(self, readable, key, query, read)
 
-    def price_paths(self) -> Iterator[tuple[slice, PricePath]]:
+    def price_paths(self, until_ns: np.ndarray) -> Iterator[tuple[slice, PricePath]]:
         for part, rows in self.by_part(np.arange(len(self))):
-            ts, mid = self.mids(part)
+            ts, mid = self.mids(part, until_ns[rows].max())
             settled = np.append(ts[1:] != ts[:-1], True)  # nobody can trade between the rows of one instant
             yield rows, PricePath(ts[settled], *[mid[settled]] * 4)
 
     def blocks(self, rows: np.ndarray, horizon_samples: float) -> np.ndarray:
-        return self._blocks(rows, horizon_samples, len(rows) / len(np.unique(self.symbol[rows])), overlap_rows=0)
+        per_symbol = len(rows) / len(np.unique(self.symbol[rows]))
+        return self._blocks(rows, horizon_samples, per_symbol, overlap_rows=horizon_samples if self.later else 0)
 
     def spans(self, rows: np.ndarray) -> Spans:
         return {
