@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 
 from rich.console import Group, RenderableType
-from rich.table import Table
 from rich.text import Text
 
 from lobtui.charts import axes, live_market
-from lobtui.charts.layout import Flow
+from lobtui.charts.layout import Bullets, Flow
 from lobtui.charts.style import ChartStyle, packed, plain, significant
 from lobtui.events.fold import RunState
 from lobtui.results.live import Compared, Drift, Findings, LiveView, MarketView
@@ -89,13 +88,6 @@ def _ms(value: float) -> str:
     return f"{significant(value, 2)} ms"
 
 
-def _bullets(style: ChartStyle, sentences: list[Text]) -> Table:
-    bullets = Table.grid(padding=(0, 1))
-    for sentence in sentences:
-        bullets.add_row(Text("-", style.muted), sentence)
-    return bullets
-
-
 def verdict(style: ChartStyle, found: Findings) -> RenderableType:
     sentences = [plain(reason) for reason in found.verdict.reasons]
     counts = {period: count for period, count in found.decisions.items() if count}
@@ -104,13 +96,13 @@ def verdict(style: ChartStyle, found: Findings) -> RenderableType:
         left_out = f"; {earlier:,} earlier ones do not count" if earlier else ""
         basis = f"From {counted(found.verdict.decisions, 'decision')}{left_out}."
         sentences.append(plain(f"{basis} The bounds hold however often they are read.", style.muted))
-    return _bullets(style, sentences)
+    return Bullets(sentences, style.muted)
 
 
 def against_backtest(style: ChartStyle, found: Findings) -> RenderableType:
     rows = [(row.name, _shown(row, row.paper), _shown(row, row.backtest)) for row in found.compared]
     return Group(
-        _bullets(style, [*_drift(style, found), *_latency(found)]),
+        Bullets([*_drift(style, found), *_latency(found)], style.muted),
         style.table(["", "paper", "backtest"], rows),
     )
 

@@ -43,7 +43,8 @@ def curve(style: ChartStyle, fit: FitProgress, measure: str = "loss", named: boo
         line = Series("", [step.step for step in steps], [step.measures[measure] * factor for step in steps])
         title = f"{fit.about.model}: {title}" if named else title
         y_axis = axes.percents if "%" in form else axes.numbers
-        return Plot(style, title, [line], y_axis=y_axis, x_range=(0, max(fit.step, 10)), height=10)
+        level = 0 if "+" in form else None  # a return is read against zero, or rounding would pass for a trend
+        return Plot(style, title, [line], y_axis=y_axis, x_range=(0, max(fit.step, 10)), level=level, height=10)
     series = []
     for name, field in (("validation", f"validation_{measure}"), ("training", measure)):
         steps = [step for step in fit.steps if getattr(step, field) is not None]
