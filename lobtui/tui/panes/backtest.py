@@ -54,7 +54,6 @@ class BacktestPane(FinishedPane):
         "Equity": "What did it earn, and when?",
         "Ladder": "What does each cost take?",
         "Costs": "At what latency, fee and size would it pay?",
-        "Trades": "What did it trade?",
         "Orders": "What became of each order?",
         "Profit": "Where did the profit come from?",
         "Fills": "Which orders filled, and what were the fills worth?",

@@ -22,6 +22,7 @@ from lobtui.tui.widgets.arrow_table import ArrowTable
 from lobtui.tui.widgets.dialogs import Confirm
 from lobtui.tui.widgets.sample_list import SampleList
 from lobtui.tui.widgets.span import Span
+from lobtui.tui.widgets.titles import titled
 
 _TABLES = {
     "Breakdown": evaluation.breakdown_rows,
@@ -140,7 +141,7 @@ class EvaluatePane(FinishedPane):
 
     def draw_results(self) -> None:
         self.show_views(Text.assemble(("model ", self.style.muted), plain(self._model, "bold")))
-        table = self.query_one(ArrowTable)
+        table = titled(self.query_one(ArrowTable), self.TITLES[self.view])
         rows, formats = _TABLES[self.view](self.style, self.result, self._model) if self.view in _TABLES else ([], {})
         table.display, self.picture.display = bool(rows), not rows
         if self.view not in _TABLES:

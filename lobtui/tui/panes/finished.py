@@ -67,18 +67,14 @@ class FinishedPane(Pane):
                     self.view = self.view if self.view in self.views else self.views[0]
                     self.loaded()
                     self.refresh_bindings()
-                self.entitle(self.TITLES.get(self.view, self.view))
+                titled(self.picture, self.TITLES.get(self.view, self.view))
                 self.draw_results()
             except Exception as error:
                 self.show_nothing(f"The results of run {run.id} cannot be shown. {explain(error)[0]}")
-
-    def entitle(self, title: str) -> None:
-        for part in self.query("Picture, ArrowTable"):
-            titled(part, title)
 
     def show_nothing(self, why: str) -> None:
         self.run, self._result, self.picture.display = None, None, True
         self.view = self.view if self.view in self.views else self.views[0]
         self.show_views(plain(""))
-        self.entitle("Nothing to show")
+        titled(self.picture, "Nothing to show")
         self.picture.show(self.empty(why))
