@@ -3,38 +3,33 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from textual.app import ComposeResult, SystemCommand
 from textual.binding import Binding
 from textual.containers import Container
 from textual.screen import ModalScreen, Screen
-from textual.worker import get_current_worker
 
 from lobtui import plugins, resources
 from lobtui.charts.style import ChartStyle
-from lobtui.errors import InputError, Stopped, explain
+from lobtui.errors import InputError, explain
 from lobtui.events.fold import LIVE, RunState
-from lobtui.events.types import Event, Noted, Visited
+from lobtui.events.types import Noted, Visited
 from lobtui.sessions import views
 from lobtui.sessions.folders import Run, find_session
 from lobtui.text import counted
 from lobtui.tui import help, palette, panes, preferences, saving, status_bar, themes
-from lobtui.tui.messages import MessagingApp
 from lobtui.tui.panes.base import Pane
 from lobtui.tui.session import OpenSession, Replay
+from lobtui.tui.session_app import SessionApp
 from lobtui.tui.widgets.dialogs import Ask, Viewer
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from lobtui.data.options import ImportOptions
-    from lobtui.data.store import Pool
-    from lobtui.results.imports import ImportReport
     from lobtui.tui.draft import Draft
 
 TICK_S, SCAN_S = 0.25, 2.0
@@ -52,7 +47,7 @@ class _Aside:
     draft: Draft
 
 
-class Workstation(MessagingApp):
+class Workstation(SessionApp):
     TITLE = "lobtui"
     CSS_PATH = "app.tcss"
     ALLOW_SELECT = False
@@ -73,8 +68,8 @@ class Workstation(MessagingApp):
     ]
 
     def __init__(self, session: OpenSession, first: str | None = None) -> None:
-        super().__init__()
-        self.session, self._first = session, first
+        super().__init__(session)
+        self._first = first
         self._panes = Container(classes="panes")
         self._aside: _Aside | None = None
         self.animation_level = "none"
@@ -85,20 +80,10 @@ class Workstation(MessagingApp):
         self.model: str | None = None  # the model or strategy in view
         self._scanned = self._ticked = 0.0
         self._followed: tuple[str | None, str | None] = (None, None)
-        self._can_record = True
         self.register_theme(themes.DARK)
         self.register_theme(themes.LIGHT)
         theme, self._glyphs = preferences.load(session.workspace)
         self.theme = theme if theme in self.available_themes else themes.DARK.name
-
-    @property
-    def live(self) -> bool:
-        return not isinstance(self.session, Replay)
-
-    @property
-    def simulated(self) -> bool:
-        """Whether any of the workspace's data was, when last read."""
-        return True in self.session.origins
 
     def compose(self) -> ComposeResult:
         yield status_bar.Tabs()
@@ -275,35 +260,7 @@ class Workstation(MessagingApp):
         if draft := self.own_draft:
             self.guarded(draft.back_up)(self.session.workspace.unsaved_study(self.session.stored.id))
 
-    # Jobs. `pool`, `import_job` and `while_wanted` are for worker threads.
-
-    def pool(self) -> Pool:
-        from lobtui.data import catalog
-        from lobtui.data.options import ImportOptions
-
-        if catalog.current(self.session.workspace) is None:
-            self.import_job([], ImportOptions(), lambda text: None)
-        pool = catalog.available(self.session.workspace)
-        self.session.hold(pool)
-        return pool
-
-    def import_job(
-        self, paths: Sequence[Path], options: ImportOptions, say: Callable[[str], None], dry_run: bool = False
-    ) -> ImportReport:
-        from lobtui.jobs import tasks
-
-        def show(state: RunState) -> None:
-            self.while_wanted(state)
-            if state.stage.done:
-                say(f"Reading {state.stage.name}: {state.stage.done:,} rows")
-
-        report = tasks.import_paths(self.session.workspace, paths, options, show, dry_run)
-        self.session.scan()
-        return report
-
-    def while_wanted(self, state: RunState) -> None:
-        if get_current_worker().is_cancelled:
-            raise Stopped("No longer wanted.")
+    # Launching.
 
     def start(self, launch: Callable[[], Run | None]) -> None:
         """Launch a run off the main thread, and then watch it."""
@@ -325,23 +282,11 @@ class Workstation(MessagingApp):
 
         launching.begin(self)
 
-    def require_live(self) -> None:
-        if not self.live:
-            raise InputError("This is a replay, which changes nothing.")
-
     def require_run(self) -> Run:
         self.require_live()
         if self.selected is None or self.state is None:
             raise InputError("No run is selected. Press 8 to pick one.")
         return self.selected
-
-    def record(self, event: Event) -> None:
-        try:
-            self.session.record(event)
-        except OSError as error:
-            if self._can_record:
-                self.complain(InputError(f"This session cannot be recorded. {explain(error)[0]}"))
-            self._can_record = False
 
     # Global actions.
 

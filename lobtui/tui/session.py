@@ -34,6 +34,8 @@ class OpenSession(ABC):
     _stamp: object = None
 
     def hold(self, pool: "Pool | None") -> None:
+        if pool is not None and pool == self.held:  # screens compare it at every tick, which is quick by identity
+            return
         self.origins = frozenset(part.simulated for part in pool.parts) if pool else frozenset([True])
         self.held, self.has_own_data = pool, pool is not None and pool.store.root == self.workspace.store
 

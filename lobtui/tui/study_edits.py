@@ -29,7 +29,7 @@ def edit(app: "Workstation", key: Key) -> None:
     """Turn a switch over, or open the dialog that suits the key."""
     study, change = app.draft.study(), partial(_change, app, key.name)
     if key.name == "only":
-        rows = {name: [model.kind] for name, model in study.models.items()}
+        rows = {name: ["" if name == model.kind else model.kind] for name, model in study.models.items()}
         app.push_screen(ChooseSeveral("The models to fit", rows, key.value or rows, partial(_keep_models, app)))
     elif key.name == "features.groups":
         app.push_screen(ChooseSeveral("Feature groups", _groups(study), key.value, partial(_keep_groups, app)))

@@ -67,6 +67,7 @@ class DataPane(Pane):
         Binding("v", "state", "Venue"),
         Binding("x", "remove", "Remove", show=False),
     ]
+    LIVE_ONLY = ("import", "fetch", "record", "state", "remove")
     _symbol: str | None = None  # whose days are listed
     _message = Text()
     _store: Store | None = None
@@ -91,8 +92,6 @@ class DataPane(Pane):
         self.rows.focus()
 
     def applies(self, action: str) -> bool:
-        if action in ("import", "fetch", "record", "state", "remove") and not self.app.live:
-            return False
         is_chosen = self.rows.current is not None
         on_a_row = dict.fromkeys(("open", "export", "state", "remove"), is_chosen)
         return (on_a_row | {"back": self._symbol is not None}).get(action, True)

@@ -16,6 +16,8 @@ from lobtui.tui.widgets.titles import titled
 
 
 class FinishedPane(Pane):
+    LIVE_ONLY = ("confirm", "reprice")
+
     TITLES: ClassVar[dict[str, str]]  # what each view answers
 
     def __init__(self, id: str) -> None:
@@ -36,6 +38,9 @@ class FinishedPane(Pane):
     @property
     def picture(self) -> Picture:
         return self.query_one(Picture)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return self.run is not None and super().check_action(action, parameters)
 
     def switch(self, view: str) -> None:
         self.picture.scroll_home(animate=False, immediate=True)

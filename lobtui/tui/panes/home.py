@@ -12,7 +12,6 @@ from lobtui.charts.style import plain
 from lobtui.events.fold import LIVE, RunState
 from lobtui.sessions import views
 from lobtui.sessions.folders import Run
-from lobtui.text import counted
 from lobtui.tui.panes.base import Pane, cycled
 from lobtui.tui.status_bar import outcome
 from lobtui.tui.widgets.picture import Picture
@@ -45,6 +44,10 @@ class HomePane(Pane):
     def _recent(self) -> list[tuple[Run, RunState]]:
         return self.app.session.runs()[: -min(max(self.size.height - _OTHER_ROWS, 3), _MOST_RUNS) - 1 : -1]
 
+    def entered(self) -> None:
+        """Keep the page as it was drawn. It is checked when the screen gets its size back."""
+        self.focus_main()
+
     def subject(self) -> object:
         session = self.app.session
         runs = [(run, state.status) for run, state in self._recent]
@@ -60,8 +63,7 @@ class HomePane(Pane):
             self._steps(),
         ]
         if self._recent:
-            count = counted(len(self.app.session.runs()), "run")
-            page += [Text.assemble(("\nRecent runs", "bold"), (f"  8 lists {count}", style.muted)), self._runs()]
+            page += [Text.assemble(("\nRecent runs", "bold"), (" (screen 8 has them all)", style.muted)), self._runs()]
         self.query_one(Picture).show(Group(*page), fills=True)
 
     def _data(self) -> Text:

@@ -27,8 +27,8 @@ REDRAW_SECONDS = 1.0  # while it goes, since a new leader moves every row
 class SweepPane(ProgressPane):
     """A sweep's trials as they finish, ranked on validation rows. Only the winner is scored on test rows.
 
-    To start one, give the current study a [sweep] table on the Study screen, and press ctrl+r. Any finished trial can
-    become a dev run, which has every table and chart and leaves the test rows untouched.
+    To start one, press w on a key of the Study screen, or write a [sweep] table, and press ctrl+r. Any finished trial
+    can become a dev run, which has every table and chart and leaves the test rows untouched.
     """
 
     VIEWS = ("Leaderboard", "Keys", "Heat map")
@@ -128,7 +128,7 @@ class SweepPane(ProgressPane):
     def _picture(self, board: Board | None) -> RenderableType:
         if board is None:
             return self.empty(
-                "No sweep is selected. Give the study a [sweep] table on screen 4, and press ctrl+r. For example:\n\n"
+                "No sweep is selected. On screen 4, press w on a key, and then ctrl+r. Or write a table there:\n\n"
                 '[sweep]\n"models.lstm.hidden" = [16, 32, 64]\n"train.rate" = [0.003, 0.01, 0.03]'
             )
         if not board.scored:
