@@ -5,7 +5,7 @@ a run can read one while the recording goes on.
 """
 
 from dataclasses import replace
-from datetime import date
+from datetime import date, timedelta
 
 import polars as pl
 import xxhash
@@ -29,7 +29,9 @@ class RecordedDay:
         self._store, self.day, self._levels = store, day, levels
         token = xxhash.xxh3_64_hexdigest(f"{symbol} {day}".encode())
         fresh = Part(token, RECORDED, symbol, str(day), levels, 0, 0, 0, "UTC", "crypto", False, "Binance", Quality())
-        self.part = next((part for part in store.parts() if part.token == token), fresh)
+        own = [part for part in store.parts() if (part.kind, part.symbol) == ("book", symbol)]
+        self.part = next((part for part in own if part.token == token), fresh)
+        self._has_eve = any(part.date == str(day - timedelta(1)) for part in own)  # which may run on into it
         self._room = max(self.part.levels, DEPTHS[-1])  # the levels that all of its files have columns for
         if levels > self._room:
             raise InputError(f"{symbol} {day} has been recorded with room for {self._room} levels. Take no more.")
@@ -41,7 +43,7 @@ class RecordedDay:
 
     def numbered(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The next rows as they will be stored, from rows that have the columns of a reader's batch."""
-        if not self._next_seq and rows["type"][0] == Event.HALT:  # nothing precedes the gap
+        if not (self._next_seq or self._has_eve) and rows["type"][0] == Event.HALT:  # nothing precedes the gap
             rows = rows.slice(1)
         times = rows["ts"].to_physical()
         if len(times) and times[0] < self._earliest_ns:  # the clock was set back

@@ -7,8 +7,10 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from lobtui.data import catalog, holdout, intervals
+from lobtui.data.quality import GAP_NS
 from lobtui.data.store import Part, Pool, shown
-from lobtui.dataset import selection
+from lobtui.dataset import markets, selection
+from lobtui.errors import InputError
 from lobtui.sessions.folders import Run
 from lobtui.study.schema import Study
 from lobtui.workspace import Workspace
@@ -102,10 +104,11 @@ def later(fitted: Fitted, pool: Pool) -> Unseen | None:
     return _from(fitted, fitted.until_ns, with_symbols(fitted.study, sorted({part.symbol for part in held})), pool)
 
 
-def given(fitted: Fitted, data: Pool) -> Unseen:
+def given(workspace: Workspace, fitted: Fitted, data: Pool) -> Unseen:
     """All of this data, but for rows that the models were fitted on, unless it has no others."""
     study = with_symbols(fitted.study, [], from_start=False)
     parts = selection.sampled(data, study.data).parts
+    _require_same_market(workspace, fitted, parts)
     first_ns, end_ns = min(known_between(part)[0] for part in parts), max(known_between(part)[1] for part in parts)
     start_ns = fitted.until_ns if fitted.saw_any(parts) and end_ns >= fitted.until_ns else first_ns
     study = with_symbols(fitted.study, sorted({part.symbol for part in parts}), start_ns >= fitted.until_ns)
@@ -116,6 +119,17 @@ def given(fitted: Fitted, data: Pool) -> Unseen:
     return _from(fitted, start_ns, study, data)
 
 
+def _require_same_market(workspace: Workspace, fitted: Fitted, parts: list[Part]) -> None:
+    """The run's costs and rules would be wrong in another. Simulated data is in no real market."""
+    real, own = ([part for part in each if not part.simulated] for each in (parts, fitted.parts))
+    for market in markets.markets(workspace, replace(fitted.pool, parts=[*real, *own])) if own else ():
+        if set(market.symbols).isdisjoint(fitted.symbols):
+            raise InputError(
+                f"{market.symbols[0]} is in another market ({market.venue}) than the run's {fitted.symbols[0]}, whose "
+                "costs and rules it would be traded under. If it is the same, state its --venue with `lobtui data`."
+            )
+
+
 def with_symbols(study: Study, symbols: list[str], from_start: bool = True) -> Study:
     """The study on these symbols, or with none on all, and with no last day. Its first is kept if `from_start`."""
     changes = {"symbols": symbols, "end": None} | ({} if from_start else {"start": None})
@@ -123,10 +137,15 @@ def with_symbols(study: Study, symbols: list[str], from_start: bool = True) -> S
 
 
 def _from(fitted: Fitted, start_ns: int, study: Study, pool: Pool) -> Unseen:
-    """Leave out the days of a book that end before the start, unless the study's bars are made from them."""
+    """Leave out the days of a book that nothing after the start looks back on."""
     pool = selection.needed(pool, study)
     if not selection.interval(selection.sampled(pool, study.data), study.data):
-        pool = replace(pool, parts=[part for part in pool.parts if part.kind != "book" or part.last_ts_ns >= start_ns])
-        left = {part.symbol for part in pool.parts}
-        study = with_symbols(study, [symbol for symbol in study.data.symbols if symbol in left])
+        kept, firsts_ns = [], dict[str, int]()
+        for part in reversed(pool.parts):
+            runs_on = part.symbol in firsts_ns and firsts_ns[part.symbol] - part.last_ts_ns <= GAP_NS
+            if part.kind != "book" or part.last_ts_ns >= start_ns or runs_on:
+                kept.append(part)
+                firsts_ns[part.symbol] = part.first_ts_ns
+        pool = replace(pool, parts=kept[::-1])
+        study = with_symbols(study, [symbol for symbol in study.data.symbols if symbol in firsts_ns])
     return Unseen(study, pool, start_ns, fitted.until_seq if start_ns == fitted.until_ns else 0)

@@ -32,7 +32,7 @@ def confirm(
         return runs.repeat(workspace, session, run, plugins=plugins, dev=False)
     parent = traded_run(workspace, run) if is_paper else run
     fitted = runs.fitted(workspace, parent, plugins)
-    rows = unseen.given(fitted, data) if data else _traded_rows(workspace, run)
+    rows = unseen.given(workspace, fitted, data) if data else _traded_rows(workspace, run)
     return _retest(workspace, session, parent, fitted, rows, PaperRequest.of(run).model if is_paper else "", plugins)
 
 

@@ -97,7 +97,7 @@ def _stored(workspace: Workspace, parent: Run, fitted: Fitted, data: Pool | None
             f"Run {parent.id} was made with --dev, and paper trading would spend its test rows. "
             "Confirm it first, or give --data or --live."
         )
-    rows = unseen.given(fitted, data) if data else unseen.later(fitted, catalog.available(workspace))
+    rows = unseen.given(workspace, fitted, data) if data else unseen.later(fitted, catalog.available(workspace))
     if rows is None:
         raise InputError("The store has no rows after those that the model was fitted on. Give --data or --live.")
     seal = rows.pool.seal

@@ -78,6 +78,7 @@ class _Trader:
             trade_from_seq=feed.start_seq,
             foresee=None if feed.live else self._pool,
         )
+        self._assumptions = parent.finished_result().verdict.assumptions  # it trades under the same terms
         self._ledger = looks.Ledger(context, parent, feed)
         self._monitor = Monitor(Origin.of(parent, feed.model, self._pool.simulated), self._saved.monitor)
         self._publisher, self._tables = Publisher(run), tables.Tables(run, self._saved.written)
@@ -243,7 +244,7 @@ class _Trader:
             device=DEVICE,
             dev=False,
             parent=about.parent,
-            verdict=self._monitor.verdict(),
+            verdict=self._monitor.verdict().model_copy(update={"assumptions": self._assumptions}),
             data=about.data,
             simulated=about.simulated,
             remarks=list(run.state().remarks),

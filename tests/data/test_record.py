@@ -12,7 +12,7 @@ from lobtui import chunks
 from lobtui.data import catalog, recording, resample
 from lobtui.data.feeds import Record, book_builder, stream
 from lobtui.data.feeds.book_builder import Row
-from lobtui.data.feeds.record import RecorderCallbacks, record
+from lobtui.data.feeds.record import RecordedBooks, RecorderCallbacks, record
 from lobtui.dataset.sources.book import clocks
 from lobtui.errors import InputError, LobtuiError
 from lobtui.jobs import feeds, process
@@ -179,3 +179,11 @@ async def test_the_data_screen_fetches_charts_and_records(lab, monkeypatch):
             user.app.screen.query_one("#seconds").value = "1"
             await user.answers("btc", "book L20")
     assert (lab.workspace.exports / "BTCUSDT_1h.parquet").exists() and sizes(lab) == [1]
+
+
+def test_a_gap_across_midnight_is_marked(lab):
+    books, midnight_ns = RecordedBooks(catalog.own_store(lab.workspace), 5), 1_704_153_600 * 10**9
+    for ts_ns in (midnight_ns - 10**9, midnight_ns + 10**9):
+        rows = [book_builder.gap(ts_ns), Row(ts_ns, 4, 1.0, 100.0, 1, [(100.01, 1.0)], [(100.0, 1.0)])]
+        books.append(list(books.numbered("BTCUSDT", rows)))
+    assert lab.sql("SELECT day(date), type FROM book ORDER BY date, seq").rows() == [(1, 4), (2, 7), (2, 4)]

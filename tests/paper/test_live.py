@@ -1,5 +1,6 @@
 import json
 import time
+import types
 from datetime import UTC, datetime
 
 import numpy as np
@@ -13,6 +14,7 @@ from lobtui.data.feeds.record import RecordedBooks
 from lobtui.errors import InputError
 from lobtui.jobs import runs
 from tests.data import servers
+from tests.helpers import write_pair
 from tests.paper.support import assert_same_scores, killed_at_checkpoint, table
 
 QUOTING = {"only": "logistic", "features.window": 3, "samples.clock": "events", "backtest.latency_ms": 0.01}
@@ -41,7 +43,7 @@ def before_the_end(result, name, until):
     return table(result, name).filter(pl.col("ts" if name == "trades" else "end_ts") < until)
 
 
-def test_a_live_book_is_traded_through_a_cut_and_a_kill_as_its_backtest_is(lab, monkeypatch):
+def test_a_live_book_is_traded_through_a_cut_and_a_kill_as_its_backtest_is(lab, monkeypatch, tmp_path):
     if datetime.now(UTC).strftime("%H:%M") >= "23:58":
         pytest.skip("the recording would be cut into two days")
     rows, books = [], RecordedBooks(catalog.own_store(lab.workspace), 20)
@@ -51,6 +53,9 @@ def test_a_live_book_is_traded_through_a_cut_and_a_kill_as_its_backtest_is(lab, 
     books.append(list(books.numbered("BTCUSDT", rows)))
     books.close()
     run = lab.run("imbalance", QUOTING)
+    shares = write_pair(tmp_path / "shares", [(34200.1, 1, 1, 5, 1000000, 1)], [(1000100, 5, 1000000, 5)])
+    with pytest.raises(InputError, match="XYZ is in another market"):
+        lab.paper(run, data=shares)
     monkeypatch.delenv("LOBTUI_BINANCE_URL")
 
     def second_connection():
@@ -87,3 +92,60 @@ def test_a_live_book_is_traded_through_a_cut_and_a_kill_as_its_backtest_is(lab, 
         orders, fills = paper.orders(), paper.trades()
         assert orders.filter(pl.col("sent_ts") < began, pl.col("end_ts").dt.truncate("1us") > began).is_empty()
         assert fills["ts"].min() < began < ended < fills["ts"].max()
+
+
+def kline(opened, closed=True):
+    return json.dumps(
+        {
+            "stream": "btcusdt@kline_1h",
+            "data": {"k": dict(zip("tohlcvTqnVQ", servers.kline(opened), strict=False), x=closed)},
+        }
+    )
+
+
+def test_live_bars_go_on_from_the_stored_ones_and_those_that_are_missed_are_fetched(lab, monkeypatch):
+    hours = [servers.ms("2025-03") + k * servers.HOUR for k in range(330)]
+    prices = 100 + np.random.default_rng(0).normal(size=len(hours)).round(2)
+    plain = servers.kline
+
+    def wandering(opened, factor=1):
+        before, price = (prices[hours.index(opened) + k] for k in (-1, 0))
+        return [opened, *map(str, [before, max(before, price), min(before, price), price, 1e6]), *plain(opened)[6:]]
+
+    monkeypatch.setattr(servers, "kline", wandering)
+    exchange = servers.Exchange(hours[:300], archived=lambda month: False)
+
+    def after_the_cut():
+        exchange.times = hours[:316]
+        yield from map(kline, hours[315:])
+
+    first = [kline(hours[305], closed=False), *map(kline, [hours[304], *hours[305:310]])]
+    with servers.web(exchange) as api_url, servers.stream(first, after_the_cut()) as (url, paths):
+        monkeypatch.setenv("LOBTUI_BINANCE_URL", api_url)
+        monkeypatch.setenv("LOBTUI_STREAM_URL", url)
+        lab.fetch("BTC", start="2025-03-01", end="2025-03-31")
+        settings = {
+            "only": "logistic",
+            "data.kind": "bars",
+            "label.kind": "direction",
+            "features.groups": "returns",
+            "features.window": 2,
+        }
+        run = lab.run("imbalance", settings | {"backtest.strategy": "long_short"})
+        exchange.times = hours[:305]
+        monkeypatch.setattr("lobtui.jobs.paper.time", types.SimpleNamespace(time_ns=lambda: hours[305] * 10**6 + 1))
+        with killed_at_checkpoint(lambda checkpoint: checkpoint.fed["BTCUSDT"] == len(hours)):
+            lab.paper(run, live=True, seconds=600)
+        paper = lab.result("last")
+        paper.run.store("paper.json", paper.run.stored("paper.json") | {"seconds": 1e-9})
+        runs.resume(lab.workspace, paper.run)
+    assert paths[0][1] == "/stream?streams=btcusdt@kline_1h"
+    assert any("bars came late" in remark for remark in paper.wait().summary["remarks"])
+    assert lab.sql("SELECT close FROM bars ORDER BY ts")["close"].to_list() == prices.tolist()
+    assert paper.predictions()["ts"].dt.epoch("ms").to_list() == [opened + servers.HOUR for opened in hours[305:]]
+    backtest = lab.confirm(paper)
+    assert_same_scores(paper, backtest)
+    until = backtest.predictions()["ts"].max()
+    trades = before_the_end(paper, "trades", until)
+    assert len(trades) > 3
+    assert_frame_equal(trades, before_the_end(backtest, "trades", until))
