@@ -16,6 +16,7 @@ from lobtui.charts import (
     evaluation,
     execution,
     forecast,
+    live,
     orders,
     panel,
     sweep,
@@ -69,6 +70,8 @@ def _assembled(style: ChartStyle, run: Run, full: bool) -> Report:
     head = Report(state.about.title, _question(run), facts, state.about.simulated)
     if state.about.is_sweep:
         return _of_sweep(style, run, state, head, full)
+    if state.about.is_paper:
+        return replace(head, lead=list(live.sections(style, state)))
     result = run.result() if run.has_results() else None
     if isinstance(result, RunResult):
         return _of_findings(style, run, state, result, head, full)

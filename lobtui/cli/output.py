@@ -136,10 +136,18 @@ def _milestones(state: RunState) -> Iterator[str]:
         yield state.stage.name
 
 
-@contextmanager
-def run_progress() -> Iterator[Callable[[RunState], None]]:
+def _progress(state: RunState, width: int) -> RenderableType:
+    if state.about.is_paper:
+        from lobtui.charts import live
+
+        return live.progress(ChartStyle(), state, width)
     from lobtui.charts import training
 
+    return training.progress_bars(ChartStyle(), state)
+
+
+@contextmanager
+def run_progress() -> Iterator[Callable[[RunState], None]]:
     console, said = _console(stderr=True), set()
 
     def in_lines(state: RunState) -> None:
@@ -152,4 +160,4 @@ def run_progress() -> Iterator[Callable[[RunState], None]]:
         yield in_lines
         return
     with Live(console=console, transient=True, redirect_stdout=False) as live:
-        yield lambda state: live.update(training.progress_bars(ChartStyle(), state))
+        yield lambda state: live.update(_progress(state, console.width))

@@ -54,6 +54,11 @@ class Queued(Event):
         return self.job == "paper"
 
     @property
+    def screen(self) -> str:
+        """The screen that follows it while it goes."""
+        return "sweep" if self.is_sweep else "live" if self.is_paper else "train"
+
+    @property
     def title(self) -> str:
         """The name that lists and headings show."""
         if self.is_recording:

@@ -58,8 +58,8 @@ def _advanced(scene: Scene, moment: Moment, visits: bool) -> Scene:
             return scene
         # A headless session visited no screens, so the replay follows its run.
         finished = isinstance(event, events.Ended) and event.status == "finished"
-        screen = "sweep" if scene.runs[moment.run].about.is_sweep else "evaluate" if finished else "train"
-        return replace(scene, screen=screen, run=moment.run.id)
+        screen = scene.runs[moment.run].about.screen
+        return replace(scene, screen="evaluate" if finished and screen == "train" else screen, run=moment.run.id)
     match event:
         case events.Visited(screen, run):
             return replace(scene, screen=screen, run=run or scene.run)

@@ -196,7 +196,7 @@ class Workstation(SessionApp):
     @property
     def watching(self) -> str:
         """The screen that follows the selected run."""
-        return "sweep" if self.state and self.state.about.is_sweep else "train"
+        return self.state.about.screen if self.state else "train"
 
     async def action_go(self, name: str) -> None:
         await self._show(name)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from textual.app import SystemCommand
 
 from lobtui.charts.style import GLYPHS
-from lobtui.tui import help
+from lobtui.tui import help, paper
 from lobtui.tui.widgets.dialogs import Viewer
 
 if TYPE_CHECKING:
@@ -23,6 +23,10 @@ def commands(app: "Workstation") -> Iterator[SystemCommand]:
         yield SystemCommand("Doctor", "Check and time each training path on this machine", partial(_doctor, app))
         seal = partial(app.guarded(_holdout), app)
         yield SystemCommand("Holdout", "Seal all rows from a date, or clear the seal", seal)
+    if app.live and paper.can_trade(app.state) and not (app.pane and app.pane.id == "live"):  # which has it as a key
+        yield SystemCommand(
+            "Paper trade", "The selected run, on stored rows, files or live", partial(app.guarded(paper.ask), app)
+        )
     for glyphs in GLYPHS:
         yield SystemCommand(f"Glyphs: {glyphs}", "What charts are drawn with", partial(app.restyle, glyphs))
     yield SystemCommand("Theme", "Choose colours", app.action_change_theme)

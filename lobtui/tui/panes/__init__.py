@@ -11,6 +11,7 @@ PANES = {
     "backtest": "lobtui.tui.panes.backtest:BacktestPane",
     "runs": "lobtui.tui.panes.runs:RunsPane",
     "sweep": "lobtui.tui.panes.sweep:SweepPane",
+    "live": "lobtui.tui.panes.live:LivePane",
 }
 KEYS = dict(zip(PANES, "0123456789L", strict=False))
 

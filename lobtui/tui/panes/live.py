@@ -1,0 +1,182 @@
+from rich.console import Group
+from rich.layout import Layout
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal, Vertical
+from textual.widgets import Static
+
+from lobtui.charts import live, live_market
+from lobtui.charts.style import plain
+from lobtui.events.fold import LIVE, RunState
+from lobtui.results.live import LiveView, MarketView
+from lobtui.sessions.folders import Run
+from lobtui.tui import paper
+from lobtui.tui.panes.base import ProgressPane, cycled
+from lobtui.tui.widgets.picture import Picture
+from lobtui.tui.widgets.titles import titled
+
+_ROOMY = 130, 36  # columns and rows from which all views fit at once
+
+
+class LivePane(ProgressPane):
+    """A finished run's model, traded on paper as its rows arrive. No real order is ever sent.
+
+    Market and Signal show the book with our orders, the score, the position and the profit. Checks has the verdict, the
+    time from event to decision, and how scores, features and fills compare with the backtest's. DRIFT names a feature
+    that has left the range that it kept in the run's data.
+
+    The verdict's bounds hold however often they are read. It calls a run a forward test only on rows that came after
+    the model was made, and does not grade rows that the run was trained, tuned or tested on.
+    """
+
+    VIEWS = ("Market", "Signal", "Checks")
+    BINDINGS = [
+        Binding("v", "view(1)", "View"),
+        Binding("V", "view(-1)", "Previous view", show=False),
+        Binding("p", "paper", "Paper trade"),
+        Binding("s", "stop", "Stop"),
+        Binding("r", "resume", "Resume"),
+        Binding("m", "symbol", "Symbol"),
+        Binding("n", "next", "Next paper run"),
+    ]
+    DEFAULT_CSS = """
+    LivePane #heading { height: auto; }
+    LivePane #market { height: 2fr; }
+    LivePane #side { width: 37; margin-right: 1; }
+    LivePane #quotes { height: 3fr; }
+    LivePane #orders { height: 2fr; }
+    LivePane #checks { height: 1fr; }
+    LivePane #verdict { height: 2fr; }
+    LivePane #compared { height: 3fr; }
+    LivePane.roomy #side { width: 52; }
+    LivePane.roomy #checks { layout: horizontal; }
+    LivePane.roomy #checks Picture { height: 1fr; width: 1fr; }
+    LivePane.roomy #verdict { margin-right: 1; }
+    """
+    _symbol = ""
+    _shown: LiveView | None = None
+    _applying: object = None
+
+    def compose(self) -> ComposeResult:
+        yield Static(id="heading")
+        yield Static(classes="views")
+        yield Picture(id="nothing")
+        with Horizontal(id="market"):
+            with Vertical(id="side"):
+                yield titled(Picture(id="quotes", can_focus=False), "Book")
+                yield titled(Picture(id="orders"), "Our orders")
+            yield titled(Picture(id="plots"), "Market")
+        with Vertical(id="checks"):
+            yield titled(Picture(id="verdict"), "Verdict")
+            yield titled(Picture(id="compared"), "Against the backtest")
+
+    @property
+    def _roomy(self) -> bool:
+        return self.size.width >= _ROOMY[0] and self.size.height >= _ROOMY[1]
+
+    @property
+    def _state(self) -> RunState | None:
+        """The selected run's, if it is a paper run."""
+        return self.app.state if self.app.state and self.app.state.about.is_paper else None
+
+    def _paper_runs(self) -> list[Run]:
+        return [run for run, state in self.app.session.runs() if state.about.is_paper]
+
+    def _picture(self, name: str) -> Picture:
+        return self.query_one(f"#{name}", Picture)
+
+    def subject(self) -> object:
+        return self.app.selected, self.app.state, self._symbol, len(self._paper_runs())
+
+    def applies(self, action: str) -> bool:
+        state, going = self._state, self._state is not None and self._state.status in LIVE
+        return {
+            "view": self._shown is not None and not self._roomy,
+            "symbol": self._shown is not None and len(self._shown.markets) > 1,
+            "next": any(run != self.app.selected for run in self._paper_runs()),
+            "paper": self.app.live and paper.can_trade(self.app.state),
+            "stop": self.app.live and going,
+            "resume": self.app.live and state is not None and not going and state.status != "finished",
+        }.get(action, True)
+
+    def focus_main(self) -> None:
+        checks = self.view == "Checks" and not self._roomy
+        self._picture("nothing" if self._shown is None else "compared" if checks else "plots").focus()
+
+    def draw(self) -> None:
+        state = self._state
+        self._shown = view = live.view_of(state) if state else None
+        markets = view.markets if view else []
+        market = next((own for own in markets if own.symbol == self._symbol), markets[0] if markets else None)
+        self._arrange(state, view)
+        if state:
+            lines = live.heading(self.style, state, view, self.size.width, market)
+            self.set_text("#heading", plain("\n").join(lines))
+        if view is None:
+            self._picture("nothing").show(self.empty("" if state else self._invitation()))
+            return
+        self.show_views()
+        if self._roomy or self.view == "Checks":
+            self._picture("verdict").show(live.verdict(self.style, view.findings))
+            self._picture("compared").show(live.against_backtest(self.style, view.findings))
+        if self._roomy or self.view != "Checks":
+            self._draw_market(view, market)
+
+    def _arrange(self, state: RunState | None, view: LiveView | None) -> None:
+        """Show the parts that apply, and keep the focus and the keys with them."""
+        roomy, checks = self._roomy, self.view == "Checks"
+        self.set_class(roomy, "roomy")
+        shown = {
+            "#heading": state is not None,
+            ".views": view is not None and not roomy,
+            "#nothing": view is None,
+            "#market": view is not None and (roomy or not checks),
+            "#checks": view is not None and (roomy or checks),
+        }
+        for selector, display in shown.items():
+            self.query_one(selector).display = display
+        applying = shown, [self.applies(binding.action.partition("(")[0]) for binding in self.BINDINGS]
+        if applying != self._applying:
+            self._applying = applying
+            self.focus_main()
+            self.refresh_bindings()
+
+    def _invitation(self) -> str:
+        others = " Press n for the latest paper run." if self.applies("next") else ""
+        if self.applies("paper") and self.app.selected:
+            return f"Press p to trade run {self.app.selected.id} on paper. No real order is ever sent.{others}"
+        if not self.app.live:
+            return f"No paper run is selected.{others}"
+        return f"This screen follows a paper run. Press 8 to pick a finished run, and then p here to start one.{others}"
+
+    def _draw_market(self, view: LiveView, market: MarketView | None) -> None:
+        style, plots = self.style, self._picture("plots")
+        self._picture("orders").show(Group(*live_market.activity(style, view)))
+        if market is None:
+            self._picture("quotes").show(plain("no rows yet", style.muted))
+            plots.show(plain(""))
+            return
+        titled(self._picture("quotes"), f"{market.symbol} {'bars' if market.bars else 'book'}")
+        self._picture("quotes").show(live_market.Quotes(style, view, market), fills=True)
+        columns = {
+            "Market": (live_market.mid(style, view, market), live_market.profit(style, view)),
+            "Signal": (live_market.score(style, view, market), live_market.position(style, view, market)),
+        }
+        layout, names = Layout(), list(columns) if self._roomy else [self.view]
+        layout.split_row(*(Layout(name=name) for name in names))
+        for name in names:
+            layout[name].split_column(*map(Layout, columns[name]))
+        titled(plots, " and ".join(names).capitalize()).show(layout, fills=True)
+
+    def action_paper(self) -> None:
+        paper.ask(self.app)
+
+    def action_symbol(self) -> None:
+        assert self._shown
+        symbols = [market.symbol for market in self._shown.markets]
+        self._symbol = cycled(symbols, self._symbol if self._symbol in symbols else symbols[0])
+        self.sync()
+
+    def action_next(self) -> None:
+        runs = self._paper_runs()
+        self.app.select(cycled(runs, self.app.selected, -1) if self.app.selected in runs else runs[-1])
