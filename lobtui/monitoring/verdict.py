@@ -120,5 +120,5 @@ def _missing(origin: Origin, period: Period, evidence: Evidence, beats_holding: 
     if evidence.days < MIN_DAYS:
         missing.append(f"It has {counted(evidence.days, 'day')} of evidence, and needs {MIN_DAYS}.")
     if period != "forward":
-        missing.append("Looks at these rows are not counted here, so only a forward test can be `tradable`.")
+        missing.append("Others may have been tried on these rows, so only a forward test can be `tradable`.")
     return missing
