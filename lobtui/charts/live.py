@@ -8,7 +8,7 @@ from rich.text import Text
 from lobtui.charts import axes, live_market
 from lobtui.charts.layout import Bullets, Flow
 from lobtui.charts.style import ChartStyle, packed, plain, significant
-from lobtui.events.fold import RunState
+from lobtui.events.fold import LIVE, RunState
 from lobtui.results.live import Compared, Drift, Findings, LiveView, MarketView
 from lobtui.text import counted
 
@@ -28,10 +28,14 @@ def condition(style: ChartStyle, state: RunState, view: LiveView | None) -> tupl
     """A word for what the run is doing, its colour, and what a user should know of that."""
     if state.status == "finished":
         return "ENDED", style.muted, ""
-    if state.status not in ("queued", "running"):
-        return state.status.upper(), style.status(state.status), state.message
-    if view is None:
-        return "STARTING", style.muted, "Waiting for its turn." if state.status == "queued" else "Loading the model."
+    if state.status == "stopped":
+        return "STOPPED", style.warn, "It keeps its position, and can be resumed."
+    if state.status not in LIVE:
+        return state.status.upper(), style.bad, state.message
+    if state.status == "running" and state.stage.name == "catching up":
+        return "CATCHING UP", style.muted, "The earlier rows go through the model first."
+    if view is None or state.status == "queued":
+        return "STARTING", style.muted, "Loading the model."
     if view.feed == "disconnected":
         return "DISCONNECTED", style.bad, "Its orders are cancelled and its position is kept. It is reconnecting."
     if view.feed == "waiting":
@@ -70,7 +74,7 @@ def _figures(style: ChartStyle, found: Findings, market: MarketView | None) -> I
     if found.net_profit is not None:
         yield figure("fills", f"{found.fills:,}")
     if found.latency:
-        yield figure("p99", _ms(found.latency.p99_ms))
+        yield figure("latency p99", _ms(found.latency.p99_ms))
 
 
 def _standing(style: ChartStyle, found: Findings) -> Iterator[Text]:
@@ -108,7 +112,7 @@ def against_backtest(style: ChartStyle, found: Findings) -> RenderableType:
 
 
 def _shown(row: Compared, value: float | None) -> str:
-    forms = {"share": "{:.1%}", "count": "{:,.1f}", "money": "{:+,.2f}", "bp": "{:+.2f} bp", "score": "{:.3f}"}
+    forms = {"share": "{:.1%}", "count": "{:,.1f}", "money": "{:+,.2f}", "bp": "{:+.2f} bp", "score": "{:z.3f}"}
     return "-" if value is None else forms[row.unit].format(value)
 
 

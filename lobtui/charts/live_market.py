@@ -83,11 +83,12 @@ class Quotes:
 def activity(style: ChartStyle, view: LiveView) -> list[Text]:
     """Our latest orders and fills, newest first."""
     lines, latest = [], view.activity[::-1]
-    for each in latest:
+    prices = _prices([each.price or 0 for each in latest])
+    for each, price in zip(latest, prices, strict=True):
         word, colour = ("buy", style.good) if each.quantity > 0 else ("sell", style.bad)
         old = (view.ts_ns or 0) - each.ts_ns >= 86_400e9
         clock = axes.instant(each.ts_ns, view.timezone, "%y-%m-%d" if old else "%H:%M:%S")[:8]
-        price = "market" if each.price is None else _prices([each.price])[0]
+        price = "market" if each.price is None else price
         line = Text.assemble(
             (clock, style.muted), (f" {word:<4}", colour), f" {compact(abs(each.quantity))} at {price} "
         )

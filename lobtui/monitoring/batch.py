@@ -36,7 +36,7 @@ Arrays = TypeVar("Arrays", Samples, Fills, Orders)
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    rows: dict[str, pl.DataFrame]
+    rows: dict[str, list[pl.DataFrame]]  # as they were pushed, since joining many small frames is slow
     samples: dict[str, Samples]
     fills: dict[str, Fills]
     ended: dict[str, Orders]
@@ -45,12 +45,14 @@ class Batch:
 
     @classmethod
     def of(cls, pushed: Sequence[tuple[pl.DataFrame, "Update"]]) -> "Batch":
-        frames, updates = [rows for rows, _ in pushed if len(rows)], [update for _, update in pushed]
-        rows = pl.concat(frames, how="diagonal_relaxed", rechunk=True).partition_by("symbol") if frames else []
+        updates, rows = [update for _, update in pushed], defaultdict(list)
+        for frame, _ in pushed:
+            for own in [frame] if len(frame) == 1 else frame.partition_by("symbol") if len(frame) else ():
+                rows[own.get_column("symbol")[0]].append(own)
         predicted = (own for update in updates for own in update.predicted)
         filled = (own for update in updates for own in update.filled)
         return cls(
-            {own["symbol"][0]: own for own in rows},
+            dict(rows),
             _joined((own.keys.symbol, Samples(own.keys.ts, own.mid, own.score, own.x)) for own in predicted),
             _joined(
                 (keys.symbol, Fills(keys.ts, fills, np.full(len(fills), rested))) for keys, fills, rested in filled

@@ -14,7 +14,7 @@ from lobtui.monitoring.accounts import Decided
 from lobtui.monitoring.batch import TS, Batch
 from lobtui.results.live import Activity, MarketView
 
-SYMBOLS, LEVELS, BARS, RECENT, PROFITS, ACTIVITY = 3, 10, 20, 80, 120, 12  # the most of each
+SYMBOLS, LEVELS, BARS, RECENT, PROFITS, FILLS, UNFILLED = 3, 10, 20, 80, 120, 12, 2  # the most of each
 _LEAST_STEP_NS = 10**9
 
 
@@ -31,26 +31,30 @@ class Display:
         positions = {account.symbol: account.position for account in batch.last.standing}
         for symbol, market in self.markets.items():
             now: dict[str, object] = {"position": positions.get(symbol, 0.0), "resting": _resting(batch, symbol)}
-            if (rows := batch.rows.get(symbol)) is not None:
-                now |= _book(rows) if levels_in(rows.columns) else {"bars": (market.bars + _bars(rows))[-BARS:]}
+            if (frames := batch.rows.get(symbol)) and "ask_px_1" in frames[-1]:
+                now |= _book(frames[-1])
+            elif frames:
+                now["bars"] = [*market.bars, *(bar for rows in frames[-BARS:] for bar in _bars(rows))][-BARS:]
             self.markets[symbol] = market.model_copy(update=now)
-        latest = sorted(_activity(batch), key=lambda each: each[0])[-ACTIVITY:]
-        self.activity += [Activity(**dict(zip(Activity.model_fields, each, strict=True))) for each in latest]
-        del self.activity[:-ACTIVITY]
+        latest = sorted(_activity(batch), key=lambda each: each[0])
+        every = self.activity + [Activity(**dict(zip(Activity.model_fields, each, strict=True))) for each in latest]
+        # A quoter cancels far more than it fills, and that must not push the fills out.
+        unfilled = [each for each in every if each.what != "filled"][-UNFILLED:]
+        fills = [each for each in every if each.what == "filled"][-FILLS:]
+        self.activity = sorted(fills + unfilled, key=lambda each: each.ts_ns)
 
     def add_decisions(self, decided: dict[str, Decided], sample_ns: int) -> None:
         for symbol in decided.keys() & self.markets.keys():
             own, market = decided[symbol], self.markets[symbol]
             points = np.nan_to_num(np.column_stack([own.ts / 1e9, own.mid, own.score, own.position]))
-            points = np.vstack([np.reshape(market.recent, (-1, 4)), points])
-            recent = _last_of_each(points, max(sample_ns / 2, _LEAST_STEP_NS) / 1e9)[-RECENT:]
-            self.markets[symbol] = market.model_copy(update={"recent": _short(recent)})
+            points = np.vstack([*market.recent[-1:], points])
+            new = _last_of_each(points, max(sample_ns / 2, _LEAST_STEP_NS) / 1e9)[-RECENT:]
+            self.markets[symbol] = market.model_copy(update={"recent": [*market.recent[:-1], *_short(new)][-RECENT:]})
         seconds = np.concatenate([own.ts for own in decided.values()]) / 1e9
         order = np.argsort(seconds, kind="stable")
         last_s, before = self.profits[-1] if self.profits else (seconds[order[0]], 0.0)
         profits = before + np.concatenate([own.profit for own in decided.values()])[order].cumsum()
-        new = np.column_stack([seconds[order].clip(last_s), profits])
-        points = np.vstack([self.profits or [(last_s, 0.0)], new])
+        points = np.vstack([self.profits or [(last_s, 0.0)], np.column_stack([seconds[order].clip(last_s), profits])])
         while len(kept := _last_of_each(points[1:], self.profit_step_s)) >= PROFITS:
             self.profit_step_s *= 2
         self.profits = [(round(t, 3), profit) for t, profit in [points[0].tolist(), *kept.tolist()]]
@@ -91,10 +95,10 @@ def _resting(batch: Batch, symbol: str) -> list[tuple[float, float]]:
 def _activity(batch: Batch) -> Iterator[tuple[int, str, str, float, float | None]]:
     """The latest fills, and orders that ended unfilled, in the fields of `Activity`."""
     for symbol, fills in batch.fills.items():
-        for ts, fill in zip(fills.ts[-ACTIVITY:].tolist(), fills.rows[-ACTIVITY:].tolist(), strict=True):
+        for ts, fill in zip(fills.ts[-FILLS:].tolist(), fills.rows[-FILLS:].tolist(), strict=True):
             yield ts, symbol, "filled", fill[QUANTITY], fill[PRICE]
     for symbol, (orders,) in batch.ended.items():
-        for own in orders[orders["status"] != FILLED][-ACTIVITY:]:
+        for own in orders[orders["status"] != FILLED][-UNFILLED:]:
             price = float(own["price"]) if np.isfinite(own["price"]) else None
             ts = own["sent_ns"] if own["end_ns"] == NEVER else own["end_ns"]
             yield int(ts), symbol, STATUSES[own["status"]], float(own["side"] * own["left"]), price

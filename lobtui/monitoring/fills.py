@@ -1,23 +1,23 @@
 """What became of a paper run's orders, in the backtest's measures."""
 
+from bisect import bisect_left
 from dataclasses import dataclass, field
 
 import numpy as np
+import polars as pl
 
 from lobtui.backtest.matching import PNL, PRICE, QUANTITY
 from lobtui.backtest.orders.analysis import ADVERSE_NS
-from lobtui.monitoring.arrays import Floats, no_floats
-from lobtui.monitoring.batch import TS, Batch, Fills
+from lobtui.monitoring.batch import Batch, Fills
 
 
 @dataclass
 class _Marks:
     """One symbol's last mid, and its resting fills that wait for their mark-out."""
 
-    ts: int
-    mid: float
+    mid: float = 0.0
     due: list[int] = field(default_factory=list)
-    fills: Floats = field(default_factory=no_floats)  # quantity and price, in turn
+    fills: list[list[float]] = field(default_factory=list)  # quantity and price
 
 
 @dataclass
@@ -40,29 +40,34 @@ class FillTally:
         return 1e4 * self.marked_profit / self.marked_value if self.marked_value else None
 
     def add(self, batch: Batch, rests: bool) -> None:
-        for fills in batch.fills.values():
-            self.fills += len(fills.ts)
-            self.round_trips += len(closing_times(fills))
+        for own in batch.fills.values():
+            self.fills += len(own.ts)
+            self.round_trips += len(closing_times(own))
         for (orders,) in batch.ended.values():
             rested = orders[~np.isnan(orders["first_ahead"])]
             self.orders, self.rested = self.orders + len(orders), self.rested + float(rested["quantity"].sum())
             self.rested_filled += float((rested["quantity"] - rested["left"]).sum())
-        for symbol, rows in batch.rows.items() if rests else ():
-            if len(quoted := rows.select(TS, "mid").drop_nulls().drop_nans()):
-                self._mark(symbol, quoted["ts"].to_numpy(), quoted["mid"].to_numpy(), batch.fills.get(symbol))
+        for account in batch.last.standing if rests else ():
+            marks = self.marks.setdefault(account.symbol, _Marks())
+            if fills := batch.fills.get(account.symbol):
+                marks.due += (fills.ts[fills.rested] + ADVERSE_NS).tolist()
+                marks.fills += fills.rows[fills.rested][:, [QUANTITY, PRICE]].tolist()
+            if ripe := bisect_left(marks.due, account.ts):
+                self._mark(marks, ripe, batch.rows.get(account.symbol, []))
+            marks.mid = account.mid if np.isfinite(account.mid) else marks.mid
 
-    def _mark(self, symbol: str, ts: np.ndarray, mids: np.ndarray, fills: Fills | None) -> None:
-        before = self.marks.get(symbol) or _Marks(int(ts[0]), float(mids[0]))
-        ts, mids = np.append(before.ts, ts), np.append(before.mid, mids)
-        due, waiting = np.array(before.due, np.int64), before.fills.reshape(-1, 2)
-        if fills:
-            due = np.append(due, fills.ts[fills.rested] + ADVERSE_NS)
-            waiting = np.vstack([waiting, fills.rows[fills.rested][:, [QUANTITY, PRICE]]])
-        ripe = due < ts[-1]
-        quantity, price = waiting[ripe].T
-        self.marked_profit += float(quantity @ (mids[np.searchsorted(ts, due[ripe], "right") - 1] - price))
+    def _mark(self, marks: _Marks, count: int, frames: list[pl.DataFrame]) -> None:
+        """Mark the first fills that wait, each at the last mid by its time."""
+        ts, mids = (
+            np.concatenate([np.zeros(0, kind), *(frame.get_column(name).to_numpy().astype(kind) for frame in frames)])
+            for name, kind in (("ts", np.int64), ("mid", np.float64))
+        )
+        quoted = np.isfinite(mids)
+        later = np.append(marks.mid, mids[quoted])[np.searchsorted(ts[quoted], marks.due[:count], "right")]
+        quantity, price = np.transpose(marks.fills[:count])
+        self.marked_profit += float(quantity @ (later - price))
         self.marked_value += float(np.abs(quantity) @ price)
-        self.marks[symbol] = _Marks(int(ts[-1]), float(mids[-1]), due[~ripe].tolist(), waiting[~ripe].ravel())
+        del marks.due[:count], marks.fills[:count]
 
 
 def closing_times(fills: Fills) -> np.ndarray:

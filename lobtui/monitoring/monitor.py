@@ -116,7 +116,7 @@ class Monitor:
             return
         batch, origin, state = Batch.of(self._waiting), self._origin, self._state
         self._waiting, self._waiting_rows = [], 0
-        state.events += sum(map(len, batch.rows.values()))
+        state.events += sum(len(frame) for frames in batch.rows.values() for frame in frames)
         state.display.add_rows(batch)
         state.fills.add(batch, rests=bool(origin.backtest and origin.backtest.orders))
         multiplier, decided = batch.last.form.multiplier, {}
@@ -165,12 +165,12 @@ class Monitor:
             profit = _ratio(self._profit(), tally.round_trips)
             rows += [
                 (
-                    "fills a 1,000 decisions",
+                    "fills per 1,000 decisions",
                     "count",
                     _ratio(1e3 * tally.fills, decisions),
                     _ratio(1e3 * then.trades, origin.decisions),
                 ),
-                ("net a round trip", "money", profit, _ratio(then.pnl, then.round_trips)),
+                ("net per round trip", "money", profit, _ratio(then.pnl, then.round_trips)),
             ]
         if then and then.orders:
             rows += [

@@ -29,6 +29,7 @@ class Publisher:
         snapshot = Snapshot(monitor.view(feed).to_json())
         if last or self._feed is None or now - self._logged >= (now - self._born) * _LOGGED_SHARE:
             self._run.log(snapshot)
+            self._run.latest.unlink(missing_ok=True)
             self._logged = now
         else:
             log.replace(self._run.latest, snapshot)

@@ -1,3 +1,5 @@
+import time
+
 from rich.console import Group
 from rich.layout import Layout
 from textual.app import ComposeResult
@@ -16,6 +18,7 @@ from lobtui.tui.widgets.picture import Picture
 from lobtui.tui.widgets.titles import titled
 
 _ROOMY = 130, 36  # columns and rows from which all views fit at once
+_PLOT_BYTES_PER_S = 8000  # the most that the plots may send. The figures and the book are drawn at every change
 
 
 class LivePane(ProgressPane):
@@ -46,16 +49,17 @@ class LivePane(ProgressPane):
     LivePane #quotes { height: 3fr; }
     LivePane #orders { height: 2fr; }
     LivePane #checks { height: 1fr; }
-    LivePane #verdict { height: 2fr; }
-    LivePane #compared { height: 3fr; }
+    LivePane #verdict { height: auto; max-height: 55%; }
     LivePane.roomy #side { width: 52; }
     LivePane.roomy #checks { layout: horizontal; }
-    LivePane.roomy #checks Picture { height: 1fr; width: 1fr; }
-    LivePane.roomy #verdict { margin-right: 1; }
+    LivePane.roomy #checks Picture { width: 1fr; }
+    LivePane.roomy #verdict { height: 1fr; max-height: 100%; margin-right: 1; }
     """
     _symbol = ""
     _shown: LiveView | None = None
     _applying: object = None
+    _plotted: tuple[object, object] = None, None  # what the plots show, and how
+    _quiet_until = 0.0
 
     def compose(self) -> ComposeResult:
         yield Static(id="heading")
@@ -86,7 +90,10 @@ class LivePane(ProgressPane):
         return self.query_one(f"#{name}", Picture)
 
     def subject(self) -> object:
-        return self.app.selected, self.app.state, self._symbol, len(self._paper_runs())
+        state = self.app.state
+        shown = state and (state.snapshot, state.status, state.stage.name)
+        plots_due = self._plotted[0] is not self._shown and time.monotonic() >= self._quiet_until
+        return self.app.selected, shown, self._symbol, len(self._paper_runs()), plots_due
 
     def applies(self, action: str) -> bool:
         state, going = self._state, self._state is not None and self._state.status in LIVE
@@ -158,6 +165,13 @@ class LivePane(ProgressPane):
             return
         titled(self._picture("quotes"), f"{market.symbol} {'bars' if market.bars else 'book'}")
         self._picture("quotes").show(live_market.Quotes(style, view, market), fills=True)
+        self._draw_plots(view, market)
+
+    def _draw_plots(self, view: LiveView, market: MarketView) -> None:
+        style, plots = self.style, self._picture("plots")
+        manner = self.app.selected, self.app.state and self.app.state.status, market.symbol, self.view, self.size, style
+        if manner == self._plotted[1] and time.monotonic() < self._quiet_until:
+            return
         columns = {
             "Market": (live_market.mid(style, view, market), live_market.profit(style, view)),
             "Signal": (live_market.score(style, view, market), live_market.position(style, view, market)),
@@ -166,7 +180,8 @@ class LivePane(ProgressPane):
         layout.split_row(*(Layout(name=name) for name in names))
         for name in names:
             layout[name].split_column(*map(Layout, columns[name]))
-        titled(plots, " and ".join(names).capitalize()).show(layout, fills=True)
+        sent = titled(plots, " and ".join(names).capitalize()).show(layout, fills=True)
+        self._plotted, self._quiet_until = (view, manner), time.monotonic() + sent / _PLOT_BYTES_PER_S
 
     def action_paper(self) -> None:
         paper.ask(self.app)

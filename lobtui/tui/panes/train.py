@@ -129,6 +129,8 @@ class TrainPane(ProgressPane):
     def _plots(self, state: RunState, fit: FitProgress | None) -> RenderableType:
         if state.about.is_sweep:
             return self.empty("This is a sweep. Press 9 for its trials.")
+        if state.about.is_paper:
+            return self.empty("This is a paper run. Press L to watch it.")
         if fit is None or not fit.steps:
             waiting = {"queued": "Waiting for its turn.", "running": f"{training.stage(state).capitalize()}..."}
             return self.empty(waiting.get(state.status, "This run trained no network."))
