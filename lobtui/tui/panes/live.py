@@ -10,6 +10,7 @@ from textual.widgets import Static
 from lobtui.charts import live, live_market
 from lobtui.charts.style import plain
 from lobtui.events.fold import LIVE, RunState
+from lobtui.events.types import Snapshot
 from lobtui.results.live import LiveView, MarketView
 from lobtui.sessions.folders import Run
 from lobtui.tui import paper
@@ -83,6 +84,10 @@ class LivePane(ProgressPane):
         """The selected run's, if it is a paper run."""
         return self.app.state if self.app.state and self.app.state.about.is_paper else None
 
+    @property
+    def _snapshot(self) -> Snapshot | None:
+        return self._state.snapshot if self._state else None
+
     def _paper_runs(self) -> list[Run]:
         return [run for run, state in self.app.session.runs() if state.about.is_paper]
 
@@ -92,7 +97,7 @@ class LivePane(ProgressPane):
     def subject(self) -> object:
         state = self.app.state
         shown = state and (state.snapshot, state.status, state.stage.name)
-        plots_due = self._plotted[0] is not self._shown and time.monotonic() >= self._quiet_until
+        plots_due = self._plotted[0] is not self._snapshot and time.monotonic() >= self._quiet_until
         return self.app.selected, shown, self._symbol, len(self._paper_runs()), plots_due
 
     def applies(self, action: str) -> bool:
@@ -181,7 +186,7 @@ class LivePane(ProgressPane):
         for name in names:
             layout[name].split_column(*map(Layout, columns[name]))
         sent = titled(plots, " and ".join(names).capitalize()).show(layout, fills=True)
-        self._plotted, self._quiet_until = (view, manner), time.monotonic() + sent / _PLOT_BYTES_PER_S
+        self._plotted, self._quiet_until = (self._snapshot, manner), time.monotonic() + sent / _PLOT_BYTES_PER_S
 
     def action_paper(self) -> None:
         paper.ask(self.app)
