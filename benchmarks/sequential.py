@@ -4,13 +4,19 @@ A false alarm is a lower bound above zero at any of the looks, in a world whose 
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
+import polars as pl
 from scipy.signal import lfilter
 
+from benchmarks.harness import real_data
 from lobtui.audit.skill import SCORE_LEVEL
 from lobtui.audit.verdict import LEVEL
 from lobtui.metrics.sequential import ConfidenceSequence
+from lobtui.monitoring.accounts import Decided
+from lobtui.monitoring.evidence import CALLS, PROFIT, Evidence
+from tests.monitoring.test_monitor import ORIGIN
 
 STEPS = 20  # in a block
 World = Callable[[np.random.Generator, int], np.ndarray]  # gives blocks × steps, with a mean of zero
@@ -79,6 +85,29 @@ def naive_alarms(trials: int, blocks: int) -> float:
     return float((means * np.sqrt(n - 1) > 2 * np.sqrt(np.abs(squares - means**2)))[:, 19:].any(axis=1).mean())
 
 
+class Watched(ConfidenceSequence):
+    alarmed = False
+
+    def add(self, value: float, variation: float = 0.0) -> None:
+        super().add(value, variation)
+        self.alarmed |= (self.bounds(SCORE_LEVEL) or (0, 0))[0] > 0
+
+
+def real_alarms(share: str, trials: int) -> np.ndarray:
+    """False alarms of skill and of profit, from slow scores that know nothing, on 20 days of real prices."""
+    rows = pl.read_parquet(real_data() / "ashare" / f"{share}.parquet").head(80_000)
+    rows = rows.filter(pl.col("ask_price_1") > 0, pl.col("bid_price_1") > 0)
+    ts, mid = rows["time"].dt.epoch("ns").to_numpy(), ((rows["ask_price_1"] + rows["bid_price_1"]) / 2).to_numpy()
+    origin, rng = replace(ORIGIN, horizon=10, sample_ns=3 * 10**9), np.random.default_rng(0)
+    found = np.zeros(2, int)
+    for _ in range(trials):
+        score = lfilter([1], [1, -0.999], rng.normal(size=len(ts)))
+        position, evidence = np.append(0, np.sign(score[:-1])), Evidence(sequences=[Watched() for _ in range(3)])
+        evidence.add(origin, {share: Decided(ts, mid, score, position, position * np.diff(mid, prepend=mid[0]))}, 1)
+        found += [evidence.sequences[what].alarmed for what in (CALLS, PROFIT)]
+    return found
+
+
 def main() -> None:
     trials, blocks = 1000, 1000
     print(f"{trials:,} worlds of {blocks:,} blocks. An ordinary t-test at 2.5%: {naive_alarms(trials, blocks):.1%}")
@@ -90,3 +119,5 @@ def main() -> None:
             f"is found in {len(found)}%, at a median of {np.median(found or [np.nan]):.0f} blocks",
             flush=True,
         )
+    skill, profit = sum(real_alarms(share, 50) for share in ("CN2", "CN3", "CN4", "CN7"))
+    print(f"Real prices, 200 trials at {SCORE_LEVEL:.1%}: {skill} false alarms of skill, and {profit} of profit")

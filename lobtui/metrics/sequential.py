@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 MIN_VALUES = 20  # fewer say too little about their own variance
 _PRIOR_PRECISION = 25.0  # of the mixture, which makes the interval tightest at a few hundred values
-_UNSEEN_DEVIATIONS = 3.0  # room for one large value of a kind that has not yet come
+_UNSEEN_DEVIATIONS = 7.0  # room for one large value of a kind that has not yet come
 _MOST_CORRELATION = 0.95
 
 
