@@ -16,7 +16,7 @@ from lobtui.results.live import Drift, DriftCheck
 MARGIN = 1.0  # how far outside a window must be, in widths of the backtest's range. See benchmarks/drift.py
 LEAST_MARGIN = 0.25  # and in units of asinh: about a third of a feature's usual size
 _NEGLIGIBLE_SIZE = 0.02
-_NAMED = 8
+_NAMED = 4
 
 
 @dataclass(frozen=True)
