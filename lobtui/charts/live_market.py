@@ -14,10 +14,10 @@ from lobtui.results.live import LiveView, MarketView
 _OURS_WIDTH = 8
 
 
-def _prices(values: list[float]) -> list[str]:
-    """With as many decimals as any of them needs, up to eight digits in all."""
+def _prices(values: list[float], digits: int = 8) -> list[str]:
+    """With as many decimals as any of them needs, up to so many digits in all."""
     decimals = max(
-        (len(np.format_float_positional(v, 8, fractional=False).partition(".")[2]) for v in values), default=0
+        (len(np.format_float_positional(v, digits, fractional=False).partition(".")[2]) for v in values), default=0
     )
     return [f"{value:.{decimals}f}" for value in values]
 
@@ -80,23 +80,19 @@ class Quotes:
             yield Text.assemble((f"{time:<11}", self.style.muted), self.style.signed(last - first, shown))
 
 
-def activity(style: ChartStyle, view: LiveView) -> list[Text]:
-    """Our latest orders and fills, newest first."""
-    lines, latest = [], view.activity[::-1]
-    prices = _prices([each.price or 0 for each in latest])
-    for each, price in zip(latest, prices, strict=True):
-        word, colour = ("buy", style.good) if each.quantity > 0 else ("sell", style.bad)
+def activity(style: ChartStyle, view: LiveView, market: MarketView) -> list[Text]:
+    """Our latest fills in one market, and orders that ended unfilled, newest first."""
+    lines, latest = [], [each for each in reversed(view.activity) if each.symbol == market.symbol]
+    for each, price in zip(latest, _prices([each.price or 0 for each in latest], digits=7), strict=True):
+        filled, buys = each.what == "filled", each.quantity > 0
+        word = ("bought" if buys else "sold") if filled else ("buy" if buys else "sell")
         old = (view.ts_ns or 0) - each.ts_ns >= 86_400e9
-        clock = axes.instant(each.ts_ns, view.timezone, "%y-%m-%d" if old else "%H:%M:%S")[:8]
-        price = "market" if each.price is None else price
-        line = Text.assemble(
-            (clock, style.muted), (f" {word:<4}", colour), f" {compact(abs(each.quantity))} at {price} "
-        )
-        line.append(each.what, "bold" if each.what == "filled" else style.muted)
-        lines.append(line.append(plain(f" {each.symbol}" if view.symbols > 1 else "", style.muted)))
-    return lines or [
-        Text("none yet" if view.findings.net_profit is not None else "the run has no backtest", style.muted)
-    ]
+        clock = axes.instant(each.ts_ns, view.timezone, "%b %d  " if old else "%H:%M:%S")[:8]
+        what = f" {compact(abs(each.quantity))} at {'market' if each.price is None else price}"
+        line = Text.assemble((clock, style.muted), (f" {word}", style.good if buys else style.bad), what)
+        lines.append(line if filled else line.append(f" {each.what}", style.muted))
+    nothing = "the run has no backtest" if view.findings.net_profit is None else "none lately"
+    return lines or [Text(nothing, style.muted)]
 
 
 def _recent(style: ChartStyle, view: LiveView, title: str, series: list[Series], level: float | None = None) -> Plot:

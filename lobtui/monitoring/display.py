@@ -36,7 +36,7 @@ class Display:
             elif frames:
                 now["bars"] = [*market.bars, *(bar for rows in frames[-BARS:] for bar in _bars(rows))][-BARS:]
             self.markets[symbol] = market.model_copy(update=now)
-        latest = sorted(_activity(batch), key=lambda each: each[0])
+        latest = sorted((each for each in _activity(batch) if each[1] in self.markets), key=lambda each: each[0])
         every = self.activity + [Activity(**dict(zip(Activity.model_fields, each, strict=True))) for each in latest]
         # A quoter cancels far more than it fills, and that must not push the fills out.
         unfilled = [each for each in every if each.what != "filled"][-UNFILLED:]

@@ -1,6 +1,6 @@
 """Starting a paper run of the selected run."""
 
-from functools import partial
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,7 +9,7 @@ from rich.text import Text
 from lobtui.errors import InputError
 from lobtui.events.fold import RunState
 from lobtui.sessions.folders import Run, winner_of
-from lobtui.tui.widgets.dialogs import Choose, Form
+from lobtui.tui.widgets.dialogs import Ask, Choose
 
 if TYPE_CHECKING:
     from lobtui.tui.app import Workstation
@@ -19,7 +19,7 @@ _FEEDS = {
     "files": ("Files", "a file or folder, as `lobtui import` reads it"),
     "live": ("Live", "Binance's public stream, until you stop it"),
 }
-_SPEED = "times real time; inf is as fast as it can"
+_SPEED = "Times real time, or inf for as fast as it can. Left empty, {default}."
 
 
 def can_trade(state: RunState | None) -> bool:
@@ -32,37 +32,42 @@ def ask(app: "Workstation") -> None:
 
     def chosen(feed: str | None) -> None:
         if feed == "live":
-            _start(app, run, {}, live=True)
+            _start(app, run, live=True)
         elif feed == "stored":
-            app.push_screen(
-                Form("Play the stored rows", {"speed": f"{_SPEED}; or leave it"}, partial(_start, app, run))
-            )
+            app.push_screen(at_speed(None))
         elif feed:
-            app.push_screen(Form("Play files", {"path": "a file or folder", "speed": _SPEED}, files))
+            app.push_screen(Ask("The file or folder to trade", from_files, paths_from=Path.cwd()))
 
-    def files(fields: dict[str, str]) -> None:
-        if "path" not in fields:
-            raise InputError("Give the path of a file or folder.")
-        _start(app, run, fields)
+    def from_files(text: str) -> Ask:
+        if not text or not (path := Path(text).expanduser()).exists():
+            raise InputError(f"{text} does not exist." if text else "Give the path of a file or folder.")
+        return at_speed(path)
+
+    def at_speed(path: Path | None) -> Ask:
+        about = _SPEED.format(default="it is inf" if path else "a speed to watch")
+        return Ask("At what speed?", lambda text: _start(app, run, path, _speed(text)), help=about)
 
     options = [(feed, Text.assemble(f"{name:<13}", (what, app.style.muted))) for feed, (name, what) in _FEEDS.items()]
     app.push_screen(Choose(f"Trade run {run.id} on paper, fed by", options), app.guarded(chosen))
 
 
-def _start(app: "Workstation", run: Run, fields: dict[str, str], live: bool = False) -> None:
+def _speed(text: str) -> float | None:
+    if not text:
+        return None
+    with suppress(ValueError):
+        if (speed := float(text)) > 0:
+            return speed
+    raise InputError("The speed must be a number above zero. 1 is real time.")
+
+
+def _start(
+    app: "Workstation", run: Run, path: Path | None = None, speed: float | None = None, live: bool = False
+) -> None:
     from lobtui.data import catalog
     from lobtui.data.options import ImportOptions
     from lobtui.jobs import paper
 
-    try:
-        speed = float(fields["speed"]) if "speed" in fields else None
-    except ValueError:
-        speed = 0
-    if speed is not None and not speed > 0:
-        raise InputError("The speed must be a number above zero. 1 is real time.")
-    session, path = app.session, Path(fields["path"]).expanduser() if "path" in fields else None
-    if path and not path.exists():
-        raise InputError(f"{path} does not exist.")
+    session = app.session
 
     def launch() -> Run:
         imported = app.import_job([path], ImportOptions(), lambda text: None) if path else None

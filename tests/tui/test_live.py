@@ -28,7 +28,9 @@ async def test_from_a_finished_run_to_paper_and_its_replay(lab, day, monkeypatch
     run = lab.run("imbalance", {"only": "logistic", "features.window": 5, "backtest.strategy": "long_short"})
     async with workstation(lab) as user:
         await user.does("L", "Press p to trade run")
-        await user.does("p enter", "Play the stored rows")
+        await user.does("p down enter", "file or folder to trade")
+        await user.answers("nowhere", "nowhere does not exist")
+        await user.answers(str(day), "At what speed")
         await user.answers("fast", "must be a number above zero")
         with monkeypatch.context() as patch:
             patch.setattr(RunContext, "should_stop", lambda self: True)
@@ -40,7 +42,7 @@ async def test_from_a_finished_run_to_paper_and_its_replay(lab, day, monkeypatch
         for row in found.compared:
             assert row.paper == pytest.approx(row.backtest, rel=0.02, abs=1e-3), row.name
         assert found.drift.windows and not found.drift.warned
-        for shown in ("SIMULATED", f"net {found.net_profit:+,.2f}", "NOT GRADED", "SIM book", "filled", "Net profit"):
+        for shown in ("SIMULATED", f"net {found.net_profit:+,.2f}", "NOT GRADED", "SIM book", "bought", "Net profit"):
             assert shown in user.screen
         await user.does("v", "Position")
         await user.does("v", "No new evidence")

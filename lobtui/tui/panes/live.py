@@ -9,7 +9,7 @@ from textual.widgets import Static
 
 from lobtui.charts import live, live_market
 from lobtui.charts.style import plain
-from lobtui.events.fold import LIVE, RunState
+from lobtui.events.fold import RunState
 from lobtui.events.types import Snapshot
 from lobtui.results.live import LiveView, MarketView
 from lobtui.sessions.folders import Run
@@ -101,14 +101,13 @@ class LivePane(ProgressPane):
         return self.app.selected, shown, self._symbol, len(self._paper_runs()), plots_due
 
     def applies(self, action: str) -> bool:
-        state, going = self._state, self._state is not None and self._state.status in LIVE
+        if action in ("stop", "resume"):
+            return self._state is not None and super().applies(action)
         return {
             "view": self._shown is not None and not self._roomy,
             "symbol": self._shown is not None and len(self._shown.markets) > 1,
             "next": any(run != self.app.selected for run in self._paper_runs()),
             "paper": self.app.live and paper.can_trade(self.app.state),
-            "stop": self.app.live and going,
-            "resume": self.app.live and state is not None and not going and state.status != "finished",
         }.get(action, True)
 
     def focus_main(self) -> None:
@@ -162,14 +161,15 @@ class LivePane(ProgressPane):
         return f"This screen follows a paper run. Press 8 to pick a finished run, and then p here to start one.{others}"
 
     def _draw_market(self, view: LiveView, market: MarketView | None) -> None:
-        style, plots = self.style, self._picture("plots")
-        self._picture("orders").show(Group(*live_market.activity(style, view)))
+        style = self.style
         if market is None:
             self._picture("quotes").show(plain("no rows yet", style.muted))
-            plots.show(plain(""))
+            self._picture("orders").show(plain(""))
+            self._picture("plots").show(plain(""))
             return
         titled(self._picture("quotes"), f"{market.symbol} {'bars' if market.bars else 'book'}")
         self._picture("quotes").show(live_market.Quotes(style, view, market), fills=True)
+        self._picture("orders").show(Group(*live_market.activity(style, view, market)))
         self._draw_plots(view, market)
 
     def _draw_plots(self, view: LiveView, market: MarketView) -> None:
