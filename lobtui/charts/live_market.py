@@ -8,7 +8,7 @@ from rich.text import Text
 
 from lobtui.charts import axes
 from lobtui.charts.plot import Plot, Series
-from lobtui.charts.style import ChartStyle, compact, plain
+from lobtui.charts.style import ChartStyle, compact
 from lobtui.results.live import LiveView, MarketView
 
 _OURS_WIDTH = 8

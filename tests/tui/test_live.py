@@ -9,6 +9,8 @@ from lobtui.charts import live, live_market, report
 from lobtui.charts.style import ChartStyle
 from lobtui.events.fold import RunState
 from lobtui.events.types import Snapshot
+from lobtui.monitoring.monitor import Monitor
+from lobtui.monitoring.origin import Origin
 from lobtui.pipeline.context import RunContext
 from lobtui.results.live import Drift
 from lobtui.tui.session import Replay
@@ -49,11 +51,18 @@ async def test_from_a_finished_run_to_paper_and_its_replay(lab, day, monkeypatch
         assert "direction accuracy" in user.screen and "Resume" not in user.screen
         await user.pilot.resize_terminal(170, 48)
         await user.until(lambda: all(shown in user.screen for shown in ("SIM book", "Position", "No drift")))
-    async with workstation(Replay(lab.workspace, paper.session)) as user:
-        await user.does("space " + "right_curly_bracket " * 10, f"net {found.net_profit:+,.2f}")
+    replay = Replay(lab.workspace, paper.session)
+    replay.advance(1e6)
+    async with workstation(replay) as user:
+        await user.does("", f"net {found.net_profit:+,.2f}")
         assert "Paper trade" not in user.screen
     assert "No new evidence" in text(report.report(ChartStyle(), paper))
     assert "direction accuracy" in report.as_html(paper)
+    origin = Origin.of(run.run, "logistic", simulated=True)
+    run.run.profile.unlink()  # as in a run of 0.2.0
+    older = Origin.of(run.run, "logistic", simulated=True)
+    assert older.seen_until_ns >= origin.seen_until_ns and older.horizon == origin.horizon
+    assert "Drift is not checked" in text(live.against_backtest(ChartStyle(), Monitor(older).findings()))
 
 
 @pytest.mark.parametrize(

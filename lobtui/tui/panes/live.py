@@ -13,7 +13,7 @@ from lobtui.events.fold import RunState
 from lobtui.events.types import Snapshot
 from lobtui.results.live import LiveView, MarketView
 from lobtui.sessions.folders import Run
-from lobtui.tui import paper
+from lobtui.tui import help, paper
 from lobtui.tui.panes.base import ProgressPane, cycled
 from lobtui.tui.widgets.picture import Picture
 from lobtui.tui.widgets.titles import titled
@@ -146,7 +146,7 @@ class LivePane(ProgressPane):
         }
         for selector, display in shown.items():
             self.query_one(selector).display = display
-        applying = shown, [self.applies(binding.action.partition("(")[0]) for binding in self.BINDINGS]
+        applying = shown, help.keys(self)
         if applying != self._applying:
             self._applying = applying
             self.focus_main()
