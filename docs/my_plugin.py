@@ -4,7 +4,7 @@ from torch import nn
 from lobtui import api
 
 
-@api.feature("pressure")
+@api.feature("pressure", look_back=300)  # by then the smoothed value has forgotten where it started
 def pressure(book):
     """Log of bid size over ask size at the best quotes, now and smoothed."""
     now = book.at((pl.col("bid_sz_1") / pl.col("ask_sz_1")).log())

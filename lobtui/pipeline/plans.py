@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -69,6 +69,11 @@ class ParentPlan(JsonModel):
     children: int
     volumes: list[float] | None
     timezone: str
+
+    @classmethod
+    def of(cls, schedule: Schedule) -> Self:
+        volumes = None if schedule.volumes is None else schedule.volumes.tolist()
+        return cls.model_validate(vars(schedule) | {"volumes": volumes})
 
     def schedule(self) -> Schedule:
         volumes = None if self.volumes is None else np.array(self.volumes)
@@ -194,5 +199,5 @@ def _trading(dataset: Dataset, execution: Execution, result: RunResult) -> Tradi
         closes_days=execution.closes_days,
         tunings=tunings,
         parameters=parameters,
-        parents={symbol: vars(schedule) for symbol, schedule in schedules.items()},
+        parents={symbol: ParentPlan.of(schedule) for symbol, schedule in schedules.items()},
     )

@@ -48,9 +48,10 @@ class BookFeed(Feed[Rows]):
         if any(own.instrument == "normalised" for own in plan.symbols.values()):
             raise InputError("FI-2010 cannot stream: it has no times, and its prices are z-scores.")
         made = BookFeatures(study, resolution.levels, plan.tied_rows)
+        self._new_features = features.maker(made)
         if made.groups != plan.groups:
             raise InputError(f"The models were fitted on {plan.groups}, and the feature groups now give {made.groups}.")
-        self.images, self._levels, self._new_features = made.images(made.groups), made.levels, features.maker(made)
+        self.images, self._levels = made.images(made.groups), made.levels
         wanted = {
             "local_time": study.data.hours or study.samples.trim_minutes or made.has_plugins,
             "order_id": any(own.traits and own.traits.has_order_ids for own in plan.symbols.values()),

@@ -1,9 +1,9 @@
 """A symbol's book rows as two arrays, which are quick to cut and to join however few the rows are."""
 
 from collections.abc import Container, Iterator, Mapping, Sequence
-from datetime import UTC, date, datetime, timedelta
-from functools import cache
-from operator import itemgetter
+from datetime import UTC, date, datetime, time, timedelta
+from functools import cache, reduce
+from operator import add, itemgetter
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +22,8 @@ TRADABLE, MARK, DEPTH = range(len(_HEAD) - 2, len(_HEAD) + 1)
 _TYPES = {"ts": pl.Datetime("ns"), "date": pl.Date(), "local_time": pl.Time(), "halted": pl.Boolean()}
 _TYPES |= {"type": pl.Int8(), "side": pl.Int8()}
 _EPOCH = datetime(1970, 1, 1)
+# A call of polars takes a tenth of a millisecond, so up to these sizes a frame is quicker to go through in Python.
+_FEW_ROWS, _QUICKLY_COMPARED = 4, 1000
 
 
 @cache
@@ -83,7 +85,8 @@ class Layout:
             raise InputError(f"The rows have {levels} book levels, and the model was fitted on {least_levels}.")
         values = value_names(levels)
         require_columns(columns, [*needed, *values[DEPTH:]])
-        self._integers = [name if name in columns else None for name in (*_INTEGERS, None)]
+        read = [name for name in _INTEGERS if name in columns and (name != "local_time" or name in needed)]
+        self._integers = [name if name in read else None for name in (*_INTEGERS, None)]
         self._values = [name for name in values if name in columns]
         self._lines = np.array([values.index(name) for name in self._values])
         self._blank, self._pick = np.full((len(values), 1), np.nan), itemgetter(*self._values)
@@ -100,13 +103,20 @@ class Layout:
             integers[:, 0] = [_integer(name, event[name]) if name else -1 for name in self._integers]
         except (TypeError, ValueError) as error:
             raise InputError(f"The event does not hold what the store's columns do: {error}") from None
+        if self._integers[LOCAL_NS]:  # Python's times have no nanoseconds, and no zone's offset has
+            integers[LOCAL_NS] = integers[LOCAL_NS] // 1000 * 1000 + integers[TS] % 1000
         return Rows(integers, values)
 
     def of_frame(self, frame: pl.DataFrame) -> Rows:
-        values = np.full((len(self._blank), frame.height), np.nan)
+        if frame.height <= _FEW_ROWS:
+            times = _integers(frame.get_column("ts")).tolist()
+            return reduce(add, (self.of_event(frame.row(k, named=True) | {"ts": ts}) for k, ts in enumerate(times)))
+        values, numbers = np.full((len(self._blank), frame.height), np.nan), frame[self._values]
+        for name, dtype in zip(self._values, numbers.dtypes, strict=True):
+            if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
+                raise InputError(f"The column {name} holds {dtype}, and not numbers.")
+        values[self._lines] = numbers.to_numpy().T
         integers = np.full((len(self._integers), frame.height), -1)
-        for line, name in zip(self._lines, self._values, strict=True):
-            values[line] = _numbers(frame.get_column(name))
         for line, integer in enumerate(self._integers):
             if integer:
                 integers[line] = _integers(frame.get_column(integer))
@@ -123,31 +133,24 @@ def by_symbol(frame: pl.DataFrame, column: str) -> Iterator[tuple[str, pl.DataFr
     symbols = frame.get_column(column)
     if symbols.has_nulls():
         raise InputError("Some rows have no symbol.")
-    if frame.height == 1:
+    if frame.height <= _QUICKLY_COMPARED and len(set(symbols.to_list())) == 1:
         yield symbols[0], frame
     elif frame.height:
         yield from ((str(symbol), own) for (symbol,), own in frame.partition_by(column, as_dict=True).items())
 
 
-def _numbers(column: pl.Series) -> np.ndarray:
-    if not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
-        raise InputError(f"The column {column.name} holds {column.dtype}, and not numbers.")
-    return column.to_numpy()
-
-
 def _integers(column: pl.Series) -> np.ndarray:
     """Times in nanoseconds, and dates in days."""
-    if isinstance(column.dtype, pl.Datetime) and column.dtype.time_unit != "ns":
-        column = column.dt.cast_time_unit("ns")
-    if column.has_nulls():
-        if column.name != "order_id":
-            raise InputError(f"Some rows have no {column.name}.")
-        column = column.cast(pl.Int64).fill_null(0)
-    if not (column.dtype.is_integer() or column.dtype == _TYPES.get(column.name, pl.Int64).base_type()):
-        raise InputError(
-            f"The column {column.name} holds {column.dtype}, and not {_TYPES.get(column.name, 'integers')}."
-        )
-    return column.to_physical().to_numpy()
+    name, dtype = column.name, column.dtype
+    if column.has_nulls() and name != "order_id":
+        raise InputError(f"Some rows have no {name}.")
+    if name == "ts" and dtype == pl.Datetime:
+        return column.to_numpy().astype("datetime64[ns]").view(np.int64)
+    if name == "date" and dtype == pl.Date:
+        return column.to_numpy().view(np.int64)
+    if not (dtype.is_integer() or dtype == _TYPES.get(name, pl.Null)):
+        raise InputError(f"The column {name} holds {dtype}, and not {_TYPES.get(name, 'integers')}.")
+    return (column.cast(pl.Int64).fill_null(0) if column.has_nulls() or dtype == pl.Time else column).to_numpy()
 
 
 def _integer(name: str, value: Any) -> int:
@@ -163,6 +166,6 @@ def _integer(name: str, value: Any) -> int:
     if name == "ts" and isinstance(value, datetime):
         moment = value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
         return (moment - _EPOCH) // timedelta(microseconds=1) * 1000
-    if name == "local_time" and hasattr(value, "microsecond"):
+    if name == "local_time" and isinstance(value, time):
         return (((value.hour * 60 + value.minute) * 60 + value.second) * 10**6 + value.microsecond) * 1000
     raise TypeError(f"its {name} is {value!r}.")

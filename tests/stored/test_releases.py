@@ -9,10 +9,14 @@ import torch
 
 from lobtui.charts.report import as_html
 from lobtui.cli import invoke
+from lobtui.data import catalog
+from lobtui.errors import InputError
 from lobtui.jobs import runs
+from lobtui.paper.stored import StoredRows
 from lobtui.pipeline.shipping import example
 from lobtui.pipeline.shipping.saved import SavedModel
 from lobtui.study import toml
+from tests.streaming.support import played
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda path: path.name)
@@ -56,6 +60,24 @@ def test_models_predict_what_they_did(stored):
         both = before.join(stored.predict(result), ["model", "symbol", "date", "seq"])
         agent = both["model"].str.starts_with("ppo")  # its position depends on where it started
         assert both.height == before.height and np.allclose(*both.filter(~agent)["score", "score_right"], atol=1e-4)
+
+
+def test_runs_stream_what_they_predicted(stored):
+    streamed = 0
+    for result in finished(stored):
+        study = toml.parse(result.run.study_file.read_text())
+        if study.is_panel or study.features.sql:
+            with pytest.raises(InputError, match="cannot stream"):
+                stored.stream(result)
+            continue
+        before = result.predictions().filter(model=result.verdict["model"], split=result.run.result().split)
+        before = before.filter(fold=before["fold"].max())
+        stream = stored.stream(result, trade_from_ns=before["ts"].to_physical().min())
+        pool = catalog.requested(stored.workspace, result.run.request().parts)
+        found = played(stream, StoredRows(pool, study).read({}))["predictions"]
+        both, streamed = before.join(found, ["symbol", "date", "seq"]).sort("ts")[:-1], streamed + 1
+        assert both.height == before.height - 1 and np.allclose(*both["score", "score_right"], atol=1e-3)
+    assert streamed
 
 
 def test_networks_load_as_torch_modules(stored):

@@ -1,5 +1,6 @@
 """Choosing actions. Each depends on the last, so the actor runs compiled on the CPU, whatever device holds the core."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -68,7 +69,8 @@ class AgentStepper(HistoryStepper):
 
     def __init__(self, policy: Policy, inputs: Inputs, unit: float, shorts: bool) -> None:
         self._policy, self._unit, self._shorts, self._acts = policy, unit, shorts, True
-        super().__init__(self._positions, inputs, ["mid"], len(policy.weights))
+        positions = replace(inputs, outputs=3)  # however many classes the label has
+        super().__init__(self._positions, positions, ["mid"], len(policy.weights))
 
     def reset(self) -> None:
         self.restart()
