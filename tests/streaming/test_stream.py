@@ -77,25 +77,29 @@ def test_an_export_with_no_foresight_differs_only_at_the_close(shared, lab, tmp_
     assert found["accounts"]["position"].to_list() == [0]
 
 
+def just_after_a_fill(lab, result, rows):
+    """A row that starts a timestamp, while the position is that of the first fill."""
+    return rows["ts"].search_sorted(lab.stream(result).push(rows).fills["ts"][0] + timedelta(microseconds=1))
+
+
 def test_a_gap_cancels_every_order_keeps_the_position_and_starts_the_features_again(shared):
     lab, result = shared[0], shared[1]("quote")
     rows, stream = one_day(lab), lab.stream(result)
-    half = len(rows) // 2
+    half = just_after_a_fill(lab, result, rows)
     before, gap = stream.push(rows[:half], complete=True), stream.gap("AAA")
     assert len(before.resting) and gap.resting.is_empty() and gap.fills.is_empty()
     assert gap.accounts["position"].item() == before.accounts["position"].item() != 0
     after = gathered([stream.push(rows[half:]), stream.close()])
     assert_frame_equal(after["predictions"], played(lab.stream(result), [rows[half:]])["predictions"])
     cut = after["orders"].filter(pl.col("order_id").is_in(before.resting["order_id"].implode()))
-    assert (
-        cut["status"].to_list() == ["cancelled"] * len(before.resting) and (cut["end_ts"] == rows["ts"][half - 1]).all()
-    )
+    assert cut["status"].to_list() == ["cancelled"] * len(before.resting)
+    assert (cut["end_ts"] == rows["ts"][half - 1 : half]).all()
 
 
 def test_a_position_that_a_gap_leaves_is_written_off_at_the_worst_price_last_shown(shared):
     lab, result = shared[0], shared[1]("quote")
     rows, stream = one_day(lab), lab.stream(result)
-    rows = rows[: len(rows) // 2]
+    rows = rows[: just_after_a_fill(lab, result, rows)]
     stream.push(rows)
     position = stream.gap("AAA").accounts["position"].item()
     assert stream.close().fills.select("quantity", "price").rows() == [
