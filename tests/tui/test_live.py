@@ -48,7 +48,8 @@ async def test_from_a_finished_run_to_paper_and_its_replay(lab, day, monkeypatch
             assert shown in user.screen
         await user.does("v", "Position")
         await user.does("v", "No new evidence")
-        assert "direction accuracy" in user.screen and "Resume" not in user.screen
+        await user.does("", "net per round trip")
+        assert "Resume" not in user.screen
         await user.pilot.resize_terminal(170, 48)
         await user.until(lambda: all(shown in user.screen for shown in ("SIM book", "Position", "No drift")))
     replay = Replay(lab.workspace, paper.session)

@@ -18,7 +18,7 @@ from lobtui.tui.panes.base import ProgressPane, cycled
 from lobtui.tui.widgets.picture import Picture
 from lobtui.tui.widgets.titles import titled
 
-_ROOMY = 130, 36  # columns and rows from which all views fit at once
+_ROOMY = 129, 37  # what a terminal of 130 × 40 leaves, in which all views fit at once
 _PLOT_BYTES_PER_S = 8000  # the most that the plots may send. The figures and the book are drawn at every change
 
 
@@ -50,11 +50,11 @@ class LivePane(ProgressPane):
     LivePane #quotes { height: 3fr; }
     LivePane #orders { height: 2fr; }
     LivePane #checks { height: 1fr; }
-    LivePane #verdict { height: auto; max-height: 55%; }
+    LivePane #verdict { max-height: 55%; }
     LivePane.roomy #side { width: 52; }
     LivePane.roomy #checks { layout: horizontal; }
     LivePane.roomy #checks Picture { width: 1fr; }
-    LivePane.roomy #verdict { height: 1fr; max-height: 100%; margin-right: 1; }
+    LivePane.roomy #verdict { max-height: 100%; margin-right: 1; }
     """
     _symbol = ""
     _shown: LiveView | None = None
@@ -128,7 +128,7 @@ class LivePane(ProgressPane):
             return
         self.show_views()
         if self._roomy or self.view == "Checks":
-            self._picture("verdict").show(live.verdict(self.style, view.findings))
+            self._draw_verdict(view)
             self._picture("compared").show(live.against_backtest(self.style, view.findings))
         if self._roomy or self.view != "Checks":
             self._draw_market(view, market)
@@ -159,6 +159,13 @@ class LivePane(ProgressPane):
         if not self.app.live:
             return f"No paper run is selected.{others}"
         return f"This screen follows a paper run. Press 8 to pick a finished run, and then p here to start one.{others}"
+
+    def _draw_verdict(self, view: LiveView) -> None:
+        """Above the comparison, it takes only the rows that it needs."""
+        picture, verdict, console = self._picture("verdict"), live.verdict(self.style, view.findings), self.app.console
+        lines = console.render_lines(verdict, console.options.update(width=max(self.size.width - 1, 1), height=None))
+        picture.styles.height = None if self._roomy else len(lines) + 1
+        picture.show(verdict)
 
     def _draw_market(self, view: LiveView, market: MarketView | None) -> None:
         style = self.style
