@@ -11,9 +11,18 @@ from lobtui.study.groups import BAR_GROUPS, BOOK_GROUPS
 from lobtui.study.networks import Network
 from lobtui.tui import help, panes
 from lobtui.tui.app import Workstation
+from lobtui.tui.widgets.data_table import AT_ONCE_ROWS, DataTable
 
 DOCS = Path(__file__).parents[1] / "docs"
 MADE_BY = "<!-- Made by scripts/make_reference.py. -->"
+TABLES = f"""\
+The arrows, `hjkl` and the mouse move the cursor, and a click on a heading sorts. Columns are shown whole, and `<`
+and `>` mark that more lie to a side. Enter on a row with a symbol and a time opens the Book there, or the price of
+bars, and Esc comes back.
+
+A filter keeps the rows that match all its words. A word is looked for in every column, or compares one: `side=short
+bp<-5`. Leave the spaces out of a heading. Past {AT_ONCE_ROWS:,} rows, it waits for Enter. In SQL it applies to the
+page in view and its plot, and not to an export."""
 
 
 def table(columns: list[str], rows: Iterable[Iterable[str]]) -> str:
@@ -71,6 +80,7 @@ def screens() -> str:
         "`?` shows a screen's part of this page, and `ctrl+p` lists its commands.",
     ]
     sections += ["## Everywhere", "The keys from `space` on are those of a replay.", keys(Workstation)]
+    sections += ["## Tables", TABLES, keys(DataTable)]
     for name, path in list(panes.PANES.items())[1:]:
         pane = resources.load(path)
         sections += [f"## {panes.KEYS[name]}: {panes.title(name)}", inspect.cleandoc(pane.__doc__), keys(pane)]

@@ -76,6 +76,7 @@ async def test_first_run_from_the_welcome_to_a_trade_in_the_book(detached):
         worst = detached.result().round_trips().filter(strategy=user.app.model).sort("pnl").row(0, named=True)
         await user.does("w enter", f"seq {worst['seq']:,} of")
         await user.does("escape", f"{worst['bps']:+.1f}")
+        assert "round trips" in user.screen
         await user.does("right right enter", f"seq {worst['exit_seq']:,} of")
 
 

@@ -1,3 +1,4 @@
+import duckdb
 import pyarrow as pa
 import pytest
 from rich.text import Text
@@ -90,3 +91,12 @@ async def test_no_number_is_cut_however_the_table_is_scrolled(monkeypatch):
         await pilot.press("slash", *"c1>1", "enter")
         await pilot.app.workers.wait_for_complete()
         assert table.row_count == 1
+
+
+async def test_a_value_that_python_cannot_hold_is_shown_and_refused_as_an_order():
+    table = ArrowTable()
+    async with Holder(table).run_test(size=(40, 6), notifications=True) as pilot:
+        table.show(duckdb.sql("SELECT ['infinity'::DATE] AS never, 7 AS n").to_arrow_table())
+        await pilot.press("s")
+        assert table.row == {"never": "(out of range)", "n": 7} and table.sort is None
+        assert "cannot be sorted" in next(iter(pilot.app._notifications)).message

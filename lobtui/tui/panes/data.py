@@ -149,7 +149,6 @@ class DataPane(Pane):
 
     def on_data_table_row_highlighted(self) -> None:
         self._show_closer()
-        self.refresh_bindings()
 
     def _show_closer(self) -> None:
         picture, held = self.query_one(Picture), self._held.get(self.rows.current or "")

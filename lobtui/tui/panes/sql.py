@@ -1,6 +1,8 @@
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 from rich.text import Text
 from textual.app import ComposeResult
@@ -246,8 +248,10 @@ class SqlPane(Pane):
             table, kind = self.grid.table, sql_tools.PLOTS[following]
             assert table is not None
             zone = sql_tools.market_zone(self.app.session.workspace, table, self._text)
-            rows = table.take(self.grid.order) if self.grid.filter.strip() else table
-            picture.show(sql_tools.plot(self.style, rows, self.grid.column, kind, self._text, zone), fills=True)
+            rows = table.take(np.sort(self.grid.order)) if self.grid.filter else table
+            plot = sql_tools.plot(self.style, rows, self.grid.column, kind, self._text, zone)
+            title = f"{plot.title}, filtered by {self.grid.filter}" if self.grid.filter else plot.title
+            picture.show(replace(plot, title=title), fills=True)
         self._plot = following if following < len(sql_tools.PLOTS) else -1
         self.grid.display, picture.display = self._plot < 0, self._plot >= 0
         self._focus_result()

@@ -57,8 +57,7 @@ class FeatureList(Dialog[str]):
     """Gives the query that was chosen."""
 
     BINDINGS = [Binding("x,delete", "drop", show=False)]
-    DEFAULT_CSS = "FeatureList Vertical > ItemTable { height: 10; }"
-    hint = "Enter puts the query in the editor, x drops it from the study, Esc closes"
+    hint = "Enter edits the query, x drops it from the study, Esc closes"
 
     def __init__(self, draft: Draft, queries: list[FeatureQuery]) -> None:
         super().__init__("The study's SQL features")
@@ -68,6 +67,7 @@ class FeatureList(Dialog[str]):
         yield ItemTable[FeatureQuery]()
 
     def on_mount(self) -> None:
+        self.app.clear_notifications()  # the one that told of F would cover the list
         self._fill()
 
     def _fill(self) -> None:

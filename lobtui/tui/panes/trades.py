@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from rich.text import Text
 from textual.binding import Binding
 
@@ -18,13 +19,13 @@ from lobtui.results.run import RunResult
 from lobtui.sessions import round_trips
 from lobtui.sessions.folders import Run
 from lobtui.text import counted
+from lobtui.tui.panes.base import Pane
 from lobtui.tui.places import open_place, place_of
 from lobtui.tui.widgets.arrow_table import ArrowTable, Formats
 from lobtui.tui.widgets.titles import titled
 
 if TYPE_CHECKING:
     from lobtui.tui.app import Workstation
-    from lobtui.tui.panes.base import Pane
 
 _OF_THE_EXIT = ("exit", "exit px")
 _DAY_S = 86_400
@@ -47,6 +48,7 @@ class TradeTable(ArrowTable):
     _listing: _Listing | None = None
     _result: RunResult
     _wants_fills = False
+    _title = ""
 
     @property
     def name_of_rows(self) -> str:
@@ -58,7 +60,7 @@ class TradeTable(ArrowTable):
         table = "orders" if view == "Orders" else "fills" if self._wants_fills or result.execution else "round_trips"
         self._result = result
         self._load(_Listing(run, strategy, table, self.app.style))
-        self.focus()
+        titled(self, self._title).focus()
 
     def _load(self, listing: _Listing) -> None:
         if listing == self._listing:
@@ -70,16 +72,21 @@ class TradeTable(ArrowTable):
         self._listing, result = listing, self._result
 
         def arrived(found: tuple[pl.DataFrame, str]) -> None:
-            rows, title = found
+            rows, self._title = found
             hidden = [name for name in rows.columns if name.startswith("_")]
             formats = _formats(listing.style, rows)
-            titled(self, title).show(rows.to_arrow(), formats=formats, hidden=hidden, keep_order=keep_order)
+            titled(self, self._title).show(rows.to_arrow(), formats=formats, hidden=hidden, keep_order=keep_order)
             self.refresh_bindings()
 
-        pane: Pane = self.query_ancestor("Pane")  # type: ignore[assignment]
-        self.table = None  # so that Enter cannot open a row of the strategy before
-        titled(self, "Reading...")
-        pane.background("trades", partial(_read, listing, result), arrived)
+        def failed(error: Exception) -> None:
+            self._listing, self._title = None, "The trades cannot be read"
+            titled(self, self._title).show(pa.table({}))
+            self.app.complain(error)
+
+        self.table, self._title = None, "Reading..."  # with no table, Enter cannot open a row of the strategy before
+        titled(self, self._title).query_ancestor(Pane).background(
+            "trades", partial(_read, listing, result), arrived, failed
+        )
 
     def applies(self, action: str) -> bool:
         if action == "fills":

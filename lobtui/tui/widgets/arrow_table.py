@@ -41,7 +41,7 @@ class ArrowTable(DataTable):
         if index not in self._texts:
             if len(self._texts) > 1000:
                 self._texts.clear()
-            (values,) = export.plain_rows(self._shown.slice(index, 1))
+            values = _values(self._shown, index)
             self._texts[index] = [
                 Text("NULL" if written is _as_stored else "-", "dim") if value is None else written(value)
                 for written, value in zip(self._formats, values, strict=True)
@@ -60,8 +60,16 @@ class ArrowTable(DataTable):
         """The values under the cursor."""
         if self.table is None or self.index is None:
             return None
-        (values,) = export.plain_rows(self._whole.slice(self.index, 1))
-        return dict(zip(self._whole.column_names, values, strict=True))
+        return dict(zip(self._whole.column_names, _values(self._whole, self.index), strict=True))
+
+
+def _values(table: pa.Table, index: int) -> list[Any]:
+    try:
+        return export.plain_rows(table.slice(index, 1))[0]
+    except OverflowError:  # a date within a list that Python cannot hold, such as infinity
+        if table.num_columns == 1:
+            return ["(out of range)"]
+        return [_values(table.select([k]), index)[0] for k in range(table.num_columns)]
 
 
 def _as_stored(value: object) -> Text:

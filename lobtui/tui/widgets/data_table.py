@@ -3,9 +3,10 @@
 Only the rows in view are turned into text, and only the lines that change are repainted.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from typing import TYPE_CHECKING
 
 from rich.segment import Segment
@@ -20,10 +21,13 @@ from textual.strip import Strip
 from textual.worker import get_current_worker
 
 from lobtui.charts.style import plain
-from lobtui.text import counted
+from lobtui.text import printable
 from lobtui.tui.widgets.column_layout import GAP, Layout, fitted, padded
+from lobtui.tui.widgets.filter_line import FilterLine
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from lobtui.tui.widgets.row_order import Column
 
 AT_ONCE_ROWS = 20_000  # a longer table is arranged in a thread, and filtered on Enter and not at each letter
@@ -75,12 +79,12 @@ class DataTable(ScrollView, can_focus=True):
         super().__init__(id=id)
         self.show_header = show_header
         self.headings: list[str] = []
-        self.order: Sequence[int] = ()  # the index of each row that passes the filter, from the top
+        self.order: range | np.ndarray = range(0)  # the index of each row that passes the filter, from the top
         self.cursor_row = self.cursor_column = 0
-        self.filter = ""
+        self._filter = FilterLine()
         self.sort: tuple[int, bool] | None = None  # a column, and whether it descends
         self._count = self._first_column = 0
-        self._typing = self._busy = False
+        self._busy = False
         self._numeric: list[bool] = []
         self._widths: list[int] = []
         self._columns_shown: Layout = ()
@@ -93,6 +97,10 @@ class DataTable(ScrollView, can_focus=True):
     def columns(self) -> "list[Column]":
         """What is sorted and searched. Columns beyond the headings are searched, but not shown."""
         raise NotImplementedError
+
+    @property
+    def filter(self) -> str:
+        return self._filter.text.strip()
 
     @property
     def row_count(self) -> int:
@@ -110,13 +118,13 @@ class DataTable(ScrollView, can_focus=True):
             self.sort = (headings.index(by), self.sort[1]) if self.sort and by in headings else None
             self._widths, self._first_column = [0] * len(headings), 0
             self.cursor_column = min(self.cursor_column, max(len(headings) - 1, 0))
-        self.headings, self._numeric, self._count, self.order = headings, numeric, count, ()
+        self.headings, self._numeric, self._count, self.order = headings, numeric, count, range(0)
         self._drawn_rows.clear()
         self._arrange(follow)
 
     def reset(self) -> None:
         """Forget the filter, the order and the widths, before rows that have nothing to do with these."""
-        self.filter, self.sort, self._typing, self.headings = "", None, False, []
+        self._filter, self.sort, self.headings = FilterLine(), None, []
         self.cursor_row = self.cursor_column = 0
 
     # Sorting and filtering.
@@ -126,42 +134,55 @@ class DataTable(ScrollView, can_focus=True):
         self._arrange()
 
     def filter_by(self, wanted: str) -> None:
-        self.filter, self.cursor_row = wanted, 0
+        self._filter.text, self.cursor_row = wanted, 0
         self._arrange()
 
     def _arrange(self, follow: int | None = None) -> None:
         self.workers.cancel_group(self, "arrange")
-        if not self._count or not (self.filter.strip() or self.sort):
+        if not self._count or not (self.filter or self.sort):
             self._arranged(range(self._count), follow)
             return
         from lobtui.tui.widgets.row_order import arranged  # Arrow is not needed for the first paint
 
-        work = partial(arranged, self.columns(), self.filter, self.sort)
+        columns, wanted, sort = self.columns(), self.filter, self.sort
+
+        def work() -> Callable[[], None]:
+            """Arrange the rows, and give what shows the outcome."""
+            try:
+                return partial(self._arranged, arranged(columns, wanted, sort), follow)
+            except Exception as error:
+                return partial(self._refused, error)
 
         def job() -> None:
-            order, worker = work(), get_current_worker()
-            self.app.call_from_thread(lambda: worker.is_cancelled or self._arranged(order, follow))  # type: ignore[func-returns-value,arg-type]
+            show, worker = work(), get_current_worker()
+            self.app.call_from_thread(lambda: None if worker.is_cancelled else show())
 
         if self._count <= AT_ONCE_ROWS:
-            self._arranged(work(), follow)  # type: ignore[arg-type]
+            work()()
         else:
             self._busy = True
             self._repaint()
-            self.run_worker(job, group="arrange", thread=True, exit_on_error=False)
+            self.run_worker(job, group="arrange", thread=True)
 
-    def _arranged(self, order: Sequence[int], follow: int | None) -> None:
+    def _arranged(self, order: "range | np.ndarray", follow: int | None) -> None:
         self.order, self._busy = order, False
+        row = self.cursor_row
         if follow is not None and follow in order:
-            self.cursor_row = follow if isinstance(order, range) else int((order == follow).argmax())  # type: ignore
-        self.move_cursor(row=self.cursor_row)
-        self.refresh_bindings()
+            row = follow if isinstance(order, range) else int((order == follow).argmax())
+        # While the cursor stays on its line, new rows do not undo a scroll by the mouse.
+        self.move_cursor(row, scroll=follow is None or row != self.cursor_row)
+
+    def _refused(self, error: Exception) -> None:
+        self.notify(printable(f"These rows cannot be sorted or searched: {error}"), severity="error", markup=False)
+        self._filter, self.sort = FilterLine(), None
+        self._arrange()
 
     def applies(self, action: str) -> bool:
         if action == "select":  # a screen that binds Enter itself says in the footer what it opens
             declared = (binding for owner in self.ancestors for binding in owner.BINDINGS)
             return not any(isinstance(binding, Binding) and "enter" in binding.key.split(",") for binding in declared)
         if action == "clear":
-            return bool(self._typing or self.filter or self.sort)
+            return self._filter.is_shown or self.sort is not None
         return self.show_header or action not in ("sort", "column")
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -172,52 +193,44 @@ class DataTable(ScrollView, can_focus=True):
             self.sort_by(self.cursor_column, descending or self.sort == (self.cursor_column, False))
 
     def action_filter(self) -> None:
-        self._set_typing(True)
+        self._filter.typing = True
+        self._repaint()
+        self.refresh_bindings()  # keys that are letters are now text
 
     def action_clear(self) -> None:
-        if self._typing or self.filter:
-            self._typing, self.filter = False, ""
+        if self._filter.is_shown:
+            self._filter = FilterLine()
         else:
             self.sort = None
         self._arrange(self.index)
-
-    def _set_typing(self, typing: bool) -> None:
-        self._typing = typing
-        self._repaint()
         self.refresh_bindings()
 
     def check_consume_key(self, key: str, character: str | None) -> bool:
-        return self._typing and character is not None and character.isprintable()
+        return self._filter.typing and character is not None and character.isprintable()
 
     def on_key(self, event: events.Key) -> None:
-        if not self._typing:
-            return
-        if event.key == "enter":
-            self._set_typing(False)
-            if self._count > AT_ONCE_ROWS:
-                self.filter_by(self.filter)
-        elif event.key in ("backspace", "ctrl+u"):
-            self._typed(self.filter[:-1] if event.key == "backspace" else "")
-        elif event.is_printable:
-            self._typed(self.filter + str(event.character))
-        else:
-            return
-        event.stop()
-        event.prevent_default()
+        if self._filter.typing and self._filter.take(event):
+            event.stop().prevent_default()
+            self._typed()
 
     def on_paste(self, event: events.Paste) -> None:
-        if self._typing:
-            self._typed(self.filter + " ".join(event.text.split()))
+        if self._filter.typing:
+            self._filter.text += " ".join(event.text.split())
+            self._typed()
 
-    def _typed(self, wanted: str) -> None:
-        self.filter = wanted
-        self.filter_by(wanted) if self._count <= AT_ONCE_ROWS else self._repaint()
+    def _typed(self) -> None:
+        """Filter a short table at each letter, and a long one at the end."""
+        if self._filter.typing == (self._count <= AT_ONCE_ROWS):
+            self.filter_by(self._filter.text)
+        self._repaint()
+        if not self._filter.typing:
+            self.refresh_bindings()
 
     # The cursor.
 
-    def move_cursor(self, row: int) -> None:
+    def move_cursor(self, row: int, scroll: bool = True) -> None:
         self.cursor_row = max(min(row, self.row_count - 1), 0)
-        self._repaint(to_cursor=True)
+        self._repaint(to_cursor=scroll)
         self.post_message(self.RowHighlighted(self))
 
     def action_cursor_down(self) -> None:
@@ -261,7 +274,7 @@ class DataTable(ScrollView, can_focus=True):
 
     @property
     def _has_note(self) -> bool:
-        return bool(self._typing or self.filter or self._busy)
+        return self._filter.is_shown or self._busy
 
     @property
     def _page(self) -> int:
@@ -272,9 +285,9 @@ class DataTable(ScrollView, can_focus=True):
 
     def watch_has_focus(self, has_focus: bool) -> None:
         super().watch_has_focus(has_focus)
-        if self._typing and not has_focus:
-            self._typing = False
-            self._arrange(self.index)
+        if self._filter.typing and not has_focus:
+            self._filter.typing = False
+            self._typed()
 
     def notify_style_update(self) -> None:
         super().notify_style_update()
@@ -368,20 +381,8 @@ class DataTable(ScrollView, can_focus=True):
         return line.crop(0, width - _MARK_WIDTH) + Strip([sign])
 
     def _note_line(self, width: int) -> Strip:
-        if self._busy:
-            state = "working..."
-        elif self._typing and not self.filter:
-            state = "words, or a comparison such as " + self._example
-        elif self._typing and self._count > AT_ONCE_ROWS:
-            state = "Enter applies it, Esc clears"
-        else:
-            state = f"{self.row_count:,} of {counted(self._count, 'row')}; {'Enter keeps, ' * self._typing}Esc clears"
-        typed = plain(f"/{self.filter}" if self._typing or self.filter else "", "bold")
-        note = Text.assemble(typed, (" " * self._typing, "reverse"), "  ", plain(state))
+        is_known = not self._busy and not (self._filter.typing and self._count > AT_ONCE_ROWS)
+        example = next(compress(self.headings, self._numeric), "size")
+        note = self._filter.drawn(self.row_count if is_known else None, self._count, example)
         line = Strip(self._segments(note)).adjust_cell_length(width)
         return line.apply_style(self.get_component_rich_style("table--note"))
-
-    @property
-    def _example(self) -> str:
-        numbers = [heading for heading, numeric in zip(self.headings, self._numeric, strict=True) if numeric]
-        return f"{''.join(numbers[-1].split())}>0" if numbers else f"{''.join(self.headings[:1])}=x"

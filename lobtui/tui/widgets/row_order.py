@@ -29,10 +29,12 @@ def arranged(columns: Sequence[Column], wanted: str, sort: tuple[int, bool] | No
         kept &= _matches(columns, word)
     if sort is None:
         return np.flatnonzero(kept)
-    values = columns[sort[0]].values
-    if pa.types.is_nested(values.type) or pa.types.is_dictionary(values.type) or pa.types.is_interval(values.type):
-        values = export.as_text(values)
-    order = pc.array_sort_indices(values, order="descending" if sort[1] else "ascending").to_numpy().astype(np.int64)
+    values, direction = columns[sort[0]].values, "descending" if sort[1] else "ascending"
+    try:
+        indices = pc.array_sort_indices(values, order=direction)
+    except (pa.ArrowNotImplementedError, pa.ArrowTypeError):  # such as lists and structs
+        indices = pc.array_sort_indices(export.as_text(values), order=direction)
+    order = indices.to_numpy().astype(np.int64)
     return order[kept[order]]
 
 
