@@ -97,13 +97,16 @@ async def test_import_export_and_remove(lab, day):
 
 
 async def test_an_import_is_corrected_before_it_is_stored(lab, tmp_path):
-    (path := tmp_path / "ACME.csv").write_text("date,close,remark\n01/02/2023,50.5,a\n02/02/2023,51.5,b\n")
+    (path := tmp_path / "ACME.csv").write_text("date,close,remark\n01/02/2023,50.125,a\n02/02/2023,51.5,b\n")
     async with workstation(lab) as user:
         await user.does("1 i", "Import market data")
         await user.answers(str(path), "could have its day or its month first")
         user.app.screen.query_one("#first", Line).value = "day"
         await user.answers("BOLT", "BOLT 2023-02-01 to 2023-02-02")
-        assert "remark" in user.screen and "51.5" in user.screen
+        assert "remark" in user.screen
+        lines = user.screen.splitlines()
+        ends = {line.rindex(text) + len(text) for text in ("50.125", "51.5") for line in lines if text in line}
+        assert len(ends) == 1 and "51.5" in user.screen
         assert not (lab.workspace.store / "manifest.json").exists()
         await user.does("enter", "Imported 1 piece, 1 new")
     assert lab.sql("SELECT DISTINCT symbol FROM bars").item() == "BOLT"

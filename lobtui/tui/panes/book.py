@@ -71,6 +71,7 @@ class BookPane(Pane):
         Binding("z", "span(0.5)", "Zoom in", show=False),
         Binding("Z", "span(2)", "Zoom out", show=False),
     ]
+    LIVE_ONLY = ("why",)
     _part: Part | None = None
     _day: BookDay | None = None
     _overlay: Overlay | None = None
@@ -96,7 +97,7 @@ class BookPane(Pane):
             "day": True,
             "order": bool(self._overlay and self._overlay.orders),
             "fill": self._overlay is not None,
-            "why": self._overlay is not None and self.app.live,
+            "why": self._overlay is not None,
         }
         return own.get(action, self._day is not None)
 

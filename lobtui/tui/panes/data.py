@@ -92,7 +92,7 @@ class DataPane(Pane):
         self.rows.focus()
 
     def applies(self, action: str) -> bool:
-        is_chosen = self.rows.current is not None
+        is_chosen = bool(self._held)
         on_a_row = dict.fromkeys(("open", "export", "state", "remove"), is_chosen)
         return (on_a_row | {"back": self._symbol is not None}).get(action, True)
 
@@ -241,7 +241,7 @@ class DataPane(Pane):
     def _chosen(self) -> tuple[Store, Holding]:
         held = self._held.get(self.rows.current or "")
         if self._store is None or held is None:
-            raise InputError("There is nothing here yet. Press i to import data.")
+            raise InputError("No row matches the filter. Esc clears it.")
         return self._store, held
 
     async def on_data_table_row_selected(self) -> None:

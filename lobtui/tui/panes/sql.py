@@ -63,6 +63,7 @@ class SqlPane(Pane):
         Binding("greater_than_sign", "page(1)", "Next page", show=False),
         Binding("less_than_sign", "page(-1)", "Previous page", show=False),
     ]
+    LIVE_ONLY = ("run", "open", "history", "save", "catalog", "export", "feature", "features", "check")
     _query: Query | None = None
     _busy, _page, _plot = False, 0, -1
 
@@ -96,18 +97,17 @@ class SqlPane(Pane):
         return self.query_one(ArrowTable)
 
     def applies(self, action: str) -> bool:
-        table, query, live = self.grid.table, self._query, self.app.live
+        table, query = self.grid.table, self._query
         is_keyed = table is not None and set(KEY) < set(map(str.lower, table.column_names))
         return {
             "plot": table is not None,
             "copy": table is not None and self.grid.display,
             "book": self.grid.has_focus and self._place() is not None,
-            "export": table is not None and live,
-            "feature": is_keyed and live,
-            "check": is_keyed and live,
+            "export": table is not None,
+            "feature": is_keyed,
+            "check": is_keyed,
             "page": bool(table is not None and query and query.pages + query.has_more > 1),
-            "escape": True,
-        }.get(action, live)
+        }.get(action, True)
 
     @property
     def _text(self) -> str:

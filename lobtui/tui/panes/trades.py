@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 _OF_THE_EXIT = ("exit", "exit px")
 _DAY_S = 86_400
+_AMOUNTS = {"size", "quantity", "position", "filled", "ahead", "price", "entry px", "exit px", "live_s"}
 
 
 @dataclass(frozen=True)
@@ -184,7 +185,7 @@ def _formats(style: ChartStyle, rows: pl.DataFrame) -> Formats:
         "pnl": lambda pnl: style.signed(pnl, f"{pnl:+,.2f}"),
         "fee": lambda fee: Text(f"{fee:,.2f}"),
     }
-    for column in {"size", "quantity", "position", "price", "entry px", "exit px"}.intersection(rows.columns):
+    for column in _AMOUNTS.intersection(rows.columns):
         formats[column] = partial(_amount, _decimals(rows[column].drop_nulls().to_numpy()))
     return formats
 
