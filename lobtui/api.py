@@ -108,7 +108,7 @@ class Result:
 
     def round_trips(self) -> pl.DataFrame:
         """Each strategy's fills, gathered from holding nothing to holding nothing again."""
-        from lobtui.sessions import round_trips
+        from lobtui.backtest import round_trips
 
         return round_trips.read(folders.winner_of(self.run))
 

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from lobtui import files
+from lobtui.backtest import round_trips
 from lobtui.data import catalog, export, holdout, sql
 from lobtui.data.store import Seal
 from lobtui.errors import InputError
 from lobtui.events import log
 from lobtui.events.types import Queried
 from lobtui.jobs import paper, process, runs
-from lobtui.sessions import round_trips
 from lobtui.sessions.folders import Run, Session
 from lobtui.sessions.paper import PaperRequest
 from lobtui.sessions.views import RESULT_VIEWS

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from lobtui import files
+from lobtui.backtest import round_trips
 from lobtui.data import catalog, export
 from lobtui.errors import InputError
 from lobtui.pipeline.preparing import prepare
-from lobtui.sessions import round_trips
 from lobtui.sessions.folders import Run
 from lobtui.study import toml
 from lobtui.workspace import Workspace

@@ -2,8 +2,9 @@
 
 import duckdb
 
+from lobtui.backtest import round_trips
 from lobtui.data import catalog, sql
-from lobtui.sessions import round_trips, views
+from lobtui.sessions import views
 from lobtui.workspace import Workspace
 
 

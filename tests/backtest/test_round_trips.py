@@ -5,7 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from lobtui.sessions import round_trips
+from lobtui.backtest import round_trips
 
 
 def test_partial_fills_a_flip_and_an_open_position(tmp_path):

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from lobtui.backtest import round_trips
 from lobtui.charts import axes
 from lobtui.charts.plot import Plot, Series, histogram
 from lobtui.charts.style import ChartStyle
@@ -17,7 +18,6 @@ from lobtui.errors import InputError
 from lobtui.events import log
 from lobtui.events.types import Queried
 from lobtui.pipeline.query import connect
-from lobtui.sessions import round_trips
 from lobtui.sessions.views import COLUMNS
 from lobtui.study.schema import Study
 from lobtui.text import sql_name

@@ -11,12 +11,12 @@ import pyarrow as pa
 from rich.text import Text
 from textual.binding import Binding
 
+from lobtui.backtest import round_trips
 from lobtui.charts import orders
 from lobtui.charts.style import ChartStyle, duration
 from lobtui.data.local_times import is_dated, local_time
 from lobtui.errors import InputError
 from lobtui.results.run import RunResult
-from lobtui.sessions import round_trips
 from lobtui.sessions.folders import Run
 from lobtui.text import counted
 from lobtui.tui.panes.base import Pane
