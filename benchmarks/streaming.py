@@ -42,7 +42,7 @@ def record(lab: api.Lab) -> pl.DataFrame:
     frame = book_builder.frame(rows, LEVELS)
     for (date,), own in frame.group_by(pl.col("ts").dt.date(), maintain_order=True):
         day = RecordedDay(Store(lab.workspace.store), SYMBOL, date, LEVELS)
-        day.append(own)
+        day.append(day.numbered(own))
         day.close()
     pool = lab.pool()
     return pl.concat(pool.scan(part).collect() for part in pool.parts)
