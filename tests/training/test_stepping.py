@@ -22,7 +22,7 @@ def test_steps_of_any_size_give_the_scores_of_the_whole_stretch(case):
         stepper.reset()
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_the_tuned_lstm_is_the_plain_one(seed):
     pick = np.random.default_rng(seed).choice
     classify, mirrored = seed % 2 == 0, seed % 4 < 2

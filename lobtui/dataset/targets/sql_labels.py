@@ -35,7 +35,7 @@ def from_query(source: Source, first_period: Fold) -> Labels:
         labels.enter(source, part_rows, rows[own], moves, known_ns[own], signs[own])
     if not labels.labelled.any():
         raise InputError(
-            "label.sql: every known_ts is after the end of its symbol's data, or on a book after the end of its day. "
+            "label.sql: every known_ts is after the end of its symbol's data, or on a book after its day has closed. "
             "Is it in UTC? For a label that spans days, use bars."
         )
     if (missing := 1 - labels.labelled.mean()) > _MOST_UNLABELLED:
