@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import date
 from pathlib import Path
 
 from lobtui import files
@@ -92,12 +93,13 @@ def _watchable(rows: Unseen) -> float:
 def _stored(workspace: Workspace, parent: Run, fitted: Fitted, data: Pool | None) -> tuple[Unseen, bool]:
     """The rows, and whether the sealed ones are left out. They are, unless the run was itself tested on them."""
     request = parent.request()
-    if request.dev and not data:
+    rows = unseen.given(workspace, fitted, data) if data else unseen.later(fitted, catalog.available(workspace))
+    is_its_own = rows and rows.start_ns < fitted.until_ns and fitted.saw_any(rows.sampled.parts)
+    if request.dev and (is_its_own or not data):
         raise InputError(
             f"Run {parent.id} was made with --dev, and paper trading would spend its test rows. "
-            "Confirm it first, or give --data or --live."
+            "Confirm it first, or give later --data or --live."
         )
-    rows = unseen.given(workspace, fitted, data) if data else unseen.later(fitted, catalog.available(workspace))
     if rows is None:
         raise InputError("The store has no rows after those that the model was fitted on. Give --data or --live.")
     seal = rows.pool.seal
@@ -130,4 +132,7 @@ def _live(fitted: Fitted, model: str, seconds: float | None) -> tuple[Unseen, Pa
         seconds=seconds,
         hosts=job.hosts,
     )
+    # Its rows are counted from the run's first day, whatever earlier ones are fetched before it is resumed.
+    first_day = study.data.start or date.fromisoformat(min(part.date for part in parts))
+    study = study.model_copy(update={"data": study.data.model_copy(update={"start": first_day})})
     return Unseen(unseen.with_symbols(study, job.symbols), fitted.pool, start_ns), feed

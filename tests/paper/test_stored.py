@@ -117,8 +117,9 @@ def test_a_killed_and_a_stopped_run_go_on_to_the_unbroken_result(lab, run, small
 
 def test_sealed_rows_and_a_dev_runs_test_rows_are_not_traded(lab, run, days, monkeypatch):
     dev = lab.run("imbalance", SETTINGS, data=days / "first", dev=True)
-    with pytest.raises(InputError, match="would spend its test rows"):
-        lab.paper(dev)
+    for data in ((), days / "first"):
+        with pytest.raises(InputError, match="would spend its test rows"):
+            lab.paper(dev, data=data)
     lab.holdout("2024-01-05")
     with pytest.raises(InputError, match="are sealed"):
         lab.paper(run, data=days / "next")
