@@ -61,7 +61,7 @@ def assert_as_backtest(found, result, model):
     if not result.run.table("fills").exists():
         assert found["fills"].is_empty()
         return error, 0
-    fills, order = result.trades().filter(strategy=model).drop("run"), [*KEYS, "quantity", "price"]
+    fills, order = result.trades().filter(strategy=model).drop("run"), [*KEYS, "quantity", "price", "position"]
     assert_frame_equal(found["fills"].sort(order), fills.sort(order), rel_tol=1e-9, abs_tol=1e-7)
     if result.run.table("orders").exists():
         orders = result.orders().filter(strategy=model).drop("run")

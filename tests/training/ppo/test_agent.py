@@ -206,5 +206,5 @@ def test_an_agent_steps_as_it_acts_on_a_whole_day(problem, core):
     state = {name: 3 * own.numpy() for name, own in policy.named(policy.weights.detach()).items()} | {"unit": [0.002]}
     expected = agent.predict(state, inputs, rows)[:, :-1]  # the day's last sample closes the position
     assert len(np.unique(expected.argmax(-1))) > 1
-    found = stepped(agent.stepper(state, inputs), inputs, [1, 20, 1, 77])
+    found = stepped(agent.stepper(state, replace(inputs, outputs=2)), inputs, [1, 20, 1, 77])  # of a two-class label
     np.testing.assert_allclose(found[:, rows[:-1]], expected, atol=1e-5)
