@@ -73,7 +73,8 @@ class Rows:
         columns = dict(zip(_INTEGERS, self.integers, strict=False))
         columns |= zip(value_names(self.levels), self.values, strict=True)
         frame = pl.DataFrame({name: np.ascontiguousarray(own) for name, own in columns.items()}, nan_to_null=True)
-        return frame.cast(_TYPES).with_columns(symbol=pl.lit(symbol))  # type: ignore[arg-type]
+        typed = (pl.col(name).cast(dtype, strict=False) for name, dtype in _TYPES.items())  # a time of -1 is missing
+        return frame.with_columns(*typed, symbol=pl.lit(symbol))
 
 
 class Layout:
