@@ -45,7 +45,7 @@ WAIT = (0, 0, 1, 0, POST_ONLY, -1)
 @given(SEEDS, QUEUES, LATENCIES)
 def test_resting_orders_fill_as_the_plain_rules_say(seed, queue, latencies):
     day = day_of(book := random_book(seed))
-    _, fills, orders, _ = traded(day, random_script(seed, len(day.ts)), queue=queue, **latencies)
+    _, fills, orders, *_ = traded(day, random_script(seed, len(day.ts)), queue=queue, **latencies)
     rested, numbers = fills[:, RESTED] > 0, fills[:, ORDER_NUMBER].astype(int)
     taken = np.bincount(numbers[~rested], np.abs(fills[~rested, QUANTITY]), len(orders))
     resting = [
