@@ -12,8 +12,9 @@ from lobtui.dataset.unseen import Fitted, Unseen
 from lobtui.errors import InputError
 from lobtui.events.fold import LIVE
 from lobtui.jobs import runs
-from lobtui.sessions.folders import Retest, Run, Session
+from lobtui.sessions.folders import Run, Session
 from lobtui.sessions.paper import PaperRequest, traded_run
+from lobtui.sessions.requests import Retest
 from lobtui.study import toml
 from lobtui.workspace import Workspace
 

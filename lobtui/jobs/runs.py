@@ -13,8 +13,9 @@ from lobtui.dataset.unseen import Fitted
 from lobtui.errors import InputError
 from lobtui.events.types import Launched, Queued
 from lobtui.jobs import feeds, process
-from lobtui.sessions.folders import Request, Run, Session
+from lobtui.sessions.folders import Run, Session
 from lobtui.sessions.paper import PaperRequest
+from lobtui.sessions.requests import Request
 from lobtui.study import applicability, toml
 from lobtui.study.models import Signal
 from lobtui.study.schema import Study

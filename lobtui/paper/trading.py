@@ -28,8 +28,8 @@ from lobtui.paper.stored import Arrival, StoredRows, known_ns, paced
 from lobtui.pipeline.context import RunContext
 from lobtui.results.live import FeedState
 from lobtui.results.run import PaperAccount, PaperResult, PaperTrading
-from lobtui.sessions.folders import FORMAT
 from lobtui.sessions.paper import Checkpoint, PaperRequest, traded_run
+from lobtui.sessions.requests import FORMAT
 from lobtui.streaming.stream import Stream, Update
 
 FLUSH_S = 1.0

@@ -14,7 +14,7 @@ from lobtui.pipeline.trading import Backtests, block_returns
 from lobtui.results.assumptions import Assumption
 from lobtui.results.backtest import NO_SIGNAL
 from lobtui.results.run import Verdict
-from lobtui.sessions.folders import Request
+from lobtui.sessions.requests import Request
 
 _HOLDING_SHARE = 0.95  # of a strategy's squared returns: if its mean exposure explains so much, it only holds
 

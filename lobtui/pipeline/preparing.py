@@ -11,7 +11,7 @@ from lobtui.dataset import prepared
 from lobtui.dataset.prepared import Dataset
 from lobtui.dataset.sources import loading
 from lobtui.pipeline import retest
-from lobtui.sessions.folders import Request
+from lobtui.sessions.requests import Request
 from lobtui.study.groups import MANY_FEATURES
 from lobtui.study.schema import Study
 from lobtui.workspace import Workspace

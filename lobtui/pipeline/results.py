@@ -26,7 +26,7 @@ from lobtui.results.panel import RankIc
 from lobtui.results.quoting import Quoting
 from lobtui.results.run import Details, LeakResult, RunResult, Verdict
 from lobtui.results.understanding import Comparison
-from lobtui.sessions.folders import FORMAT
+from lobtui.sessions.requests import FORMAT
 
 _NAMED_SYMBOLS = 5
 

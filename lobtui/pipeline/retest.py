@@ -10,7 +10,7 @@ from lobtui.dataset import prepared
 from lobtui.dataset.sources import loading
 from lobtui.dataset.sources.base import Fold, Source
 from lobtui.errors import InputError
-from lobtui.sessions.folders import Request
+from lobtui.sessions.requests import Request
 from lobtui.study.data import Data
 from lobtui.study.schema import Study
 from lobtui.workspace import Workspace

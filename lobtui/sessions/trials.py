@@ -6,7 +6,8 @@ from typing import Self
 
 from lobtui import files
 from lobtui.events.types import Tried
-from lobtui.sessions.folders import FORMAT, Run
+from lobtui.sessions.folders import Run
+from lobtui.sessions.requests import FORMAT
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from lobtui.errors import Stopped
 from lobtui.events.types import Remark, Stage
 from lobtui.results.run import RecordingResult
 from lobtui.results.tasks import FetchReport
-from lobtui.sessions.folders import FORMAT, Run
+from lobtui.sessions.folders import Run
+from lobtui.sessions.requests import FORMAT
 from lobtui.text import counted
 from lobtui.workspace import Workspace
 
