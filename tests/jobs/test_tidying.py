@@ -19,6 +19,7 @@ from lobtui.errors import InputError, Stopped
 from lobtui.events.types import Ended, Queued, Won
 from lobtui.jobs import process
 from lobtui.sessions import folders, views
+from lobtui.sessions.requests import Request
 from lobtui.study import toml
 from lobtui.tui.session import Replay
 from tests.helpers import spawn_inline
@@ -81,7 +82,7 @@ def test_changed_settings_are_the_users_and_not_what_the_data_settled(lab, three
 def test_a_paper_run_lists_and_compares_beside_its_parent(lab, three, cli):
     parent, paper = three[1], three[1].session.new_run()
     shutil.copy(parent.study_file, paper.study_file)
-    paper.save_request(folders.Request([], parent=parent.id))
+    paper.save_request(Request([], parent=parent.id))
     paper.log(Queued("quickstart", "SIM 2024-01-03", parent=parent.id, job="paper"))
     paper.log(Ended("finished", headline={"grade": "inconclusive", "model": "logistic", "net": 0.01}))
     assert lab.runs()[-1]["changed"] == lab.runs()[1]["changed"]
