@@ -8,12 +8,12 @@ import hashlib
 import json
 import time
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from lobtui import files
 from lobtui.dataset.sources.base import Spans
@@ -22,6 +22,7 @@ from lobtui.study.schema import Study
 from lobtui.workspace import Workspace
 
 FORMAT = 2  # 1 had the rows in each entry, and one configuration for all of a run's models
+END_OF_TIME = 2**63 - 1
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,13 @@ class Shown:
 
     study: str  # a hash of the whole study, by which format 1 knew it
     models: frozenset[str]
+
+
+class _Entry(NamedTuple):
+    study: str
+    models: frozenset[str] | None  # None in format 1
+    at_ns: int = 0
+    first_ns: int = 0  # of its rows
 
 
 def configuration(study: Study, sources: Iterable[Path] = ()) -> str:
@@ -89,29 +97,42 @@ def count(workspace: Workspace, shown: Shown, rows: Spans) -> int:
     return min(1 + len(everything - own) + smaller, len(everything))
 
 
+def tries(workspace: Workspace, rows: Spans) -> int:
+    """How many tests have been begun on any of these rows. The same models from another first row are one more."""
+    return len({(entry.models or entry.study, entry.first_ns) for entry in _entries(workspace, rows)})
+
+
 def _overlapping(workspace: Workspace, rows: Spans) -> dict[frozenset[str], int]:
     """Each set of models that was scored on any of these rows, with when it first was."""
+    found: dict[frozenset[str], int] = {}
+    studies, old_studies = set(), set()
+    for entry in _entries(workspace, rows):
+        if entry.models is None:
+            old_studies.add(entry.study)
+        else:
+            found[entry.models] = min(entry.at_ns, found.get(entry.models, entry.at_ns))
+            studies.add(entry.study)
+    return found | {frozenset([study]): 0 for study in old_studies - studies}
+
+
+def _entries(workspace: Workspace, rows: Spans) -> Iterator[_Entry]:
+    """Those that were scored on any of these rows."""
     folder, times, (first, last) = workspace.store / "looks", _Times(rows), _bounds(rows)
 
     @cache
     def meets(name: str) -> bool:
         return times.meet(_read(folder / "rows" / f"{name}.json")["spans"])
 
-    found: dict[frozenset[str], int] = {}
-    studies, old_studies = set(), set()
     for path in folder.glob("*.json"):
         entry = _read(path)
         try:
             if entry["format"] == 1:
                 if times.meet(_by_subject(entry["spans"])):
-                    old_studies.add(entry["configuration"])
+                    yield _Entry(entry["configuration"], None)
             elif entry["times"][0] <= last and first <= entry["times"][1] and meets(entry["rows"]):
-                models = frozenset(entry["models"])
-                found[models] = min(entry["at_ns"], found.get(models, entry["at_ns"]))
-                studies.add(entry["configuration"])
+                yield _Entry(entry["configuration"], frozenset(entry["models"]), int(entry["at_ns"]), entry["times"][0])
         except (KeyError, TypeError, ValueError):
             raise InputError(f"{path} is damaged: it does not hold a look.") from None
-    return found | {frozenset([study]): 0 for study in old_studies - studies}
 
 
 def _read(path: Path) -> dict[str, Any]:

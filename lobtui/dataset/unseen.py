@@ -85,6 +85,11 @@ class Unseen:
         return sorted({part.symbol for part in self.sampled.parts})
 
     @property
+    def traded_symbols(self) -> list[str]:
+        """Those that have rows from the start on."""
+        return sorted({part.symbol for part in self.sampled.parts if known_between(part)[1] >= self.start_ns})
+
+    @property
     def first_date(self) -> str:
         """Of the first decision, at the venue."""
         first = min(self.sampled.parts, key=lambda part: part.first_ts_ns)
@@ -117,6 +122,18 @@ def given(workspace: Workspace, fitted: Fitted, data: Pool) -> Unseen:
         earlier = [part for part in fitted.pool.parts if part.first_ts_ns < first_ns and part.id not in ids]
         data = replace(data, parts=shown([*earlier, *data.parts]))
     return _from(fitted, start_ns, study, data)
+
+
+def skips_since(since_ns: int, fitted: Fitted, rows: Unseen, stored: Pool) -> bool:
+    """Whether these rows leave out stored ones of their symbols or the run's, between a time and their own end."""
+    parts = rows.sampled.parts
+    own = {(part.kind, part.interval, part.symbol) for part in [*fitted.parts, *parts]}
+    taken, end_ns = {part.id for part in parts}, max(part.last_ts_ns for part in parts)
+    return any(
+        (part.kind, part.interval, part.symbol) in own and part.first_ts_ns <= end_ns and part.last_ts_ns > since_ns
+        for part in stored.parts
+        if part.id not in taken
+    )
 
 
 def _require_same_market(workspace: Workspace, fitted: Fitted, parts: list[Part]) -> None:

@@ -17,7 +17,7 @@ from lobtui.errors import InputError, unknown
 from lobtui.events.types import Queued
 from lobtui.jobs import feeds, runs
 from lobtui.sessions.folders import Run, Session
-from lobtui.sessions.paper import PaperRequest, traded_run
+from lobtui.sessions.paper import PaperRequest, made_ns, traded_run
 from lobtui.study import toml
 from lobtui.workspace import Workspace
 
@@ -57,8 +57,16 @@ def start(
     else:
         rows, hides = _stored(workspace, parent, fitted, data)
         speed = speed or (math.inf if data else _watchable(rows))
+        skips = bool(data) and unseen.skips_since(made_ns(parent), fitted, rows, catalog.available(workspace))
         feed = PaperRequest(
-            model, rows.symbols, rows.start_ns, rows.start_seq, None if speed == math.inf else speed, hides
+            model,
+            rows.symbols,
+            len(rows.traded_symbols),
+            rows.start_ns,
+            rows.start_seq,
+            speed=None if speed == math.inf else speed,
+            hides_sealed=hides,
+            skips_forward=skips,
         )
         what, pool = (replace(rows, pool=holdout.visible(rows.pool)) if hides else rows).describe(), rows.pool
     run = session.new_run()
@@ -124,6 +132,7 @@ def _live(fitted: Fitted, model: str, seconds: float | None) -> tuple[Unseen, Pa
     feed = PaperRequest(
         model,
         job.symbols,
+        len(job.symbols),
         start_ns,
         live=True,
         interval=interval,

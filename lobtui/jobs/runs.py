@@ -155,6 +155,8 @@ def repeat(
     tuned = _tunings(parent) if settings and study.backtest.strategy == before.backtest.strategy else []
     names = list(dict.fromkeys([*request.plugins, *(path.name for path in plugins)]))
     request = replace(request, dev=dev, parent=parent.id, tuned=tuned, plugins=names)
+    if settings and request.retest:  # other terms are tuned for anew
+        request = replace(request, retest=replace(request.retest, tunings={}))
     about = replace(about, dev=dev, parent=parent.id)
     return start(workspace, session.new_run(), study, request, about, plugins, copies)
 

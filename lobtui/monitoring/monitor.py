@@ -36,6 +36,7 @@ _MOST_WAITING_ROWS, _MOST_WAITING_PUSHES = 20_000, 500
 class _State:
     events: int = 0
     ts_ns: int | None = None
+    sent_ns: int | None = None  # a live book's latest time by the exchange's own clock
     decisions: list[int] = field(default_factory=lambda: [0] * len(PERIODS))
     period: int = -1  # the latest that has been reached
     accounts: dict[str, MarkedAccount] = field(default_factory=dict)
@@ -54,6 +55,7 @@ class Monitor:
         self._origin, self._adapter = origin, TypeAdapter(_State)
         self._waiting: list[tuple[pl.DataFrame, Update]] = []
         self._waiting_rows = 0
+        self.tries = 1  # see `judge`
         try:
             self._state = self._adapter.validate_json(saved) if saved else _State()
         except ValueError:
@@ -68,6 +70,10 @@ class Monitor:
         if self._waiting_rows >= _MOST_WAITING_ROWS or len(self._waiting) >= _MOST_WAITING_PUSHES:
             self._digest()
 
+    def note_sent(self, sent_ns: int) -> None:
+        """A live book's rows are stamped as they arrive. They count as no later than this, since a host may replay."""
+        self._state.sent_ns = max(self._state.sent_ns or 0, sent_ns)
+
     def save(self) -> str:
         self._digest()
         return self._adapter.dump_json(self._state).decode()
@@ -75,7 +81,7 @@ class Monitor:
     def findings(self) -> Findings:
         self._digest()
         origin, state = self._origin, self._state
-        judged = judge(origin, PERIODS[state.period] if state.period >= 0 else None, state.evidence)
+        judged = judge(origin, PERIODS[state.period] if state.period >= 0 else None, state.evidence, self.tries)
         return Findings(
             events=state.events,
             decisions=dict(zip(PERIODS, state.decisions, strict=True)),
@@ -131,7 +137,7 @@ class Monitor:
             state.display.add_decisions(decided, origin.sample_ns)
             self._weigh(decided, multiplier)
         for fills in batch.fills.values():
-            state.evidence.round_trips += int(np.sum(origin.periods(closing_times(fills)) >= state.period))
+            state.evidence.round_trips += int(np.sum(self._periods(closing_times(fills)) >= state.period))
         state.evidence.unmarked = self._profit() - sum(account.marked for account in state.accounts.values())
 
     def _compare(self, symbol: str, samples: Samples) -> None:
@@ -141,10 +147,13 @@ class Monitor:
         if profile := self._origin.profile:
             state.drift.add(profile.ranges, profile.window, symbol, np.column_stack([samples.features, scores]))
 
+    def _periods(self, ts: np.ndarray) -> np.ndarray:
+        return self._origin.periods(ts if self._state.sent_ns is None else np.minimum(ts, self._state.sent_ns))
+
     def _weigh(self, decided: dict[str, Decided], multiplier: float) -> None:
         """The evidence starts again with each period, so that a forward test rests on its own rows alone."""
         state = self._state
-        periods = {symbol: self._origin.periods(own.ts) for symbol, own in decided.items()}
+        periods = {symbol: self._periods(own.ts) for symbol, own in decided.items()}
         for period in np.unique(np.concatenate(list(periods.values()))).tolist():
             own = {symbol: decided[symbol].at(each == period) for symbol, each in periods.items() if period in each}
             state.decisions[period] += sum(len(each.ts) for each in own.values())

@@ -12,11 +12,16 @@ from lobtui.monitoring.profile import Profile, load_profile
 from lobtui.results.backtest import Performance
 from lobtui.results.live import Period
 from lobtui.sessions.folders import Run
+from lobtui.sessions.paper import made_ns
 from lobtui.study import toml
 
 PERIODS: tuple[Period, ...] = ("seen", "later", "forward")
 _SHORTEST_BLOCK_NS = 60 * 10**9
 _CLOCK_ERROR_NS = 60 * 10**9
+_SKIPS_FORWARD = (
+    "It leaves out stored rows from after the model was made, so these may have been picked. Without --data, "
+    "`lobtui paper` trades them all."
+)
 
 
 @dataclass(frozen=True)
@@ -33,11 +38,11 @@ class Origin:
     decisions: int  # in its backtest
     backtest: Performance | None
     profile: Profile | None
-    doubts: list[str]  # guesses that its backtest rests on
+    doubts: list[str]  # guesses that its backtest rests on, and whatever else rules out `tradable`
     simulated: bool  # whether the rows that are traded now are
 
     @classmethod
-    def of(cls, run: Run, model: str, simulated: bool) -> "Origin":
+    def of(cls, run: Run, model: str, simulated: bool, skips_forward: bool = False) -> "Origin":
         result, label = run.finished_result(), toml.parse(files.read_text(run.study_file)).label
         scored = pl.scan_parquet(run.table("predictions"), glob=False).filter(model=model, split=result.split)
         ts, score = pl.col("ts").cast(pl.Int64), pl.col("score").fill_nan(None)
@@ -58,12 +63,13 @@ class Origin:
         profile = load_profile(run, model)
         horizon_ms = max([label.horizon_ms or 0, *(each[-1] for each in result.horizons_ms.values())])
         horizon = max(round(horizon_ms * 1e6 / sample_ns), 1) if horizon_ms else label.horizon
+        doubts = [each.doubt for each in result.verdict.assumptions if each.doubt]
         return cls(
             model=model,
             timezone=result.details.timezone,
             # The last labels reach past the last predictions.
             seen_until_ns=profile.last_ns if profile else last_ns + _block_ns(sample_ns, horizon),
-            made_ns=round(run.glance().last_t * 1e9),
+            made_ns=made_ns(run),
             horizon=profile.horizon if profile else horizon,
             sample_ns=sample_ns,
             median_score=median,
@@ -72,7 +78,7 @@ class Origin:
             decisions=decisions,
             backtest=result.backtests[model][result.final_rung] if model in result.backtests else None,
             profile=profile,
-            doubts=[each.doubt for each in result.verdict.assumptions if each.doubt],
+            doubts=[*doubts, _SKIPS_FORWARD] if skips_forward else doubts,
             simulated=simulated,
         )
 

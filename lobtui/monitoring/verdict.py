@@ -15,13 +15,14 @@ from lobtui.text import counted, milliseconds
 _NEGLIGIBLE = 0.52  # an accuracy that is surely under this is no skill
 
 
-def judge(origin: Origin, period: Period | None, evidence: Evidence) -> SequentialVerdict:
+def judge(origin: Origin, period: Period | None, evidence: Evidence, tries: int) -> SequentialVerdict:
+    """`tries` counts the tests that were begun on rows from after the model was made, with this one."""
     accuracy = _accuracy(evidence)
     profit = _bounded(evidence, PROFIT, LEVEL) if origin.backtest else None
     grade: PaperGrade | None = None
     reasons = [_standing(origin, period)]
     if period in ("later", "forward"):
-        grade, why = _graded(origin, period, evidence, accuracy, profit)
+        grade, why = _graded(origin, period, evidence, accuracy, profit, tries)
         reasons += why
     else:
         accuracy, profit = (own and Bounded(value=own.value) for own in (accuracy, profit))
@@ -72,9 +73,9 @@ def _standing(origin: Origin, period: Period | None) -> str:
 
 
 def _graded(
-    origin: Origin, period: Period, evidence: Evidence, accuracy: Bounded | None, profit: Bounded | None
+    origin: Origin, period: Period, evidence: Evidence, accuracy: Bounded | None, profit: Bounded | None, tries: int
 ) -> tuple[PaperGrade, list[str]]:
-    pays = _above(profit, 0) and _above(_bounded(evidence, EXCESS, LEVEL), 0)
+    pays = profit is not None and _pays(evidence, LEVEL)
     if accuracy is None or accuracy.low is None or accuracy.high is None:
         length, have = milliseconds(origin.block_ns / 1e6), counted(evidence.sequences[CALLS].count, "block")
         return "inconclusive", [
@@ -102,19 +103,26 @@ def _graded(
         return "not-tradable", [*reasons, f"It loses: {earned}."]
     if profit.low <= 0:
         return "unproven", [*reasons, f"Its result could be luck: {earned}."]
-    missing = _missing(origin, period, evidence, pays)
+    missing = _missing(origin, period, evidence, tries)
     return "unproven" if missing else "tradable", [*reasons, f"On simulated fills it pays: {earned}.", *missing]
+
+
+def _pays(evidence: Evidence, level: float) -> bool:
+    """Whether it clearly makes a profit, and more than holding its mean position would."""
+    return all(_above(_bounded(evidence, what, level), 0) for what in (PROFIT, EXCESS))
 
 
 def _above(bounded: Bounded | None, null: float) -> bool:
     return bounded is not None and bounded.low is not None and bounded.low > null
 
 
-def _missing(origin: Origin, period: Period, evidence: Evidence, beats_holding: bool) -> list[str]:
+def _missing(origin: Origin, period: Period, evidence: Evidence, tries: int) -> list[str]:
     """The conditions of `tradable` that a clear profit leaves open."""
     missing = list(origin.doubts)
-    if not beats_holding:
+    if not _pays(evidence, LEVEL):
         missing.append("It does not clearly beat holding its mean position.")
+    elif not _pays(evidence, LEVEL / tries):
+        missing.append(f"It could be the luckiest of the {tries:,} tests on rows from after the model was made.")
     if evidence.round_trips < MIN_ROUND_TRIPS:
         missing.append(f"It made {counted(evidence.round_trips, 'round trip')}, and needs {MIN_ROUND_TRIPS}.")
     if evidence.days < MIN_DAYS:

@@ -38,6 +38,7 @@ class LiveFeed(ABC):
     """A thread reads the socket, so that a slow decision does not delay the time stamps."""
 
     interval = ""
+    sent_ns: int | None = None  # the latest time by the exchange's clock, where rows are stamped by ours
 
     def __init__(self, store: Store, job: Record, remark: Callable[[str], None]) -> None:
         self._store, self._job, self._remark = store, job, remark
@@ -102,6 +103,8 @@ def _waiting(queue: SimpleQueue[_Message]) -> list[_Message]:
 
 
 class LiveBooks(LiveFeed):
+    sent_ns: int = 0
+
     def __init__(self, store: Store, job: Record, remark: Callable[[str], None], start_ns: int) -> None:
         super().__init__(store, job, remark)
         self._locks = [store.hold_recording(symbol) for symbol in job.symbols]
@@ -130,7 +133,7 @@ class LiveBooks(LiveFeed):
         for _, symbol, row in messages:
             if symbol:
                 by_symbol.setdefault(symbol, []).append(row)
-                self._last_ns[symbol] = row.ts_ns
+                self._last_ns[symbol], self.sent_ns = row.ts_ns, max(self.sent_ns, row.sent_ns)
                 continue
             # The builders mark a gap where it ends. Orders must go where it begins, just after the last that is known.
             for cut in self._last_ns:

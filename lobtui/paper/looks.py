@@ -12,7 +12,7 @@ from lobtui.dataset.sources.base import Spans
 from lobtui.pipeline import looks
 from lobtui.pipeline.context import RunContext
 from lobtui.sessions.folders import Run
-from lobtui.sessions.paper import PaperRequest
+from lobtui.sessions.paper import PaperRequest, made_ns
 from lobtui.study import toml
 
 
@@ -21,6 +21,9 @@ class Ledger:
 
     def __init__(self, context: RunContext, parent: Run, feed: PaperRequest) -> None:
         self._context, self._feed, self._until_ns = context, feed, 0
+        symbols = {*feed.symbols, *(part["symbol"] for part in parent.request().parts)}
+        self._forward = {f"{symbol} ": [made_ns(parent) + 1, ledger.END_OF_TIME] for symbol in symbols}
+        self.tries = 1  # on rows from after the model was made, as they were last counted
         # The model as its own run entered it, so that the same model on the same rows is no new look.
         study, groups = toml.parse(files.read_text(parent.study_file)), parent.finished_result().details.features
         sealed_from = parent.request().sealed_from
@@ -29,12 +32,16 @@ class Ledger:
     def enter(self, spans: Spans) -> None:
         if spans:
             ledger.record(self._context.workspace, self._shown, spans)
+        self.count_tries()
+
+    def count_tries(self) -> None:
+        self.tries = max(ledger.tries(self._context.workspace, self._forward), 1)
 
     def enter_today(self) -> None:
         """Live rows are entered up to the next midnight in UTC."""
         if (now_ns := time.time_ns()) >= self._until_ns:
             self._until_ns = (now_ns // DAY_NS + 1) * DAY_NS
-            self.enter({f"{symbol} ": [now_ns, self._until_ns] for symbol in self._feed.symbols})
+            self.enter({f"{symbol} ": [self._feed.start_ns, self._until_ns] for symbol in self._feed.symbols})
 
     def remarks(self) -> Iterator[str]:
         """How the workspace's holdout bears on this run."""

@@ -76,11 +76,13 @@ class _Trader:
             feed.model,
             trade_from_ns=feed.start_ns,
             trade_from_seq=feed.start_seq,
+            accounts=feed.accounts,
             foresee=None if feed.live else self._pool,
         )
         self._assumptions = parent.finished_result().verdict.assumptions  # it trades under the same terms
         self._ledger = looks.Ledger(context, parent, feed)
-        self._monitor = Monitor(Origin.of(parent, feed.model, self._pool.simulated), self._saved.monitor)
+        origin = Origin.of(parent, feed.model, self._pool.simulated, feed.skips_forward)
+        self._monitor = Monitor(origin, self._saved.monitor)
         self._publisher, self._tables = Publisher(run), tables.Tables(run, self._saved.written)
         # Another thread writes, so that a slow disk does not delay a decision.
         self._writer = stack.enter_context(ThreadPoolExecutor(1))
@@ -102,6 +104,7 @@ class _Trader:
         for remark in self._ledger.remarks():
             context.remark(remark)
         if live:
+            self._ledger.enter_today()
             context.stage("catching up")
             live.catch_up()
             self._pool = live.stored()
@@ -116,7 +119,8 @@ class _Trader:
     def _trade_stored(self, stored: StoredRows) -> None:
         feed, total = self._feed, len(stored)
         self._replay(stored.read({}, self._saved.fed))
-        self._ledger.enter(stored.spans(feed.start_ns))
+        if not feed.live:
+            self._ledger.enter(stored.spans(feed.start_ns))
         blocks = stored.read(self._saved.fed)
         arrivals: Iterable[Arrival] = map(Arrival, blocks)
         if feed.speed:
@@ -145,11 +149,10 @@ class _Trader:
     def _follow(self, live: LiveFeed) -> None:
         seconds, progress = self._feed.seconds, _Progress(self._run.log, "trading live on paper")
         began_s = time.monotonic() - self._followed_s
-        self._ledger.enter_today()
         for arrival in live.follow(seconds and seconds - self._followed_s, self._context.should_stop):
             self._followed_s = time.monotonic() - began_s
-            self._take(arrival, live.state)
             self._ledger.enter_today()
+            self._take(arrival, live.state)
             progress.report(int(self._followed_s), int(seconds or 0))
         if self._context.should_stop():
             self._take(live.cut(), "disconnected")
@@ -163,7 +166,9 @@ class _Trader:
         return update
 
     def _take(self, arrival: Arrival, state: FeedState) -> None:
-        rows = arrival.rows
+        rows, self._monitor.tries = arrival.rows, self._ledger.tries
+        if self._live and self._live.sent_ns is not None:
+            self._monitor.note_sent(self._live.sent_ns)
         if len(rows):
             update = self._push(rows)
             latency_s = None if arrival.at_s is None else time.perf_counter() - arrival.at_s
@@ -225,8 +230,10 @@ class _Trader:
 
     def _save_result(self, status: str) -> PaperResult:
         run, about, standing = self._run, self._run.glance().about, sorted(self._last.standing)
+        self._ledger.count_tries()
+        self._monitor.tries = self._ledger.tries
         self._publisher.publish(self._monitor, "disconnected" if self._live else "flowing", last=True)
-        pnl, capital = self._profit(), self._stream.capital * len(self._feed.symbols)
+        pnl, capital = self._profit(), self._stream.capital * self._feed.accounts
         trading = PaperTrading(
             live=self._feed.live,
             rows=self._fed.total(),

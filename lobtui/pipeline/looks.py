@@ -14,8 +14,6 @@ from lobtui.pipeline.walk_forward import Walk
 from lobtui.study.networks import Network
 from lobtui.study.schema import Study
 
-_END_OF_TIME = 2**63 - 1
-
 
 def record_validation(context: RunContext, dataset: Dataset, signals: Path) -> None:
     """Call it before fitting, since validation scores show while a model trains."""
@@ -81,7 +79,7 @@ def _test_spans(context: RunContext, dataset: Dataset) -> Spans:
     keys = [f"{symbol} " for symbol in source.symbols]
     if source.pool.simulated:
         keys = [part["id"] for part in context.run.request().parts if part["symbol"] in source.symbols]
-    return {key: [int(source.ts.max()) + 1, _END_OF_TIME] for key in keys}
+    return {key: [int(source.ts.max()) + 1, ledger.END_OF_TIME] for key in keys}
 
 
 def holdout_remarks(context: RunContext, dataset: Dataset) -> list[str]:

@@ -90,6 +90,12 @@ class TradingPlan(JsonModel):
     parameters: dict[str, dict[str, dict[str, float]]]  # of an order strategy, by model and symbol
     parents: dict[str, ParentPlan]  # by symbol
 
+    def shared_between(self, accounts: int) -> Self:
+        if accounts < 1:
+            raise InputError("A stream needs at least one account.")
+        whole = self.capital + self.credit
+        return self.model_copy(update={"capital": whole / accounts, "credit": whole - whole / accounts})
+
 
 class Plan(JsonModel):
     format: int
@@ -179,9 +185,7 @@ def _bars(source: BarSource) -> BarPlan:
 
 
 def _trading(dataset: Dataset, execution: Execution, result: RunResult) -> TradingPlan:
-    study, source = dataset.study, dataset.source
-    tuned = {name: (result.execution.get(name) or own).tuned for name, own in result.details.models.items()}
-    tunings = {name: each[-1] for name, each in tuned.items() if each}
+    study, source, tunings = dataset.study, dataset.source, result.last_tunings
     scored = dataset.folds[0].validation if result.dev else np.concatenate([fold.test for fold in dataset.folds])
     capital = execution.capital / len(np.unique(source.symbol[scored]))
     strategy = resources.load(STRATEGIES[study.backtest.strategy])(dataset, execution)

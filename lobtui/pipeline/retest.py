@@ -17,7 +17,7 @@ from lobtui.workspace import Workspace
 
 
 def with_periods(workspace: Workspace, request: Request, study: Study, source: Source) -> Source:
-    """Keep the very rows that the models were trained and validated on, so that the strategy is tuned as it was."""
+    """Keep the very rows that the models were trained and validated on, so that the same model is graded."""
     if not (retest := request.retest):
         return source
     pool = catalog.for_run(workspace, retest.fitted_on, request.sealed_from, retest.dev)

@@ -1,5 +1,6 @@
 """Trading every model's predictions: tuning on validation rows, and then the ladder beside the references."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -67,6 +68,8 @@ class Trader:
         self._distinct: list[Strategy[Any, Any]] = list(made.values())  # they share one kind of simulator
         self._tuned_references = {name: own for own in self._distinct for name in own.tuned_references}
         self._tuned: dict[str, list[Tuned]] = {name: [] for name in kinds | self._tuned_references}
+        retest = context.run.request().retest
+        self._kept = {name: Tuning(**own) for name, own in retest.tunings.items()} if retest else {}
 
     @property
     def tunes(self) -> bool:
@@ -83,7 +86,7 @@ class Trader:
         period, net = self._distinct[0].simulator(validation), self._execution.final_costs
         progress = partial(self._context.stage, "tuning the strategy")
         strategies = self._strategies | self._tuned_references
-        offered = {name: own.candidates(period, validation, name) for name, own in strategies.items()}
+        offered = {name: self._candidates(own, period, validation, name) for name, own in strategies.items()}
         tried = {
             name: {tuning: period.price(targets, net) for tuning, targets in candidates.items()}
             for name, candidates in offered.items()
@@ -108,6 +111,14 @@ class Trader:
             tuning = best[name] if name not in pairs or _clearly_beaten(*pairs[name], blocks) else plain[name]
             self._tuned[name].append(Tuned(tuning, each[tuning].total_return))
         return {name: self._tuned[name][-1].net for name in tried}
+
+    def _candidates(
+        self, strategy: Strategy[Any, Any], period: Simulator[Any], validation: Predictions, name: str
+    ) -> Mapping[Tuning | None, Any]:
+        """A test on later rows keeps the first run's tuning, which today's costs might not choose again."""
+        if kept := self._kept.get(name):
+            return {kept: strategy.positions(period, validation, name, [kept]).targets}
+        return strategy.candidates(period, validation, name)
 
     def stitch(self, name: str, choices: list[str]) -> None:
         """Add a model that trades each fold as that fold's choice does."""

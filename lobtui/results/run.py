@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from lobtui.events.types import Tried
 from lobtui.results.assumptions import Assumption
-from lobtui.results.backtest import NO_SIGNAL, BreakEven, Performance
+from lobtui.results.backtest import NO_SIGNAL, BreakEven, Performance, Tuning
 from lobtui.results.base import JsonModel
 from lobtui.results.execution import Shortfall
 from lobtui.results.live import Findings
@@ -184,6 +184,12 @@ class RunResult(RunSummary):
     def forecasts_values(self) -> bool:
         """Whether its models forecast the values of a series, rather than classes or returns."""
         return not self.details.classes and not self.horizons_ms
+
+    @property
+    def last_tunings(self) -> dict[str, Tuning]:
+        """What the last fold chose for each model whose strategy was tuned."""
+        tuned = {name: (self.execution.get(name) or own).tuned for name, own in self.details.models.items()}
+        return {name: each[-1] for name, each in tuned.items() if each}
 
 
 class Winner(JsonModel):

@@ -33,10 +33,12 @@ class PaperRequest(_Stored):
 
     model: str
     symbols: list[str]
+    accounts: int  # the symbols that have rows to trade, which share the run's capital
     start_ns: int  # earlier rows only warm the features
     start_seq: int = 0  # and so do those of that time before this row
     speed: float | None = None  # times real time, or as fast as it can
     hides_sealed: bool = False
+    skips_forward: bool = False  # whether it passes over stored rows from after the model was made
     live: bool = False
     interval: str = ""  # of the live feed's bars
     history_ns: int = 0  # from when they are fetched, if the store has none
@@ -56,6 +58,11 @@ class Checkpoint(_Stored):
     profit: float = 0.0
     followed_s: float = 0.0
     monitor: str | None = None
+
+
+def made_ns(run: Run) -> int:
+    """When a finished run's models were made. Only later rows can be a forward test."""
+    return round(run.glance().last_t * 1e9)
 
 
 def traded_run(workspace: Workspace, paper: Run) -> Run:

@@ -16,6 +16,7 @@ class Retest:
     symbols: list[str]  # that are tested
     start_ns: int
     start_seq: int
+    tunings: dict[str, dict[str, float]] = field(default_factory=dict)  # that are kept, by model
 
 
 @dataclass(frozen=True)

@@ -61,11 +61,13 @@ class Stream:
         *,
         trade_from_ns: int | None = None,
         trade_from_seq: int = 0,
+        accounts: int | None = None,
         foresee: Pool | None = None,
     ) -> Self:
         """Load a run's last models, or an exported folder. `model` is by default the graded one.
 
         Rows before `trade_from_ns` are scored and not traded, as are those at that time before `trade_from_seq`.
+        The run's capital is shared equally between so many `accounts`, by default one for each symbol that it traded.
         `foresee` holds stored rows that are going to be pushed. Of their days the stream then knows what a backtest
         does, such as which decision is the last, and gives exactly its fills.
         """
@@ -78,6 +80,8 @@ class Stream:
         if model and model not in study.kept_models:
             raise unknown("model", model, study.kept_models)
         plan = plans.of_run(workspace, source) if isinstance(source, Run) else plans.load(folder)
+        if accounts is not None and plan.trading:
+            plan = plan.model_copy(update={"trading": plan.trading.shared_between(accounts)})
         name, preparation = model or plan.graded, Preparation.load(folder)
         feed = feeds.for_plan(study, plan, preparation.resolution)
         start = foresight.ALWAYS if trade_from_ns is None else (trade_from_ns, trade_from_seq)

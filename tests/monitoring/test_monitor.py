@@ -96,6 +96,14 @@ def test_rows_that_the_run_saw_add_nothing_to_the_evidence_of_later_ones():
     assert found.net_profit == pytest.approx(rows["pnl"].sum())
 
 
+def test_a_profit_must_be_clearer_the_more_tests_were_begun():
+    monitor = watched(market(1000, 0.12, step=60 * MINUTE))
+    assert monitor.findings().verdict.grade == "tradable"
+    monitor.tries = 500
+    verdict = monitor.findings().verdict
+    assert verdict.grade == "unproven" and "luckiest of the 500 tests" in verdict.reasons[-1]
+
+
 def test_a_trend_is_neither_skill_nor_a_reason_to_trade():
     verdict = watched(market(3000, 0, step=60 * MINUTE, trend=1)).findings().verdict
     assert verdict.net_profit.low > 0

@@ -8,11 +8,13 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from lobtui.audit import ledger
 from lobtui.data import catalog
 from lobtui.data.feeds.book_builder import BookBuilder
 from lobtui.data.feeds.record import RecordedBooks
 from lobtui.errors import InputError
 from lobtui.jobs import runs
+from lobtui.sessions.paper import made_ns
 from tests.data import servers
 from tests.helpers import write_pair
 from tests.paper.support import assert_same_scores, killed_at_checkpoint, table
@@ -22,13 +24,14 @@ QUOTING |= {"backtest.strategy": "long_short", "backtest.execution": "passive", 
 
 
 def market(first, count):
-    """A book that wanders by a tick, with trades that sweep its best level."""
+    """A book that wanders by a tick, with trades that sweep its best level. The first 2,000 were sent long ago."""
     random, bid = np.random.default_rng(first), 100.0
     for number in range(first, first + count):
         bid += 0.01 * random.choice([-1, 0, 1])
         yield servers.depth(number, bid)
         seller_took = bool(random.random() < 0.5)
-        trade = {"t": number, "T": number, "p": f"{bid + 0.01 * (not seller_took):.2f}", "q": "200", "m": seller_took}
+        price, sent_ms = f"{bid + 0.01 * (not seller_took):.2f}", time.time_ns() // 10**6 if number >= 2000 else number
+        trade = {"t": number, "T": sent_ms, "p": price, "q": "200", "m": seller_took}
         yield json.dumps({"stream": "btcusdt@trade", "data": trade})
 
 
@@ -77,7 +80,9 @@ def test_a_live_book_is_traded_through_a_cut_and_a_kill_as_its_backtest_is(lab, 
         followed_s = paper.run.stored("checkpoint.json")["followed_s"]
         paper.run.store("paper.json", paper.run.stored("paper.json") | {"seconds": followed_s + 1})
         runs.resume(lab.workspace, paper.run)
-    assert paper.wait().summary["findings"]["verdict"]["period"] == "forward"
+    findings = paper.wait().summary["findings"]
+    assert findings["verdict"]["period"] == "forward" and findings["decisions"]["seen"] > 100
+    assert ledger.tries(lab.workspace, {"BTCUSDT ": [made_ns(run.run), ledger.END_OF_TIME]}) == 1
     assert_frame_equal(paper.trades().head(len(kept)), kept)
     backtest = lab.confirm(paper)
     assert_same_scores(paper, backtest)

@@ -11,6 +11,7 @@ from lobtui import chunks, cli
 from lobtui.data.simulate import Market, write_days
 from lobtui.errors import InputError, Stopped
 from lobtui.jobs import runs, verify
+from lobtui.monitoring import monitor, verdict
 from lobtui.paper import stored, trading
 from lobtui.sessions.paper import Checkpoint, PaperRequest
 from tests.paper.support import assert_same_scores, copied, inline_lab, killed_at_checkpoint, table
@@ -89,6 +90,47 @@ def test_later_files_are_traded_as_a_backtest_of_them_is_and_count_as_a_look(lab
     validation = [table(own, "predictions").filter(split="validation") for own in (run, confirmed)]
     assert_frame_equal(*validation)
     assert confirmed.verdict["looks"] == 2  # itself, on paper or not, and the other study
+
+
+def test_one_of_two_symbols_has_all_the_capital_as_in_its_backtest(lab, run, days, tmp_path):
+    shutil.copytree(days / "next", tmp_path / "one", ignore=shutil.ignore_patterns("BBB*"))
+    paper = lab.paper(run, data=tmp_path / "one")
+    confirmed = lab.confirm(paper)
+    assert paper.trades()["symbol"].unique().to_list() == ["AAA"]
+    assert_frame_equal(table(paper, "trades"), table(confirmed, "trades"))
+    assert paper.summary["paper"]["net"] == pytest.approx(
+        confirmed.summary["backtests"]["logistic"]["net"]["total_return"]
+    )
+
+
+def test_a_later_test_keeps_the_tuning_and_a_reprice_of_it_does_not(lab, run, days):
+    def threshold(result):
+        return result.run.finished_result().last_tunings["logistic"].threshold
+
+    tuned = lab.reprice(run, {"backtest.strategy": "threshold"})
+    stored = tuned.run.stored("results.json")
+    stored["details"]["models"]["logistic"]["tuned"][-1]["threshold"] = 0.123  # as other costs might have chosen
+    tuned.run.store("results.json", stored)
+    confirmed = lab.confirm(tuned, data=days / "next")
+    assert threshold(confirmed) == 0.123 != threshold(lab.reprice(confirmed, {"backtest.latency_ms": 2}))
+
+
+def test_a_forward_test_cannot_be_picked_from_the_files_or_begun_again_for_nothing(lab, tmp_path, monkeypatch):
+    hours = pl.datetime_range(date(2024, 1, 1), date(2024, 2, 1), "1h", eager=True)[:600]
+    bars = pl.DataFrame({"time": hours, "symbol": "X", "close": 100.0 + pl.int_range(600, eager=True) % 7})
+    files = [tmp_path / f"{k}.csv" for k in range(3)]
+    for path, rows in zip(files, bars.iter_slices(200), strict=True):
+        rows.write_csv(path)
+    settings = {"data.kind": "bars", "label.kind": "direction", "features.groups": "returns", "features.window": 2}
+    run = lab.run("imbalance", SETTINGS | settings, data=files[0])
+    for module in ("jobs.paper", "paper.looks", "monitoring.origin"):
+        monkeypatch.setattr(f"lobtui.{module}.made_ns", lambda run: hours.dt.epoch("ns")[200])
+    judged = []
+    monkeypatch.setattr(monitor, "judge", lambda *given: judged.append(given) or verdict.judge(*given))
+    for data, is_picked, tries in ((files[1], False, 1), (files[2], True, 2), (files[1:], False, 2)):
+        lab.remove(lab.paper(run, data=data))
+        origin, period, _, counted = judged[-1]
+        assert (period, any("picked" in doubt for doubt in origin.doubts), counted) == ("forward", is_picked, tries)
 
 
 def test_a_killed_and_a_stopped_run_go_on_to_the_unbroken_result(lab, run, small_blocks, monkeypatch):

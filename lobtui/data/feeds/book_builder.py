@@ -26,6 +26,7 @@ class Row(NamedTuple):
     asks: Side
     bids: Side
     halted: bool = False  # the depth is unknown
+    sent_ns: int = 0  # the exchange's own time of a trade
 
 
 def gap(ts_ns: int) -> Row:
@@ -82,10 +83,10 @@ class BookBuilder:
             self._show(ts_ns, FullBook(data))
 
     def _trade(self, ts_ns: int, data: dict[str, Any]) -> None:
-        (price, size), key, side = level(data["p"], data["q"]), (data.get("t"), data["T"]), 1 if data["m"] else -1
+        (price, size), key, side = level(data["p"], data["q"]), (data.get("t"), int(data["T"])), 1 if data["m"] else -1
         if "t" not in data or key not in self._trades:
             self._trades.append(key)
-            self._row(ts_ns, Event.EXECUTION, size, price, side)
+            self._row(ts_ns, Event.EXECUTION, size, price, side, sent_ns=key[1] * 10**6)
 
     def _change(self, ts_ns: int, change: Change) -> None:
         if self._book and not self._book.apply(change):
@@ -112,13 +113,19 @@ class BookBuilder:
         self._bids = [bid, *(own for own in self._bids if own[0] < bid[0])][:kept] if bid[1] else []
 
     def _row(
-        self, ts_ns: int, kind: Event = Event.SNAPSHOT, size: float = _NONE, price: float = _NONE, side: float = _NONE
+        self,
+        ts_ns: int,
+        kind: Event = Event.SNAPSHOT,
+        size: float = _NONE,
+        price: float = _NONE,
+        side: float = _NONE,
+        sent_ns: int = 0,
     ) -> None:
         if self._after_gap:
             self._emit(gap(ts_ns))
             self._after_gap = False
         asks, bids = self._asks[: self._levels], self._bids[: self._levels]
-        self._emit(Row(ts_ns, kind, size, price, side, asks, bids, halted=not self._has_depth))
+        self._emit(Row(ts_ns, kind, size, price, side, asks, bids, not self._has_depth, sent_ns))
 
 
 def frame(rows: list[Row], levels: int) -> pl.DataFrame:
