@@ -29,6 +29,10 @@ class InputError(LobtuiError):
     exit_code = 2
 
 
+class DamagedError(InputError):
+    """A stored file is missing, or is not as it was written."""
+
+
 class LeakError(LobtuiError):
     """A feature reads the future."""
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lobtui import files
+from lobtui import checksums, files
 from lobtui.data import intervals
 from lobtui.data.store import Part, Pool, Seal
 from lobtui.errors import InputError, check_format
@@ -152,13 +152,14 @@ def _cut(pool: Pool, part: Part, day: str) -> Part | None:
     start = date.fromisoformat(day)
     cut = replace(without_jumps(part, day), id=f"{part.id}-{start:%Y%m%d}")
     path = pool.store.path(cut)
-    if not path.exists():
+    if not checksums.is_cached(path):
         rows = pool.scan(part)
         if part.kind == "members":
             rows = rows.filter(pl.col("start") < start).with_columns(end=pl.when(pl.col("end") < start).then("end"))
         else:
             rows = rows.filter(~is_sealed(part.interval, day))
-        with files.replacing(path) as draft:
+        with checksums.caching(path) as draft:
             rows.collect().write_parquet(draft)
     count = pq.read_metadata(path).num_rows
-    return replace(cut, rows=count, last_date=min(part.last_date, str(start - timedelta(1)))) if count else None
+    last_date = min(part.last_date, str(start - timedelta(1)))
+    return replace(cut, rows=count, last_date=last_date, checksum=checksums.of(path)) if count else None

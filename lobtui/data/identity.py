@@ -1,6 +1,6 @@
 """An instrument is a venue and a symbol. These checks keep two of them from being stored under one name."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date
 from itertools import combinations
 from pathlib import Path
@@ -71,10 +71,15 @@ def _require_one_venue(old: Part, new: Part) -> None:
         )
 
 
-def contradicted(stored: Sequence[Located], new: Sequence[Located], replace: bool) -> list[Part]:
+def contradicted(
+    stored: Sequence[Located], new: Sequence[Located], replace: bool, is_intact: Callable[[Part], bool]
+) -> list[Part]:
     """Find the stored parts whose prices differ from a new one's where they overlap, and refuse unless `replace`."""
     fresh, found = {part.id for part, _ in new} - {part.id for part, _ in stored}, {}
+    staged = {path for _, path in new}
     for (old, old_path), (part, path) in _overlaps([*stored, *new], fresh):
+        if old_path not in staged and not is_intact(old):
+            continue
         if old.id in found or not (difference := _difference(old, old_path, part, path)):
             continue
         both = f"{part.symbol} in {part.origin} differs from {old.origin} where they overlap: {difference}."
@@ -106,7 +111,7 @@ def _overlaps(parts: Sequence[Located], fresh: set[str]) -> Iterable[tuple[Locat
             # A simulated day steps aside for a real one, and simulations may replace each other.
             exempt = (old.simulated or new.simulated) if new.kind == "book" else (old.simulated and new.simulated)
             shared = old.date <= new.last_date and new.date <= old.last_date
-            if new.id in fresh and shared and not exempt and old_path.exists():
+            if new.id in fresh and shared and not exempt:
                 yield (old, old_path), (new, new_path)
 
 

@@ -30,7 +30,7 @@ _HASHED_BYTES = 16 << 20
 @dataclass(frozen=True)
 class Imported:
     parts: list[Part]  # those that the paths hold
-    new: set[str]  # the ids of those that the store did not have
+    new: set[str]  # the ids of those that the store did not have, or had damaged
     notes: dict[str, Notes] = field(default_factory=dict)  # by id, unless the files were known and so not read
     passed_over: list[str] = field(default_factory=list)  # files in a folder or archive that are not market data
     replaced: list[Part] = field(default_factory=list)  # that the new ones contradict
@@ -68,7 +68,7 @@ def import_paths(
     manifest = store.read()
     by_id = {part.id: part for part in manifest.parts}
     seen = [by_id[part_id] for part_id in manifest.seen.get(fingerprint, [])]
-    if seen and all(store.path(part).exists() for part in seen):
+    if seen and all(map(store.is_intact, seen)):
         return Imported(seen, set())
     with files.scratch(store.root / "staging") as scratch:
         batch = _Batch(store, options, scratch, progress)
@@ -164,7 +164,7 @@ class _Batch:
         identity.check_venues(stored, [part for part, _ in staged if part.id not in held])
         symbols = {part.symbol for part, _ in staged}
         located = [(part, self._store.path(part)) for part in stored if part.symbol in symbols]
-        self.contradicted = identity.contradicted(located, staged, self._options.replace)
+        self.contradicted = identity.contradicted(located, staged, self._options.replace, self._store.is_intact)
         return self.contradicted
 
     def notes(self, parts: list[Part]) -> dict[str, Notes]:

@@ -60,6 +60,7 @@ class Part:
     fits_session: bool = False  # its hours confirm its zone and stamp
     doubt: str = ""  # why its zone or stamp must be wrong
     extras: tuple[str, ...] = ()  # the `SNAPSHOT_VALUES` that a book has, or the `BAR_EXTRAS` of bars
+    checksum: str = field(default="", compare=False)  # of its file. Recorded days and those of 0.2.0 have none
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "last_date", self.last_date or self.date)
@@ -75,6 +76,12 @@ class Part:
     def lineage(self) -> tuple[str, str, str]:
         """What a part shares with its versions under other statements, and with the other days of its file."""
         return self.file or f"{self.origin} {self.rows}", self.symbol, self.interval
+
+    @property
+    def title(self) -> str:
+        """How a message names it."""
+        dates = self.date if self.last_date == self.date else f"{self.date} to {self.last_date}"
+        return " ".join(filter(None, [self.symbol, self.interval, dates]))
 
     def cut(self, rows: int, last_ts_ns: int) -> "Part":
         """The version of a recorded day that ends after so many rows."""

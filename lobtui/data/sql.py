@@ -16,7 +16,7 @@ import duckdb
 from lobtui import files, resources
 from lobtui.data import holdout
 from lobtui.data.columns import BAR_EXTRAS, BAR_VALUES, KEYS, SNAPSHOT_VALUES, level_columns
-from lobtui.data.store import Kind, Pool, overlapping
+from lobtui.data.store import Kind, Part, Pool, overlapping
 from lobtui.errors import InputError
 from lobtui.text import sql_name, sql_string
 from lobtui.workspace import Workspace
@@ -86,13 +86,16 @@ def empty(columns: Mapping[str, str]) -> str:
     return f"SELECT {', '.join(f'NULL::{kind} AS {sql_name(name)}' for name, kind in columns.items())} WHERE false"
 
 
+def schema_of(part: Part) -> tuple[str, int, str, tuple[str, ...]]:
+    """What parts share whose files have the same columns. Deeper books sort first."""
+    return part.kind, -part.levels, part.source if part.kind == "book" else "", part.extras
+
+
 def _stored_book(pool: Pool, held: Mapping[str, tuple[list[Path], bool]]) -> list[str]:
     # Files of one source and depth share a schema, which spares DuckDB from opening each of them to bind a query.
-    deepest_first = sorted(pool.parts, key=lambda part: (-part.levels, part.source, part.extras))
+    deepest_first = sorted(pool.parts, key=schema_of)
     selects = []
-    for _, group in groupby(
-        deepest_first, lambda part: (part.levels, part.source, part.extras, held[part.id][1] and part.id)
-    ):
+    for _, group in groupby(deepest_first, lambda part: (schema_of(part), held[part.id][1] and part.id)):
         parts = list(group)
         source = read_parquet([path for part in parts for path in held[part.id][0]])
         runs_on = held[parts[0].id][1]  # past the part's rows, as a day that is being recorded may

@@ -7,22 +7,22 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 import xxhash
 from polars.io.plugins import register_io_source
 
+from lobtui import checksums
 from lobtui.data.columns import BAR_EXTRAS, MAX_LEVELS, SNAPSHOT_VALUES, levels_in
 from lobtui.data.local_times import numbered
 from lobtui.data.quality import QualityCounter
 from lobtui.data.readers import ParsedDay, Piece
+from lobtui.data.row_hashes import ROWS_ID, DayHash, piece_id
 from lobtui.data.store import Part
 from lobtui.data.table import read_ahead
 from lobtui.errors import InputError
 
 Progress = Callable[[str, int], None]  # what is being read, and the rows so far
 Staged = tuple[Part, Path]
-_ROWS_ID = 20  # the characters of an id that come from the rows
 
 
 def versioned(part: Part) -> Part:
@@ -30,17 +30,7 @@ def versioned(part: Part) -> Part:
     stated = part.stated
     facts = [stated.venue, stated.prices, stated.stamp]
     suffix = xxhash.xxh32_hexdigest(json.dumps([*facts, stated.timezone]).encode()) if any(facts) else ""
-    return replace(part, id=part.id[:_ROWS_ID] + suffix)
-
-
-def _hashed(column: pl.Series) -> bytes | memoryview:
-    if column.dtype == pl.String:
-        return json.dumps(column.rle().struct.unnest().rows()).encode()
-    physical = column.to_physical() if column.dtype.is_temporal() else column
-    values = (physical.cast(pl.Float64) if column.has_nulls() else physical).to_numpy()
-    if column.dtype != pl.Datetime:  # whether a batch has nulls must not change the bytes
-        values = values.astype(np.float64, copy=False)
-    return np.ascontiguousarray(values).data
+    return replace(part, id=part.id[:ROWS_ID] + suffix)
 
 
 def described(source: str, piece: Piece) -> Part:
@@ -77,12 +67,9 @@ def measured(part: Part, rows: pl.DataFrame) -> Part:
 
 
 def write_piece(part: Part, rows: pl.DataFrame, scratch: Path) -> Staged:
-    digest = xxhash.xxh3_128(json.dumps([part.source, part.timezone, part.instrument, part.simulated]).encode())
-    for column in rows:
-        digest.update(b"-" if column.null_count() == rows.height else _hashed(column))
     path = scratch / f"{secrets.token_hex(6)}.parquet"
     rows.write_parquet(path, compression_level=1)
-    return versioned(replace(part, id=digest.hexdigest())), path
+    return versioned(replace(part, id=piece_id(part, rows), checksum=checksums.of(path))), path
 
 
 def write_day(source: str, day: ParsedDay, scratch: Path, progress: Progress | None = None) -> Staged:
@@ -95,7 +82,7 @@ class _DayWriter:
     def __init__(self, source: str, day: ParsedDay, progress: Progress | None) -> None:
         self._source, self._day, self._progress = source, day, progress
         self._quality = QualityCounter()
-        self._hashes: dict[str, xxhash.xxh3_128] = {}  # per column, so that the size of batches does not matter
+        self._hash = DayHash()
         self._rows = self._last_ts_ns = 0
         self._failure: Exception | None = None
 
@@ -111,10 +98,8 @@ class _DayWriter:
         scan.sink_parquet(path, compression_level=1, statistics=True, row_group_size=65_536)
         if self._failure:
             raise self._failure
-        identity = [day.symbol, str(day.date), day.timezone, day.instrument, day.origin.simulated]
-        digest = json.dumps([identity, {name: column.hexdigest() for name, column in self._hashes.items()}])
         part = Part(
-            id=xxhash.xxh3_128_hexdigest(digest.encode())[:_ROWS_ID],
+            id="",
             source=self._source,
             symbol=day.symbol,
             date=str(day.date),
@@ -130,7 +115,7 @@ class _DayWriter:
             in_file=day.in_file,
             extras=tuple(name for name in SNAPSHOT_VALUES if name in first.columns),
         )
-        return part, path
+        return replace(part, id=self._hash.id(part), checksum=checksums.of(path)), path
 
     def _keeping_failure(self, batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         """Pass batches on, and keep a reader's error to raise afterwards, since polars would wrap it in its own."""
@@ -142,8 +127,7 @@ class _DayWriter:
     def _complete(self, batch: pl.DataFrame) -> pl.DataFrame:
         self._quality.add(batch)
         batch = batch.drop("flagged", "reordered", strict=False)
-        for column in batch:
-            self._hashes.setdefault(column.name, xxhash.xxh3_128()).update(_hashed(column))
+        self._hash.add(batch)
         batch = numbered(batch, self._day.symbol, self._day.date, self._day.timezone, self._rows)
         self._rows += batch.height
         self._last_ts_ns = batch["ts"].cast(pl.Int64)[-1]

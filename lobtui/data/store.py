@@ -2,16 +2,16 @@
 
 import shutil
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-from lobtui import chunks, files
+from lobtui import checksums, chunks, files
 from lobtui.data.columns import LEVEL_FIELDS, level_columns
 from lobtui.data.manifest import Manifest, load, put, save
 from lobtui.data.parts import Kind, Part, Quality, overlapping, shown
-from lobtui.errors import InputError
+from lobtui.errors import DamagedError, InputError
 from lobtui.text import slug
 
 if TYPE_CHECKING:
@@ -34,6 +34,36 @@ class Store:
         if part.id != part.token:
             return self.root / "cache" / "unsealed" / f"{part.id}.parquet"
         return self.root / part.kind / f"{part.id}.parquet"
+
+    def is_intact(self, part: Part) -> bool:
+        """Whether an imported part's file is there, as it was written."""
+        path = self.path(part)
+        if part.checksum:
+            return checksums.matches(path, part.checksum)
+        # Earlier releases kept no checksum. Their rows are held against their id once, and the checksum is cached.
+        cached = self.root / "cache" / "verified" / f"{part.id}.json"
+        with suppress(FileNotFoundError, DamagedError, KeyError):
+            return checksums.matches(path, checksums.read_json(cached)["file"])
+        from lobtui.data import old_parts
+
+        if not (path.exists() and old_parts.is_intact(part, path)):
+            return False
+        with suppress(OSError):  # a workspace that cannot be written can still be read
+            checksums.write_json(cached, {"file": checksums.of(path)})
+        return True
+
+    def damage(self, part: Part) -> DamagedError:
+        """The error for a part that is not intact, with its remedy."""
+        path = self.path(part)
+        what = f"is damaged in the store ({path})" if path.exists() else "is no longer in the store"
+        if self.root.parent.name == "cache":
+            remedy = f"Delete {self.root}, and the sample is unpacked again."
+        elif part.source == RECORDED:
+            remedy = f"Restore it from a backup, or drop the day: `lobtui data {part.symbol} {part.date} --remove`."
+        else:
+            or_fetch = f", or fetch {part.symbol} again" if part.source in ("binance", "fred") else ""
+            remedy = f"Import {part.origin} again{or_fetch}."
+        return DamagedError(f"{part.title} {what}. {remedy}")
 
     def read(self) -> Manifest:
         return load(self.root / "manifest.json")
@@ -61,7 +91,7 @@ class Store:
         seen: Mapping[str, list[str]],
         replaced: Callable[[], Iterable[Part]] = tuple,
     ) -> set[str]:
-        """Move staged files in, all or none. Returns the ids that are new.
+        """Move staged files in, all or none. Returns the ids that are new, or whose files were damaged.
 
         `replaced` gives the parts whose place they take. It is called under the lock, and may refuse by raising.
         """
@@ -73,15 +103,31 @@ class Store:
 
         def change(manifest: Manifest) -> None:
             new.update({part.id for part, _ in staged} - {part.id for part in manifest.parts})
-            put(manifest, [part for part, _ in staged], replaced())
-            for part, path in staged:
-                if not self.path(part).exists():
-                    self.path(part).parent.mkdir(exist_ok=True)
-                    path.replace(self.path(part))
+            gone, held = list(replaced()), {part.id: part for part in manifest.earlier + manifest.parts}
+            files_of: dict[str, str] = {}  # checksums by id
+            for part, path in {part.id: (part, path) for part, path in staged}.values():
+                if part.id in held and self.is_intact(held[part.id]):
+                    files_of[part.id] = held[part.id].checksum
+                    continue
+                files_of[part.id] = part.checksum or checksums.of(path)
+                self.path(part).parent.mkdir(exist_ok=True)
+                path.replace(self.path(part))
+                if part.id in held:
+                    new.add(part.id)
+                    self._mend_versions(part, manifest.earlier)
+            put(manifest, [part for part, _ in staged], gone)
+            manifest.parts = [replace(p, checksum=files_of[p.id]) if p.id in files_of else p for p in manifest.parts]
             manifest.seen |= seen
 
         self._update(change)
         return new
+
+    def _mend_versions(self, mended: Part, earlier: list[Part]) -> None:
+        """Versions with the same rows may have been links to one damaged file."""
+        for part in earlier:
+            if part.checksum and part.checksum == mended.checksum and not self.is_intact(part):
+                with files.replacing(self.path(part)) as draft:
+                    shutil.copyfile(self.path(mended), draft)
 
     def remove(self, doomed: list[Part]) -> None:
         """Remove parts. Earlier versions go with the last part of their lineage."""
@@ -171,18 +217,20 @@ class Pool:
         return replace(self, parts=[part for part in self.parts if part.kind == kind])
 
     def path(self, part: Part) -> Path:
-        path = self.store.path(part)
-        if not path.exists():
-            raise InputError(f"{part.symbol} {part.date} is no longer in the store. Import {part.origin} again.")
-        return path
+        """An imported part's file, once it is verified. Whatever reads stored rows gets their files here."""
+        if not self.store.is_intact(part):
+            raise self.store.damage(part)
+        return self.store.path(part)
 
     def files(self, part: Part) -> tuple[list[Path], bool]:
-        """List a part's files, and whether they run on past its rows, as a day that is being recorded may."""
+        """Verify a part's files. Also says whether they run on past its rows, as a day that is being recorded may."""
         if part.source != RECORDED:
             return [self.path(part)], False
-        found = chunks.listed(self.path(part), part.rows)
+        found = chunks.listed(self.store.path(part), part.rows)
         if not found or found[-1][1] < part.rows:
             raise InputError(f"Some rows that were recorded of {part.symbol} {part.date} are no longer in the store.")
+        if not all(chunks.is_intact(path) for path, _ in found):
+            raise self.store.damage(part)
         return [path for path, _ in found], found[-1][1] > part.rows
 
     def scan(self, part: Part) -> "pl.LazyFrame":

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import xxhash
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
@@ -17,7 +18,7 @@ from lobtui.dataset.sources.base import Resolution
 from lobtui.dataset.targets.base import Target, TargetFit
 from lobtui.dataset.targets.kinds import label_kind
 from lobtui.dataset.targets.predictions import Prediction
-from lobtui.errors import InputError, check_format
+from lobtui.errors import DamagedError, InputError, check_format
 from lobtui.models.base import Inputs, Model, State
 from lobtui.pipeline.sql_inputs import SqlInputs
 from lobtui.results.models import FitFacts
@@ -30,16 +31,27 @@ SCALER_FILE = "inputs.scaler.safetensors"  # a model's name has no dot, so none 
 def save(path: Path, arrays: State, facts: dict[str, Any]) -> None:
     with files.replacing(path) as scratch:
         contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-        save_file(contiguous, scratch, {"lobtui": json.dumps({"format": FORMAT} | facts)})
+        text = json.dumps({"format": FORMAT} | facts)
+        save_file(contiguous, scratch, {"lobtui": text, "checksum": _checksum(contiguous, text)})
+
+
+def _checksum(arrays: State, facts: str) -> str:
+    digest = xxhash.xxh3_64(facts.encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype} {array.shape}".encode() + array.tobytes())
+    return digest.hexdigest()
 
 
 def load(path: Path) -> tuple[State, dict[str, Any]]:
     try:
         with safe_open(path, "numpy") as file:
-            facts, names = json.loads(file.metadata()["lobtui"]), file.keys()
+            metadata, names = file.metadata(), file.keys()
             arrays = {name: file.get_tensor(name) for name in names}
+        facts = json.loads(metadata["lobtui"])
+        if "checksum" in metadata and metadata["checksum"] != _checksum(arrays, metadata["lobtui"]):  # 0.2.0 had none
+            raise ValueError("it does not match its checksum")
     except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is missing or damaged: {error}") from None
+        raise DamagedError(f"{path} is missing or damaged: {error}. Run the study again.") from None
     check_format(facts.pop("format"), FORMAT, str(path))
     return arrays, facts
 

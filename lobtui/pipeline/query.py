@@ -3,13 +3,13 @@
 import duckdb
 
 from lobtui.backtest import round_trips
-from lobtui.data import catalog, sql
+from lobtui.data import catalog, narrowing, sql
 from lobtui.sessions import views
 from lobtui.workspace import Workspace
 
 
 def connect(workspace: Workspace, query: str) -> duckdb.DuckDBPyConnection:
-    pool = sql.needed(catalog.available(workspace), query) if sql.mentions(query, sql.DATA_VIEWS) else None
+    pool = narrowing.for_query(catalog.available(workspace), query) if sql.mentions(query, sql.DATA_VIEWS) else None
     results: dict[str, tuple[str, list]] = {}
     if sql.mentions(query, views.RESULT_VIEWS):
         runs = views.distinct_runs(workspace)

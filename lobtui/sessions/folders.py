@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from lobtui import chunks, files, resources
-from lobtui.errors import InputError, check_format, unknown
+from lobtui.errors import DamagedError, InputError, check_format, unknown
 from lobtui.events import log
 from lobtui.events.fold import LIVE, RunState, fold
 from lobtui.events.types import Event, Queued
@@ -122,7 +122,10 @@ class Run:
         """The files that hold a table so far."""
         if self.table(name).is_file():
             return [self.table(name)]
-        return [self._own(str(path.relative_to(self.folder))) for path, _ in chunks.listed(self.growing_table(name))]
+        paths = [self._own(str(path.relative_to(self.folder))) for path, _ in chunks.listed(self.growing_table(name))]
+        if not all(map(chunks.is_intact, paths)):
+            raise DamagedError(f"The {name} of run {self.id} are damaged. Remove it, and start a new paper run.")
+        return paths
 
     def log(self, event: Event) -> None:
         log.append(self.events, event, create=isinstance(event, Queued))  # a run that was deleted stays deleted

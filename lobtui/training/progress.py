@@ -2,9 +2,12 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import xxhash
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor
 
@@ -32,11 +35,23 @@ class Callbacks:
 
     def save_checkpoint(self, tensors: Mapping[str, Tensor]) -> None:
         if self.checkpoint:
+            copies = {name: tensor.cpu().clone() for name, tensor in tensors.items()}
             with files.replacing(self.checkpoint) as scratch:
-                scratch.write_bytes(save({name: tensor.cpu().clone() for name, tensor in tensors.items()}))
+                scratch.write_bytes(save(copies, {"checksum": _checksum(copies)}))
 
     def load_checkpoint(self) -> dict[str, Tensor]:
-        return load_file(self.checkpoint) if self.checkpoint and self.checkpoint.exists() else {}
+        if not (self.checkpoint and self.checkpoint.exists()):
+            return {}
+        with suppress(SafetensorError), safe_open(self.checkpoint, "pt") as file:
+            tensors = load_file(self.checkpoint)
+            if (file.metadata() or {}).get("checksum") in (None, _checksum(tensors)):  # 0.2.0 wrote none
+                return tensors
+        self.remark(f"The checkpoint of {self.name} is damaged, so its fit starts again.")
+        return {}
+
+
+def _checksum(tensors: dict[str, Tensor]) -> str:
+    return xxhash.xxh3_64_hexdigest(save(tensors))
 
 
 def numbered(tensors: Sequence[Tensor]) -> dict[str, Tensor]:

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from benchmarks.flips import flip
 from lobtui.cli import invoke
 from lobtui.data import catalog
 from lobtui.data.feeds import Fetch, web
@@ -40,6 +41,9 @@ def test_archives_then_pages_then_nothing_again(lab):
         store.remove([part for part in store.parts() if part.date == "2024-12-01"])
         fetched(lab, url, **DATES)
         assert all("2024-12" in path for _, path in exchange.asked)
+        flip(store.path(max(store.parts(), key=lambda part: part.date)), 8 * 200)
+        exchange.archived = lambda month: True  # so that other pieces take the damaged one's place
+        assert fetched(lab, url, **DATES)[0]["new_rows"]
     holds(lab, WINTER)
 
 

@@ -101,7 +101,8 @@ def test_a_flush_touches_a_bounded_number_of_files(lab, monkeypatch):
         row = Row(1_704_153_600 * 10**9 + k * 10**9, 4, k + 1.0, 100.0, 1, *book)
         day.append(day.numbered(book_builder.frame([row], 5)))
         versions.append(day.part.id)
-    assert sorted(path.stem for path in store.path(day.part).iterdir()) == ["0-9", "18-27", "27-28", "28-29", "9-18"]
+    spans = sorted(path.stem.rpartition("-")[0] for path in store.path(day.part).iterdir())
+    assert spans == ["0-9", "18-27", "27-28", "28-29", "9-18"]
     assert not (store.root / "manifest.json").exists() and sizes(lab) == list(range(1, 30))
     assert resample.book(catalog.versions(lab.workspace, versions[12:13]), "1s")["volume"].to_list() == list(
         range(1, 14)

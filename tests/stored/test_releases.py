@@ -1,5 +1,6 @@
 """Workspaces that earlier releases wrote. scripts/make_stored.py adds one."""
 
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.flips import flip
 from lobtui.charts.report import as_html
 from lobtui.cli import invoke
 from lobtui.data import catalog
@@ -42,6 +44,15 @@ def test_the_store_and_sessions_open_whole(stored, capsys):
     replayed = capsys.readouterr().out
     for result in finished(stored):
         assert result.verdict["grade"].upper() in as_html(result.run) and result.id in replayed
+
+
+def test_damage_is_found_by_a_parts_id(stored):
+    pool = stored.pool()
+    assert all(map(pool.store.is_intact, pool.parts))
+    shutil.rmtree(stored.workspace.cache)
+    flip(pool.store.path(pool.parts[0]), 8 * 20_000)
+    with pytest.raises(InputError, match="SIM 2024-01-02 is damaged"):
+        stored.sql("SELECT count(*) FROM book")
 
 
 def test_notes_are_kept_when_runs_are_tagged(stored):

@@ -23,13 +23,15 @@ class Coverage:
     def __init__(self, store: Store, scratch: Path, source: str, symbol: str, interval: str | None, host: str) -> None:
         self._store, self._scratch, self._source, self.symbol = store, scratch, source, symbol
         self._key, manifest = f"fetched {host} {symbol} {interval} ", store.read()
-        self.parts = [
+        stored = [
             part
             for part in manifest.parts
             if (part.source, part.symbol, part.interval) == (source, symbol, interval or part.interval)
             and not part.simulated
         ]
-        self.interval = interval or next((part.interval for part in self.parts), None)
+        self.parts = list(filter(store.is_intact, stored))
+        self._damaged = list(set(stored) - set(self.parts))  # their times are fetched again
+        self.interval = interval or next((part.interval for part in stored), None)
         settled = [key.removeprefix(self._key).split() for key in manifest.seen if key.startswith(self._key)]
         self._settled = [(int(first), int(end)) for first, end in settled]
         self._staged: list[tuple[Part, Path]] = []
@@ -75,7 +77,9 @@ class Coverage:
 
     def save(self) -> None:
         if self._staged or self._marks:
-            self._store.add(self._staged, self._marks)
+            mended = [part for part in self._damaged if not self.missing(_span(part))]
+            self._store.add(self._staged, self._marks, lambda: mended)
+            self._damaged = [part for part in self._damaged if part not in mended]
         self._staged, self._marks, self._saved_s = [], {}, time.monotonic()
 
 

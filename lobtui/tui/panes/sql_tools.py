@@ -11,7 +11,7 @@ from lobtui.charts import axes
 from lobtui.charts.plot import Plot, Series, histogram
 from lobtui.charts.style import ChartStyle
 from lobtui.data import catalog as stores
-from lobtui.data import export, sql
+from lobtui.data import export, holdout, narrowing, sql
 from lobtui.data.store import Pool
 from lobtui.dataset import preview, sql_features
 from lobtui.errors import InputError
@@ -34,7 +34,7 @@ def catalog(workspace: Workspace, pool: Pool) -> dict[str, dict[str, str]]:
     """Each view's columns and their types. Those that hold data come first."""
     held = {part.kind for part in pool.parts}
     names = sorted(sql.DATA_VIEWS, key=lambda view: view.replace("trades", "book") not in held)
-    with sql.connect(workspace, pool.of("book")) as connection:
+    with sql.connect(workspace, narrowing.keeping_columns(holdout.visible(pool.of("book")), [])) as connection:
         described = {view: connection.sql(f"DESCRIBE {view}").fetchall() for view in names}
     stored = {view: {row[0]: row[1] for row in rows} for view, rows in described.items()}
     return stored | COLUMNS | {round_trips.VIEW: round_trips.COLUMNS}

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from lobtui import files
+from lobtui import checksums, files
 from lobtui.dataset import features
 from lobtui.dataset.features.bars import Bars
 from lobtui.dataset.sources.bars.history import History
@@ -54,8 +54,8 @@ class BarFeatures:
         path = cache / "features" / f"{key}.npy"
         if not self.names:
             return np.empty((frame.height, 0), np.float32)
-        if not path.exists():
-            with files.replacing(path) as scratch:
+        if not checksums.is_cached(path):
+            with checksums.caching(path) as scratch:
                 table = np.lib.format.open_memmap(scratch, "w+", np.float32, (frame.height, len(self.names)))
                 files.reserve(scratch)
                 start = 0

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 import xxhash
 
-from lobtui import files
+from lobtui import checksums, files
 from lobtui.data.quality import GAP_NS
 from lobtui.data.store import Part, Pool
 from lobtui.dataset import features
@@ -59,18 +59,20 @@ def sample_files(made: BookFeatures, pool: Pool, run: list[Part], cache: Path) -
         history = xxhash.xxh64_hexdigest(repr([[(own.id, rows) for own, rows in earlier], tail.traded]).encode())
         path = made.path(cache, f"{part.id}.after-{history}" if earlier else part.id)
         tail_path, runs_on = path.with_suffix(".json"), index < len(run) - 1
-        if not path.exists() or (runs_on and not tail_path.exists()):
+        has_samples = checksums.is_cached(path)
+        if not has_samples or (runs_on and not checksums.is_cached(tail_path)):
             scans = [pool.scan(own).tail(rows) for own, rows in earlier] + [pool.scan(part)]
             book = pl.concat((scan.select(made.columns()) for scan in scans), how="vertical_relaxed").collect()
-            if not path.exists():
+            if not has_samples:
                 samples = made.compute(book, part, tail.traded)
                 if earlier:
                     samples = samples.filter(pl.col("ts") > run[index - 1].last_ts_ns)
-                with files.replacing(path) as scratch:
+                with checksums.caching(path) as scratch:
                     samples.write_ipc(scratch)
                 del samples
             if runs_on:
-                files.write_json(tail_path, asdict(_tail_of(made, book, part, tail.traded)))
+                with checksums.caching(tail_path) as scratch:
+                    files.write_json(scratch, asdict(_tail_of(made, book, part, tail.traded)))
             del book  # or it would be held while the next day is read
         yield path
         tail = Tail(**files.read_json(tail_path)) if runs_on else tail
