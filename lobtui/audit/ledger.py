@@ -6,6 +6,7 @@ their rows, so those have a file of their own, which is read only if its times c
 
 import hashlib
 import json
+import re
 import time
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,14 +16,15 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lobtui import files
+from lobtui import checksums
 from lobtui.dataset.sources.base import Spans
-from lobtui.errors import InputError, check_format
+from lobtui.errors import DamagedError, check_format
 from lobtui.study.schema import Study
 from lobtui.workspace import Workspace
 
 FORMAT = 2  # 1 had the rows in each entry, and one configuration for all of a run's models
 END_OF_TIME = 2**63 - 1
+_SPARE = "spare"  # a folder with a copy of each entry, since a lost look would flatter every later verdict
 
 
 @dataclass(frozen=True)
@@ -74,13 +76,16 @@ def _digest(value: object, more: Iterable[bytes] = ()) -> str:
 
 
 def record(workspace: Workspace, shown: Shown, scored: Spans) -> None:
-    """Enter that these models were scored on these rows. Doing the same again changes nothing."""
+    """Enter that these models were scored on these rows. Doing the same again only mends a damaged entry."""
     folder, rows, models = workspace.store / "looks", _digest(scored), sorted(shown.models)
-    if not (path := folder / "rows" / f"{rows}.json").exists():
-        files.write_json(path, {"format": FORMAT, "spans": _by_subject(scored)})
-    if not (path := folder / f"{_digest([shown.study, models, rows])}.json").exists():
-        entry = {"format": FORMAT, "at_ns": time.time_ns(), "configuration": shown.study, "models": models}
-        files.write_json(path, entry | {"rows": rows, "times": _bounds(scored)})
+    if not _read_rows(path := folder / "rows" / f"{rows}.json"):
+        checksums.write_json(path, {"format": FORMAT, "spans": _by_subject(scored)})
+    name = f"{_digest([shown.study, models, rows])}.json"
+    entry = {"format": FORMAT, "at_ns": time.time_ns(), "configuration": shown.study, "models": models}
+    entry = _entry(folder, name) or entry | {"rows": rows, "times": _bounds(scored)}
+    for path in (folder / name, folder / _SPARE / name):
+        if not _read_entry(path):
+            checksums.write_json(path, entry)
 
 
 def seen(workspace: Workspace, rows: Spans) -> int:
@@ -95,6 +100,20 @@ def count(workspace: Workspace, shown: Shown, rows: Spans) -> int:
     # A study that grows by a model at a time has had a try at each size.
     smaller = sum(models < own and at_ns < since for models, at_ns in entries.items())
     return min(1 + len(everything - own) + smaller, len(everything))
+
+
+def damaged(workspace: Workspace) -> list[Path]:
+    """The entries that cannot be read."""
+    return [path for path, entry in _stored(workspace.store / "looks").items() if not entry]
+
+
+def _stored(folder: Path) -> dict[Path, dict[str, Any] | None]:
+    paths = {path.name: path for path in (*(folder / _SPARE).glob("*.json"), *folder.glob("*.json"))}
+    return {path: _entry(folder, name) for name, path in sorted(paths.items())}
+
+
+def _entry(folder: Path, name: str) -> dict[str, Any] | None:
+    return _read_entry(folder / name) or _read_entry(folder / _SPARE / name)
 
 
 def tries(workspace: Workspace, rows: Spans) -> int:
@@ -116,30 +135,54 @@ def _overlapping(workspace: Workspace, rows: Spans) -> dict[frozenset[str], int]
 
 
 def _entries(workspace: Workspace, rows: Spans) -> Iterator[_Entry]:
-    """Those that were scored on any of these rows."""
+    """Those that were scored on any of these rows, or that are damaged and so may have been."""
     folder, times, (first, last) = workspace.store / "looks", _Times(rows), _bounds(rows)
 
     @cache
     def meets(name: str) -> bool:
-        return times.meet(_read(folder / "rows" / f"{name}.json")["spans"])
+        spans = _read_rows(folder / "rows" / f"{name}.json")
+        return not spans or times.meet(spans)
 
-    for path in folder.glob("*.json"):
-        entry = _read(path)
-        try:
-            if entry["format"] == 1:
-                if times.meet(_by_subject(entry["spans"])):
-                    yield _Entry(entry["configuration"], None)
-            elif entry["times"][0] <= last and first <= entry["times"][1] and meets(entry["rows"]):
-                yield _Entry(entry["configuration"], frozenset(entry["models"]), int(entry["at_ns"]), entry["times"][0])
-        except (KeyError, TypeError, ValueError):
-            raise InputError(f"{path} is damaged: it does not hold a look.") from None
+    stored = _stored(folder)
+    largest = max((len(entry.get("models", ())) for entry in stored.values() if entry), default=0)
+    for path, entry in stored.items():
+        if not entry:
+            yield _Entry(path.stem, _unknown_models(path, largest))
+        elif entry["format"] == 1:
+            if times.meet(_by_subject(entry["spans"])):
+                yield _Entry(entry["configuration"], None)
+        elif entry["times"][0] <= last and first <= entry["times"][1] and meets(entry["rows"]):
+            yield _Entry(entry["configuration"], frozenset(entry["models"]), entry["at_ns"], entry["times"][0])
+
+
+def _unknown_models(path: Path, largest: int) -> frozenset[str]:
+    """Stand-ins for a damaged entry's models: as many as it still shows, or as the largest entry has."""
+    hashes = len(re.findall(rb'"[0-9a-f]{20}"', path.read_bytes()))
+    shown = hashes - 1  # two are of its study and its rows, and the damage may have hidden one
+    return frozenset(f"{path.stem} {k}" for k in range(max(shown, largest, 1)))
+
+
+def _read_entry(path: Path) -> dict[str, Any] | None:
+    """None if it is missing or damaged. Format 1 had no checksum, but its name is a hash of all that it holds."""
+    entry = _read(path)
+    if entry.get("format") == 1:
+        named = json.dumps([entry.get("configuration"), entry.get("spans")])
+        return entry if hashlib.sha256(named.encode()).hexdigest()[:20] == path.stem else None
+    return entry if entry.keys() >= {"format", "at_ns", "configuration", "models", "rows", "times"} else None
+
+
+def _read_rows(path: Path) -> Mapping[str, Sequence[Sequence[int]]]:
+    """Empty if they are missing or damaged."""
+    return dict(_read(path).get("spans", {}))
 
 
 def _read(path: Path) -> dict[str, Any]:
-    stored = files.read_json(path)
-    if not isinstance(stored, dict):
-        raise InputError(f"{path} is damaged: it does not hold a JSON object.")
-    check_format(stored.get("format"), FORMAT, str(path))
+    try:
+        stored = checksums.read_json(path)
+    except (FileNotFoundError, DamagedError):
+        return {}
+    if isinstance(stored.get("format"), int):
+        check_format(stored["format"], FORMAT, str(path))
     return stored
 
 

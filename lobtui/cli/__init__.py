@@ -13,7 +13,19 @@ from lobtui import __version__, resources
 from lobtui.errors import explain, unknown
 from lobtui.text import printable
 
-_MODULES = ("workstation", "data", "holdout", "feeds", "research", "sweeps", "paper", "runs", "results", "doctor")
+_MODULES = (
+    "workstation",
+    "data",
+    "holdout",
+    "repair",
+    "feeds",
+    "research",
+    "sweeps",
+    "paper",
+    "runs",
+    "results",
+    "doctor",
+)
 
 
 def commands(modules: Sequence[str] = _MODULES) -> dict[str, Callable[..., None]]:

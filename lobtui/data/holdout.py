@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from lobtui import checksums, files
 from lobtui.data import intervals
 from lobtui.data.store import Part, Pool, Seal
-from lobtui.errors import InputError, check_format
+from lobtui.errors import DamagedError, InputError, check_format
 from lobtui.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -61,14 +61,14 @@ def read(workspace: Workspace) -> Holdout:
     path = _path(workspace)
     if not path.exists():
         return Holdout()
-    stored = files.read_json(path)
     try:
+        stored = checksums.from_json(path.read_bytes())
         check_format(stored["format"], FORMAT, str(path))
         return Holdout(
             tuple(Change(str(c["at"]), c["date"] and str(date.fromisoformat(c["date"]))) for c in stored["changes"])
         )
     except (KeyError, TypeError, ValueError):
-        raise InputError(f"{path} is damaged: it does not hold the holdout's changes.") from None
+        raise DamagedError(f"{path} is damaged. Restore it, or delete it and seal the same date again.") from None
 
 
 def first_day(start: date | str) -> str:
@@ -89,7 +89,7 @@ def update(workspace: Workspace, start: date | str | None = None, clear: bool = 
         held = read(workspace)
         if held.date != day:
             held = Holdout((*held.changes, Change(f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S}", day)))
-            files.write_json(_path(workspace), {"format": FORMAT} | asdict(held))
+            checksums.write_json(_path(workspace), {"format": FORMAT} | asdict(held))
     return held
 
 

@@ -1,17 +1,16 @@
 """The manifest: the file that lists a store's parts, in its formats."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from lobtui import files
+from lobtui import checksums, files
 from lobtui.data.closures import Closures
 from lobtui.data.parts import Part, Quality
 from lobtui.data.statement import Statement
-from lobtui.errors import InputError, check_format
+from lobtui.errors import DamagedError, check_format
 
 FORMAT = 3  # 1 held only books, and 2 no facts or earlier versions. Both still open
 _FACTS = {"file", "stated", "in_file", "closures", "fits_session", "doubt", "extras", "checksum"}
@@ -56,26 +55,56 @@ def _part(stored: dict[str, Any], version: int) -> Part:
 @lru_cache(maxsize=4)
 def _parsed(path: Path, text: bytes) -> Manifest:
     try:
-        stored = json.loads(text)
+        stored = checksums.from_json(text)
         check_format(stored.get("format"), FORMAT, f"The store in {path.parent}")
         parts = [_part(part, stored["format"]) for part in stored["parts"]]
         return Manifest(parts, stored["seen"], [_part(part, stored["format"]) for part in stored.get("earlier", [])])
     except (ValueError, TypeError, KeyError, AttributeError) as error:
-        raise InputError(f"{path} is damaged: {error}") from None
+        raise DamagedError(f"{path} is damaged: {error}.") from None
 
 
-def load(path: Path) -> Manifest:
-    """Parse the manifest, and remember it, since screens ask often."""
-    try:
-        held = (_parsed if path.name == "manifest.json" else _parsed.__wrapped__)(path, path.read_bytes())
-    except FileNotFoundError:
-        return Manifest()
-    return Manifest(list(held.parts), dict(held.seen), list(held.earlier))
+def _spare(path: Path) -> Path:
+    return path.with_suffix(".spare.json")
+
+
+def load(path: Path) -> Manifest | None:
+    """Parse the manifest, or else its spare copy, and remember it, since screens ask often."""
+    damage = None
+    for copy in (path, _spare(path)):
+        try:
+            held = _parsed(copy, copy.read_bytes())
+            return Manifest(list(held.parts), dict(held.seen), list(held.earlier))
+        except FileNotFoundError:
+            pass
+        except DamagedError as error:
+            damage = error
+    if damage:
+        raise damage
+    return None
 
 
 def save(path: Path, manifest: Manifest) -> None:
+    """The spare is written first, so that it is never behind, and cannot bring back what was removed."""
+    text = _text(manifest)
+    files.write_text(_spare(path), text)
+    files.write_text(path, text)
+
+
+def load_head(path: Path) -> list[Part]:
+    """The part of a day that is being recorded, unless it has just moved to the manifest."""
+    try:
+        return _parsed.__wrapped__(path, path.read_bytes()).parts
+    except FileNotFoundError:
+        return []
+
+
+def save_head(path: Path, part: Part) -> None:
+    files.write_text(path, _text(Manifest([part])))
+
+
+def _text(manifest: Manifest) -> str:
     parts, earlier = list(map(_stored, manifest.parts)), list(map(_stored, manifest.earlier))
-    files.write_json(path, {"format": FORMAT, "parts": parts, "seen": manifest.seen, "earlier": earlier})
+    return checksums.to_json({"format": FORMAT, "parts": parts, "seen": manifest.seen, "earlier": earlier})
 
 
 def put(manifest: Manifest, parts: list[Part], replaced: Iterable[Part]) -> None:

@@ -13,7 +13,7 @@ from lobtui.data import sql, timeseries
 from lobtui.data.columns import BAR_EXTRAS
 from lobtui.data.local_times import numbered
 from lobtui.data.parts import Part
-from lobtui.data.row_hashes import ADDED, ROWS_ID, DayHash, piece_id
+from lobtui.data.row_hashes import ADDED, ROWS_ID, DayHash, PieceHash
 
 UNREADABLE = (
     pl.exceptions.PolarsError,
@@ -30,7 +30,7 @@ def is_intact(part: Part, path: Path) -> bool:
         if part.kind != "book":
             rows = pl.concat(row_groups(path))
             known = {*timeseries.SCHEMAS[part.kind], *BAR_EXTRAS}  # names are not hashed
-            return known.issuperset(rows.columns) and piece_id(part, rows) == part.id[:ROWS_ID]
+            return known.issuperset(rows.columns) and PieceHash(rows).id(part) == part.id[:ROWS_ID]
         hashed, first = DayHash(), 0
         for stored in row_groups(path):
             batch = stored.drop(ADDED)

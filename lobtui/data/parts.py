@@ -9,6 +9,7 @@ from lobtui.data.intervals import length_ns
 from lobtui.data.statement import Instrument, Statement
 
 Kind = Literal["book", "bars", "series", "members", "sectors"]
+RECOVERED = "its original file"  # the origin of a part that was listed again after the manifest was lost
 
 
 @dataclass(frozen=True)

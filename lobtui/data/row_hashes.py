@@ -22,11 +22,15 @@ def _hashed(column: pl.Series) -> bytes | memoryview:
     return np.ascontiguousarray(values).data
 
 
-def piece_id(part: Part, rows: pl.DataFrame) -> str:
-    digest = xxhash.xxh3_128(json.dumps([part.source, part.timezone, part.instrument, part.simulated]).encode())
-    for column in rows:
-        digest.update(b"-" if column.null_count() == rows.height else _hashed(column))
-    return digest.hexdigest()[:ROWS_ID]
+class PieceHash:
+    def __init__(self, rows: pl.DataFrame) -> None:
+        self._columns = [b"-" if column.null_count() == rows.height else _hashed(column) for column in rows]
+
+    def id(self, part: Part) -> str:
+        digest = xxhash.xxh3_128(json.dumps([part.source, part.timezone, part.instrument, part.simulated]).encode())
+        for column in self._columns:
+            digest.update(column)
+        return digest.hexdigest()[:ROWS_ID]
 
 
 class DayHash:

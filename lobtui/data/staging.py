@@ -16,7 +16,7 @@ from lobtui.data.columns import BAR_EXTRAS, MAX_LEVELS, SNAPSHOT_VALUES, levels_
 from lobtui.data.local_times import numbered
 from lobtui.data.quality import QualityCounter
 from lobtui.data.readers import ParsedDay, Piece
-from lobtui.data.row_hashes import ROWS_ID, DayHash, piece_id
+from lobtui.data.row_hashes import ROWS_ID, DayHash, PieceHash
 from lobtui.data.store import Part
 from lobtui.data.table import read_ahead
 from lobtui.errors import InputError
@@ -69,7 +69,7 @@ def measured(part: Part, rows: pl.DataFrame) -> Part:
 def write_piece(part: Part, rows: pl.DataFrame, scratch: Path) -> Staged:
     path = scratch / f"{secrets.token_hex(6)}.parquet"
     rows.write_parquet(path, compression_level=1)
-    return versioned(replace(part, id=piece_id(part, rows), checksum=checksums.of(path))), path
+    return versioned(replace(part, id=PieceHash(rows).id(part), checksum=checksums.of(path))), path
 
 
 def write_day(source: str, day: ParsedDay, scratch: Path, progress: Progress | None = None) -> Staged:

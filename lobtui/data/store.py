@@ -1,16 +1,16 @@
 """The store: immutable Parquet files named by their content, and a manifest that is replaced by rename."""
 
 import shutil
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, get_args
 
 from lobtui import checksums, chunks, files
 from lobtui.data.columns import LEVEL_FIELDS, level_columns
-from lobtui.data.manifest import Manifest, load, put, save
-from lobtui.data.parts import Kind, Part, Quality, overlapping, shown
+from lobtui.data.manifest import Manifest, load, load_head, put, save, save_head
+from lobtui.data.parts import RECOVERED, Kind, Part, Quality, overlapping, shown
 from lobtui.errors import DamagedError, InputError
 from lobtui.text import slug
 
@@ -56,8 +56,8 @@ class Store:
         """The error for a part that is not intact, with its remedy."""
         path = self.path(part)
         what = f"is damaged in the store ({path})" if path.exists() else "is no longer in the store"
-        if self.root.parent.name == "cache":
-            remedy = f"Delete {self.root}, and the sample is unpacked again."
+        if self._sample_remedy:
+            remedy = self._sample_remedy
         elif part.source == RECORDED:
             remedy = f"Restore it from a backup, or drop the day: `lobtui data {part.symbol} {part.date} --remove`."
         else:
@@ -65,12 +65,52 @@ class Store:
             remedy = f"Import {part.origin} again{or_fetch}."
         return DamagedError(f"{part.title} {what}. {remedy}")
 
+    @property
+    def _sample_remedy(self) -> str:
+        is_sample = self.root.parts[-2:] == ("cache", "sample")
+        return f"Delete {self.root}, and the sample is unpacked again." if is_sample else ""
+
+    @contextmanager
+    def _with_remedy(self) -> Iterator[None]:
+        try:
+            yield
+        except DamagedError as error:
+            remedy = self._sample_remedy or "`lobtui repair` lists the stored files again."
+            raise DamagedError(f"{error} {remedy}") from None
+
     def read(self) -> Manifest:
-        return load(self.root / "manifest.json")
+        with self._with_remedy():
+            manifest = load(self._manifest)
+            # It is written before any file, so one that is still missing after files were seen has been lost.
+            if not manifest and any(self.files()) and not (manifest := load(self._manifest)):
+                raise DamagedError(f"{self._manifest} is missing, though the store holds data.")
+        return manifest or Manifest()
+
+    @property
+    def _manifest(self) -> Path:
+        return self.root / "manifest.json"
+
+    def files(self) -> Iterator[Path]:
+        """What a manifest may list: each imported file, and each folder of a day that is no longer being recorded."""
+        for kind in get_args(Kind):
+            yield from (self.root / kind).glob("*.parquet")
+        for folder in (self.root / RECORDED).glob("*/"):
+            if folder != self._heads and not (self._heads / f"{folder.name}.json").exists():
+                yield folder
+
+    def mend_manifest(self, from_files: Callable[[], Manifest]) -> None:
+        """Write both copies from one that is whole, or else from the files."""
+        with files.hold(self.root / "manifest.lock"):
+            try:
+                manifest = self.read()
+            except DamagedError:
+                manifest = from_files()
+            save(self._manifest, manifest)
 
     def parts(self) -> list[Part]:
         """List every part. Heads are read first, so that a day that moves to the manifest meanwhile is found."""
-        live = [part for path in sorted(self._heads.glob("*.json")) for part in load(path).parts]
+        with self._with_remedy():
+            live = [part for path in sorted(self._heads.glob("*.json")) for part in load_head(path)]
         parts = self.read().parts
         if not live:
             return parts
@@ -83,7 +123,7 @@ class Store:
 
     def stamp(self) -> list[int]:
         """A value that changes when `parts` may have."""
-        return [path.stat().st_mtime_ns for path in (self.root / "manifest.json", self._heads) if path.exists()]
+        return [path.stat().st_mtime_ns for path in (self._manifest, self._heads) if path.exists()]
 
     def add(
         self,
@@ -115,6 +155,7 @@ class Store:
                 if part.id in held:
                     new.add(part.id)
                     self._mend_versions(part, manifest.earlier)
+            gone += [part for part in manifest.parts if part.origin == RECOVERED and part.id in files_of]
             put(manifest, [part for part, _ in staged], gone)
             manifest.parts = [replace(p, checksum=files_of[p.id]) if p.id in files_of else p for p in manifest.parts]
             manifest.seen |= seen
@@ -150,8 +191,10 @@ class Store:
     def _update(self, change: Callable[[Manifest], None], then_delete: Iterable[Part] = ()) -> None:
         with files.hold(self.root / "manifest.lock"):
             manifest = self.read()
+            if not self._manifest.exists():
+                save(self._manifest, manifest)
             change(manifest)
-            save(self.root / "manifest.json", manifest)
+            save(self._manifest, manifest)
             for part in then_delete:
                 if part.source == RECORDED:
                     self._head(part).unlink(missing_ok=True)
@@ -168,7 +211,17 @@ class Store:
     def _head(self, part: Part) -> Path:
         return self._heads / f"{part.token}.json"
 
+    def damaged_heads(self) -> Iterator[Path]:
+        """The folders of the days whose heads cannot be read."""
+        for path in sorted(self._heads.glob("*.json")):
+            try:
+                load_head(path)
+            except DamagedError:
+                yield self.root / RECORDED / path.stem
+
     def hold_recording(self, symbol: str) -> IO[bytes]:
+        if not self._manifest.exists():
+            self._update(lambda manifest: None)
         try:
             return files.hold(self._heads / f"{slug(symbol)}.lock", wait=False)
         except BlockingIOError:
@@ -185,7 +238,7 @@ class Store:
                 self.retire(part)
 
     def save_head(self, part: Part) -> None:
-        save(self._head(part), Manifest([part]))
+        save_head(self._head(part), part)
 
     def retire(self, part: Part) -> None:
         def change(manifest: Manifest) -> None:

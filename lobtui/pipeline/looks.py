@@ -82,6 +82,13 @@ def _test_spans(context: RunContext, dataset: Dataset) -> Spans:
     return {key: [int(source.ts.max()) + 1, ledger.END_OF_TIME] for key in keys}
 
 
+def ledger_remarks(context: RunContext) -> list[str]:
+    return [
+        f"{path} is damaged, so it counts as looks at all rows. Running its study again mends it."
+        for path in ledger.damaged(context.workspace)
+    ]
+
+
 def holdout_remarks(context: RunContext, dataset: Dataset) -> list[str]:
     """How the workspace's holdout bears on this run."""
     source, now = dataset.source, holdout.read(context.workspace)

@@ -39,7 +39,7 @@ def _research(context: RunContext, dataset: Dataset) -> RunResult:
     context.run.log(counts)
     if settled := context.run.request().settled:
         context.remark(f"Chosen for this data: {' '.join(settled)}")
-    for remark in preparing.remarks(dataset) + looks.holdout_remarks(context, dataset):
+    for remark in preparing.remarks(dataset) + looks.holdout_remarks(context, dataset) + looks.ledger_remarks(context):
         context.remark(remark)
     trader = trader_for(context, dataset)
     looks.record_validation(context, dataset, context.run.signals)

@@ -1,3 +1,5 @@
+import hashlib
+import json
 import shutil
 from datetime import date
 
@@ -99,7 +101,8 @@ def test_only_overlapping_times_of_the_same_symbol_count(lab):
 def test_a_ledger_of_format_1_counts(lab):
     spans, folder, same = {"X 2024-01-02": [10, 20]}, lab.workspace.store / "looks", ledger.configuration(study())
     for name in (same, "another"):
-        files.write_json(folder / f"{name}.json", {"format": 1, "configuration": name, "spans": spans})
+        digest = hashlib.sha256(json.dumps([name, spans]).encode()).hexdigest()[:20]
+        files.write_json(folder / f"{digest}.json", {"format": 1, "configuration": name, "spans": spans})
     assert look(lab.workspace, same, spans) == 2 and look(lab.workspace, "new", spans) == 3
     files.write_json(folder / "later.json", {"format": ledger.FORMAT + 1})
     with pytest.raises(InputError, match="Upgrade"):

@@ -3,6 +3,7 @@
 import random
 import shutil
 from dataclasses import replace
+from datetime import date
 
 import numpy as np
 import polars as pl
@@ -12,9 +13,13 @@ import torch
 from benchmarks import flips
 from benchmarks.flips import flip
 from lobtui import api, chunks
+from lobtui.audit import ledger
+from lobtui.cli import invoke
 from lobtui.data import catalog, narrowing, restating, sql
+from lobtui.data.parts import RECOVERED
+from lobtui.data.recording import RecordedDay
 from lobtui.data.statement import Statement
-from lobtui.errors import DamagedError
+from lobtui.errors import DamagedError, LobtuiError
 from lobtui.pipeline import artifacts
 from lobtui.training.progress import Callbacks
 from tests.helpers import sampled
@@ -122,6 +127,64 @@ def test_the_copy_without_sealed_rows_is_made_again(lab):
     before = lab.sql("FROM bars")
     flip(next(lab.workspace.cache.glob("unsealed/*.parquet")), 8 * 200)
     assert lab.sql("FROM bars").equals(before)
+
+
+def test_the_spare_manifest_is_never_behind(lab):
+    store = catalog.own_store(lab.workspace)
+    store.remove(store.parts()[:1])
+    before, path = store.parts(), store.root / "manifest.json"
+    flip(path, 8 * path.read_bytes().index(b"2024-01"))
+    assert store.parts() == before
+    path.unlink()
+    assert store.parts() == before
+
+
+def test_a_lost_manifest_is_made_from_the_files(lab, original, capsys):
+    lab.holdout("2024-01-03")
+    store = catalog.own_store(lab.workspace)
+    imported, before = store.parts(), lab.sql("FROM book ORDER BY ALL")
+    recorded = RecordedDay(store, "BTC", date(2024, 1, 5), 2)
+    recorded.append(
+        recorded.numbered(
+            lab.pool().scan(lab.pool().parts[0]).head(5).collect().drop("symbol", "date", "seq", "local_time")
+        )
+    )
+    flip(next(store.root.glob("recorded/heads/*.json")), -99)
+    with pytest.raises(DamagedError, match="lobtui repair"):
+        store.parts()
+    invoke(["repair", "-w", str(lab.workspace.root)])
+    assert recorded.part.id in {part.id for part in store.parts()}
+    lost = damage(lab, "BBB", "2024-01-03")
+    for path in store.root.glob("manifest*.json"):
+        path.unlink()
+    for use in (lambda: lab.sql("FROM book"), lambda: lab.import_data(original / "data")):
+        with pytest.raises(DamagedError, match="lobtui repair"):
+            use()
+    with pytest.raises(LobtuiError, match="1 file cannot"):
+        invoke(["repair", "-w", str(lab.workspace.root)])
+    said = capsys.readouterr().out
+    assert "Recovered AAA 2024-01-02" in said and "Lost with" in said and f"{lost.id}.parquet is left out" in said
+    assert lab.sql("FROM book ORDER BY ALL").select(before.columns).equals(before)
+    lab.import_data(original / "data")
+    assert set(store.parts()) == {*imported, replace(recorded.part, origin=RECOVERED)}
+
+
+def test_a_damaged_ledger_never_lowers_the_count(lab):
+    rows, rng = {"X 1": [0, 10]}, random.Random(0)
+    own, other = ledger.Shown("a" * 20, frozenset(["0" * 20])), ledger.Shown("b" * 20, frozenset(c * 20 for c in "123"))
+    ledger.record(lab.workspace, other, rows)
+    folder = lab.workspace.store / "looks"
+    for counts in ((4,), (4, 5)):  # with the spare copy, and without
+        for path in sorted(folder.rglob("*.json")) * 20:
+            flip(path, bit := rng.randrange(8 * path.stat().st_size))
+            assert ledger.count(lab.workspace, own, rows) in counts
+            flip(path, bit)
+        shutil.rmtree(folder / "spare", ignore_errors=True)
+    for path in folder.rglob("*.json"):
+        path.write_text("")
+    assert ledger.damaged(lab.workspace) and ledger.count(lab.workspace, own, rows) > 1
+    ledger.record(lab.workspace, other, rows)
+    assert not ledger.damaged(lab.workspace) and ledger.count(lab.workspace, own, {"Y 1": [0, 10]}) == 1
 
 
 def test_a_damaged_chunk_is_refused_and_not_merged(lab, monkeypatch):

@@ -103,7 +103,7 @@ def test_a_flush_touches_a_bounded_number_of_files(lab, monkeypatch):
         versions.append(day.part.id)
     spans = sorted(path.stem.rpartition("-")[0] for path in store.path(day.part).iterdir())
     assert spans == ["0-9", "18-27", "27-28", "28-29", "9-18"]
-    assert not (store.root / "manifest.json").exists() and sizes(lab) == list(range(1, 30))
+    assert not store.read().parts and sizes(lab) == list(range(1, 30))
     assert resample.book(catalog.versions(lab.workspace, versions[12:13]), "1s")["volume"].to_list() == list(
         range(1, 14)
     )

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from benchmarks.flips import flip
+from lobtui.audit import ledger
 from lobtui.charts.report import as_html
 from lobtui.cli import invoke
 from lobtui.data import catalog
@@ -53,6 +54,17 @@ def test_damage_is_found_by_a_parts_id(stored):
     flip(pool.store.path(pool.parts[0]), 8 * 20_000)
     with pytest.raises(InputError, match="SIM 2024-01-02 is damaged"):
         stored.sql("SELECT count(*) FROM book")
+
+
+def test_a_lost_manifest_is_made_again(stored):
+    def listed():
+        known = "id kind date last_date interval levels rows first_ts_ns last_ts_ns timezone instrument simulated"
+        return {tuple(getattr(part, name) for name in known.split()) for part in stored.pool().parts}
+
+    before = listed()
+    (stored.workspace.store / "manifest.json").unlink()
+    invoke(["repair", "--workspace", str(stored.workspace.root)])
+    assert listed() == before and not ledger.damaged(stored.workspace)
 
 
 def test_notes_are_kept_when_runs_are_tagged(stored):
