@@ -1,6 +1,7 @@
 """The command line. Results go to stdout and progress to stderr. Commands import what they need when they run."""
 
 import difflib
+import io
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -69,10 +70,24 @@ def invoke(arguments: list[str], exits: bool = False) -> object:
     return app(arguments, prog_name="lobtui", standalone_mode=exits)
 
 
+def _allow_any_text() -> None:
+    """Read arguments and paths as UTF-8 in an ASCII locale too, and print ? for what the terminal cannot show."""
+    if sys.getfilesystemencoding() == "ascii" and "utf8" not in sys._xoptions:  # Python settles this as it starts
+        environment = {"PYTHONIOENCODING": "ascii"} | dict(os.environ) | {"PYTHONUTF8": "1"}
+        os.execve(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]], environment)
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.encoding.lower().startswith("utf"):
+        sys.stdout.reconfigure(errors="replace")
+
+
 def main(arguments: list[str] | None = None) -> None:
     """The one place where an error becomes a message and an exit status."""
+    if arguments is None:
+        _allow_any_text()
     try:
-        invoke(sys.argv[1:] if arguments is None else arguments, exits=True)
+        try:
+            invoke(sys.argv[1:] if arguments is None else arguments, exits=True)
+        finally:
+            sys.stdout.flush()  # a closed pipe would otherwise be met at exit, where Python prints it
     except KeyboardInterrupt:
         sys.exit(130)
     except BrokenPipeError:

@@ -198,6 +198,8 @@ def reporting(query: str) -> Iterator[None]:
         raise QueryError("The query was cancelled.") from None
     except duckdb.PermissionException:
         raise QueryError("A query may read only the workspace's views. Import the file instead.") from None
+    except BrokenPipeError:  # whoever reads the rows has had enough
+        raise
     except (duckdb.Error, OSError) as error:  # Arrow reports a fault in a later batch as an OSError
         raise QueryError(str(error).strip(), _place(str(error), query)) from None
 

@@ -17,6 +17,8 @@ from lobtui.workspace import Workspace
 
 # torch frees and maps its large buffers at every step. Keeping them spares the page faults, up to half of a step.
 _MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
+# Threads that spin while they wait take the cores from those that work, whenever the machine is busy.
+_THREADS = {"OMP_WAIT_POLICY": "PASSIVE"}
 # Not kept in the sweep's folder: a scheduler can run code in its clients, so a stored session may not name one.
 SCHEDULER = "_LOBTUI_SCHEDULER"
 
@@ -44,7 +46,7 @@ def spawn(
             stderr=output,
             pass_fds=[lock.fileno()],
             start_new_session=True,
-            env=_MALLOC | dict(os.environ) | {SCHEDULER: scheduler or ""},
+            env=_MALLOC | _THREADS | dict(os.environ) | {SCHEDULER: scheduler or ""},
         )
     threading.Thread(target=worker.wait, daemon=True).start()  # so that it leaves no zombie
 

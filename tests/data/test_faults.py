@@ -121,3 +121,22 @@ def test_two_processes_import_the_same_day(lab, day):
     processes = [subprocess.Popen(own, stdout=subprocess.DEVNULL) for own in commands]
     assert [process.wait() for process in processes] == [0, 0]
     assert len(data_faults.checked(lab.workspace.root)) == len(catalog.own_store(lab.workspace).parts()) == 2
+
+
+@pytest.mark.parametrize("arguments", [["sql", "FROM range(99999)", "--format", "csv"], ["holdout"]])
+def test_a_closed_pipe_ends_a_command_in_silence(lab, arguments, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = subprocess.run([*LOBTUI, *arguments, "-w", lab.workspace.root], stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (1, b"")
+
+
+def test_an_ascii_locale(lab, monkeypatch):
+    lab.workspace.studies.mkdir(parents=True)
+    (lab.workspace.studies / "mine.toml").write_bytes("# 5 µs\n".encode())
+    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0"}.items():
+        monkeypatch.setenv(name, value)
+    assert command(lab, "studies", "mine")[1].startswith("# 5 ?s")
+    assert command(lab, "sql", "SELECT length('é') AS n", "--format", "csv") == (0, "n\n1\n")
