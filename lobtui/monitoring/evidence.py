@@ -93,6 +93,8 @@ class Evidence:
         steps = np.zeros((3, count))
         steps[CALLS, count - len(calls) :] = (calls - mean_calls) * moves
         steps[PROFIT], steps[EXCESS] = own.profit, own.profit - mean_positions * changes * multiplier
+        if not trail.decisions:  # a position that is carried into the period made this profit before it
+            steps[[PROFIT, EXCESS], 0] = 0
         self.moves += int(np.count_nonzero(moves))
         self.trails[symbol] = _Trail(
             scores[-horizon:],

@@ -118,6 +118,8 @@ def perform(job: str, workspace: Workspace, run: Run, paths: list[Path]) -> Ende
         status = "stopped" if isinstance(error, Stopped) else "failed"
         message, exit_code = explain(blamed)
         headline = Headline(grade="leak").to_json() if isinstance(error, LeakError) else {}
+        if job == "paper" and status == "stopped" and run.has_results():  # which is how a live run usually ends
+            headline = run.result().headline.to_json()
         ended = Ended(status, message, exit_code, headline)
     with suppress(FileNotFoundError):  # the run was deleted
         run.log(ended)

@@ -92,7 +92,7 @@ def test_rows_that_the_run_saw_add_nothing_to_the_evidence_of_later_ones():
     found = watched(rows, seen_until_ns=START + 999 * MINUTE).findings()
     assert found.decisions == {"seen": 1000, "later": 0, "forward": 10}
     assert found.verdict.grade == "inconclusive"
-    assert found.verdict.net_profit.value == pytest.approx(rows["pnl"][1000:].sum())
+    assert found.verdict.net_profit.value == pytest.approx(rows["pnl"][1001:].sum())
     assert found.net_profit == pytest.approx(rows["pnl"].sum())
 
 

@@ -145,6 +145,7 @@ def test_a_killed_and_a_stopped_run_go_on_to_the_unbroken_result(lab, run, small
         runs.resume(lab.workspace, paper.run)
         paper.wait()
     assert paper.summary["status"] == "stopped" and paper.summary["paper"]["fills"] == len(paper.trades())
+    assert lab.runs()[-1]["net"] == paper.summary["paper"]["net"] != 0
     checkpoint = paper.run.stored(Checkpoint.file)
     paper.run.store(Checkpoint.file, checkpoint | {"profit": checkpoint["profit"] + 1})
     runs.resume(lab.workspace, paper.run)

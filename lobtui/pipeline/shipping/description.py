@@ -116,10 +116,10 @@ def _signal(saved: SavedModel) -> dict[str, Any]:
 def _trading(saved: SavedModel, result: RunResult) -> dict[str, Any] | None:
     if not (result.backtests or result.execution):
         return None
-    settings, tuned = saved.study.backtest, result.details.models[saved.name].tuned
+    settings, tuned = saved.study.backtest, result.last_tunings.get(saved.name)
     return {
         "strategy": settings.strategy,
         "meaning": _STRATEGIES.get(settings.strategy, "As lobtui's manual says, under the study's `backtest` keys."),
         "shorts": settings.allows_shorts,
-        "tuned": tuned[-1].to_json() if tuned else None,  # on the last fold's validation rows
+        "tuned": tuned and tuned.to_json(),  # on the last fold's validation rows
     }
