@@ -207,9 +207,13 @@ class Lab(DataLab):
         """A run's or an exported folder's model and strategy, to push rows to. `options` are `Stream.load`'s."""
         found, named = self._saved(source)
         registry.load(self.plugins)
+        from lobtui.streaming.looks import Looks
         from lobtui.streaming.stream import Stream
 
-        return Stream.load(self.workspace, found, model or named, **options)
+        stream = Stream.load(self.workspace, found, model or named, **options)
+        if not isinstance(found, Path) and not found.glance().about.simulated:  # whose looks go by part, not by symbol
+            stream.looks = Looks(self.workspace, found, stream.model, self.plugins)
+        return stream
 
     def predict(
         self, model: Result | Path | str, data: Paths | Frame = (), only: Sequence[str] = (), **options: Any

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from lobtui.data import catalog, holdout, intervals
+from lobtui.data import catalog, intervals
 from lobtui.data.quality import GAP_NS
 from lobtui.data.store import Part, Pool, shown
 from lobtui.dataset import markets, selection
@@ -56,7 +56,8 @@ def fitted(workspace: Workspace, run: Run, study: Study) -> Fitted:
     request = run.request()
     pool = catalog.requested(workspace, request.parts)
     if request.dev:
-        parts = selection.sampled(holdout.visible(pool), study.data).parts
+        read = catalog.for_run(workspace, request.parts, request.sealed_from, dev=True)  # not under today's seal
+        parts = selection.sampled(read, study.data).parts
         return Fitted(study, pool, max(known_between(part)[1] for part in parts) + 1)
     tested = pl.scan_parquet(run.table("predictions"), glob=False).filter(split="test")
     last_fold = tested.filter(pl.col("fold") == pl.col("fold").max())

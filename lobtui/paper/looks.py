@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from lobtui import files
 from lobtui.audit import ledger
 from lobtui.data import holdout
 from lobtui.data.intervals import DAY_NS
@@ -13,7 +12,6 @@ from lobtui.pipeline import looks
 from lobtui.pipeline.context import RunContext
 from lobtui.sessions.folders import Run
 from lobtui.sessions.paper import PaperRequest, made_ns
-from lobtui.study import toml
 
 
 class Ledger:
@@ -24,10 +22,7 @@ class Ledger:
         symbols = {*feed.symbols, *(part["symbol"] for part in parent.request().parts)}
         self._forward = {f"{symbol} ": [made_ns(parent) + 1, ledger.END_OF_TIME] for symbol in symbols}
         self.tries = 1  # on rows from after the model was made, as they were last counted
-        # The model as its own run entered it, so that the same model on the same rows is no new look.
-        study, groups = toml.parse(files.read_text(parent.study_file)), parent.finished_result().details.features
-        sealed_from = parent.request().sealed_from
-        self._shown = looks.shown(study, [feed.model], groups, sealed_from, context.plugins, parent.signals)
+        self._shown = looks.shown_again(parent, feed.model, context.plugins)
 
     def enter(self, spans: Spans) -> None:
         if spans:

@@ -5,12 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
+from lobtui import files
 from lobtui.audit import ledger, validation_overlap
 from lobtui.data import holdout
 from lobtui.dataset.prepared import Dataset
 from lobtui.dataset.sources.base import Spans
 from lobtui.pipeline.context import RunContext
 from lobtui.pipeline.walk_forward import Walk
+from lobtui.sessions.folders import Run
+from lobtui.study import toml
 from lobtui.study.networks import Network
 from lobtui.study.schema import Study
 
@@ -41,6 +44,12 @@ def _shown(context: RunContext, dataset: Dataset, signals: Path) -> ledger.Shown
     study, source = dataset.study, dataset.source
     names = [name for name, model in study.kept_models.items() if not model.is_reference] or list(study.kept_models)
     return shown(study, names, source.groups, source.seal.date if source.seal else None, context.plugins, signals)
+
+
+def shown_again(run: Run, model: str, plugins: list[Path]) -> ledger.Shown:
+    """A finished run's model as that run entered it, so that the same model on the same rows is no new look."""
+    study, groups = toml.parse(files.read_text(run.study_file)), run.finished_result().details.features
+    return shown(study, [model], groups, run.request().sealed_from, plugins, run.signals)
 
 
 def shown(

@@ -32,6 +32,7 @@ from lobtui.streaming import feeds, foresight
 from lobtui.streaming.feeds import Feed
 from lobtui.streaming.follower import Follower, Setup, Trading
 from lobtui.streaming.foresight import Foresight
+from lobtui.streaming.looks import Looks
 from lobtui.streaming.rows import by_symbol, require_columns
 from lobtui.streaming.scoring import Predictor
 from lobtui.streaming.update import Account, Form, Sent, Update
@@ -51,6 +52,7 @@ class Stream:
         self._followers: dict[str, Follower[Any]] = {}
         self._accounts: dict[str, Account] = {}
         self._open: dict[str, list[Sent]] = {}
+        self.looks: Looks | None = None  # where what it shows is entered
 
     @classmethod
     def load(
@@ -176,6 +178,8 @@ class Stream:
             self._open[follower.symbol] = follower.open_orders()
             if account := follower.account():
                 self._accounts[follower.symbol] = account
+        if self.looks:
+            self.looks.enter(update, self._is_closed)
         update.standing, update.open = list(self._accounts.values()), [s for own in self._open.values() for s in own]
         return update
 

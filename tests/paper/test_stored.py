@@ -17,6 +17,8 @@ from lobtui.sessions.paper import Checkpoint, PaperRequest
 from tests.paper.support import assert_same_scores, copied, inline_lab, killed_at_checkpoint, table
 
 SETTINGS = {"only": "logistic", "features.window": 5, "backtest.strategy": "long_short", "split.test": 0.34}
+BARS = SETTINGS | {"data.kind": "bars", "label.kind": "direction", "features.groups": "returns", "features.window": 2}
+HOURS = pl.datetime_range(date(2024, 1, 1), date(2024, 2, 1), "1h", eager=True)[:600]
 
 
 @pytest.fixture(scope="module")
@@ -115,16 +117,27 @@ def test_a_later_test_keeps_the_tuning_and_a_reprice_of_it_does_not(lab, run, da
     assert threshold(confirmed) == 0.123 != threshold(lab.reprice(confirmed, {"backtest.latency_ms": 2}))
 
 
-def test_a_forward_test_cannot_be_picked_from_the_files_or_begun_again_for_nothing(lab, tmp_path, monkeypatch):
-    hours = pl.datetime_range(date(2024, 1, 1), date(2024, 2, 1), "1h", eager=True)[:600]
-    bars = pl.DataFrame({"time": hours, "symbol": "X", "close": 100.0 + pl.int_range(600, eager=True) % 7})
-    files = [tmp_path / f"{k}.csv" for k in range(3)]
-    for path, rows in zip(files, bars.iter_slices(200), strict=True):
-        rows.write_csv(path)
-    settings = {"data.kind": "bars", "label.kind": "direction", "features.groups": "returns", "features.window": 2}
-    run = lab.run("imbalance", SETTINGS | settings, data=files[0])
+@pytest.fixture
+def files(tmp_path):
+    """Three files of bars that are not marked as simulated."""
+    bars = pl.DataFrame({"time": HOURS, "symbol": "X", "close": 100.0 + pl.int_range(600, eager=True) % 7})
+    for k, rows in enumerate(bars.iter_slices(200)):
+        rows.write_csv(tmp_path / f"{k}.csv")
+    return sorted(tmp_path.glob("*.csv"))
+
+
+def test_streaming_the_test_rows_is_a_look(lab, files):
+    tried = lab.run("imbalance", BARS, data=files[0], dev=True)
+    stream = lab.stream(tried)
+    for rows in lab.resample("1h").iter_slices(70):
+        stream.push(rows)
+    assert lab.run("imbalance", BARS | {"features.window": 3}).verdict["looks"] == 2
+
+
+def test_a_forward_test_cannot_be_picked_from_the_files_or_begun_again_for_nothing(lab, files, monkeypatch):
+    run = lab.run("imbalance", BARS, data=files[0])
     for module in ("jobs.paper", "paper.looks", "monitoring.origin"):
-        monkeypatch.setattr(f"lobtui.{module}.made_ns", lambda run: hours.dt.epoch("ns")[200])
+        monkeypatch.setattr(f"lobtui.{module}.made_ns", lambda run: HOURS.dt.epoch("ns")[200])
     judged = []
     monkeypatch.setattr(monitor, "judge", lambda *given: judged.append(given) or verdict.judge(*given))
     for data, is_picked, tries in ((files[1], False, 1), (files[2], True, 2), (files[1:], False, 2)):
@@ -163,6 +176,9 @@ def test_sealed_rows_and_a_dev_runs_test_rows_are_not_traded(lab, run, days, mon
     for data in ((), days / "first"):
         with pytest.raises(InputError, match="would spend its test rows"):
             lab.paper(dev, data=data)
+    lab.holdout("2024-01-03")  # which takes nothing back from what the run was fitted on
+    with pytest.raises(InputError, match="these begin earlier"):
+        lab.confirm(dev, data=days / "first")
     lab.holdout("2024-01-05")
     with pytest.raises(InputError, match="are sealed"):
         lab.paper(run, data=days / "next")
