@@ -28,9 +28,12 @@ from lobtui.paper.stored import Arrival, StoredRows, known_ns, paced
 from lobtui.pipeline.context import RunContext
 from lobtui.results.live import FeedState
 from lobtui.results.run import PaperAccount, PaperResult, PaperTrading
+from lobtui.sessions.folders import Run
 from lobtui.sessions.paper import Checkpoint, PaperRequest, traded_run
 from lobtui.sessions.requests import FORMAT
 from lobtui.streaming.stream import Stream, Update
+from lobtui.study.schema import Study
+from lobtui.workspace import Workspace
 
 FLUSH_S = 1.0
 DEVICE = "cpu"
@@ -79,6 +82,8 @@ class _Trader:
             accounts=feed.accounts,
             foresee=None if feed.live else self._pool,
         )
+        if feed.live and not feed.interval:
+            self._stream.rehearse(_first_rows(workspace, parent, context.study))
         self._assumptions = parent.finished_result().verdict.assumptions  # it trades under the same terms
         self._ledger = looks.Ledger(context, parent, feed)
         origin = Origin.of(parent, feed.model, self._pool.simulated, feed.skips_forward)
@@ -260,6 +265,12 @@ class _Trader:
         )
         run.save_result(result)
         return result
+
+
+def _first_rows(workspace: Workspace, run: Run, study: Study) -> pl.DataFrame:
+    request = run.request()
+    pool = catalog.for_run(workspace, request.parts, request.sealed_from, request.dev)
+    return next(StoredRows(pool, study).read({}))
 
 
 class _Progress:

@@ -6,6 +6,7 @@
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -149,6 +150,10 @@ class Stream:
             self._followers[follower.symbol] = follower
             follower.push(batches[follower.symbol], complete, update)
         return self._with_standing(update, followers)
+
+    def rehearse(self, rows: pl.DataFrame) -> None:
+        """Trade these rows on a copy that is thrown away, so that no real event waits for the kernels to load."""
+        Stream(replace(self._setup, start=foresight.ALWAYS), self._feed).push(rows)
 
     def gap(self, symbol: str) -> Update:
         """The symbol's feed broke. Its orders are cancelled, its position is kept, and its features start again.

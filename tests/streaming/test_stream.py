@@ -86,6 +86,7 @@ def test_a_gap_cancels_every_order_keeps_the_position_and_starts_the_features_ag
     lab, result = shared[0], shared[1]("quote")
     rows, stream = one_day(lab), lab.stream(result)
     half = just_after_a_fill(lab, result, rows)
+    stream.rehearse(rows)  # which leaves no trace
     before, gap = stream.push(rows[:half], complete=True), stream.gap("AAA")
     assert len(before.resting) and gap.resting.is_empty() and gap.fills.is_empty()
     assert gap.accounts["position"].item() == before.accounts["position"].item() != 0
