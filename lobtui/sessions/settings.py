@@ -78,7 +78,7 @@ def _values(study: Study) -> dict[str, Any]:
     """The keys of the models that were run, and of all else. `models` names those models."""
     idle = [f"models.{name}." for name in study.models if name not in study.kept_models]
     if not study.networks and not study.agents:
-        idle.append("train.")
+        idle += ["train.", "seeds"]
     values = {"models": list(study.kept_models)} | toml.flatten(study)
     values |= dict.fromkeys(study.auto)  # a sweep leaves them for each trial to settle
     return {

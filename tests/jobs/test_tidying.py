@@ -188,7 +188,8 @@ async def test_removing_keeps_looks_later_runs_exports_and_the_replay(lab, three
     async with workstation(replay) as user:
         await user.until(lambda: user.app.selected == three[2])
         await user.does("8", "1 run")
-        assert "Remove" not in user.screen and "Mark" in user.screen
+        await user.until(lambda: "Mark" in user.screen and "Remove" not in user.screen)
+        assert not user.app.pane.check_action("remove", ())
 
 
 def test_24_runs_compare_and_list_at_80_columns(lab, three):

@@ -61,15 +61,19 @@ def test_a_live_book_is_traded_through_a_cut_and_a_kill_as_its_backtest_is(lab, 
         lab.paper(run, data=shares)
     monkeypatch.delenv("LOBTUI_BINANCE_URL")
 
-    def second_connection():
-        yield from slowly(market(2000, 60))
-        killing.append(True)
-        yield from slowly(market(3000, 10**4))
+    def has_saved_rows_after_the_cut(checkpoint):
+        counts.append(sum(checkpoint.fed.values()))
+        return counts[-2] > 240
 
-    killing = []
-    with servers.stream(slowly(market(1000, 60)), second_connection(), slowly(market(20_000, 10**4))) as (url, _):
+    def once_the_first_are_traded():
+        while counts[-1] < 110:
+            time.sleep(0.01)
+        yield from market(2000, 10**4)
+
+    counts, connections = [0], (market(1000, 60), once_the_first_are_traded(), market(20_000, 10**4))
+    with servers.stream(*map(slowly, connections)) as (url, _):
         monkeypatch.setenv("LOBTUI_STREAM_URL", url)
-        with killed_at_checkpoint(lambda _: killing):
+        with killed_at_checkpoint(has_saved_rows_after_the_cut):
             lab.paper(run, live=True, seconds=600)
         paper = lab.result("last")
         kept = paper.trades()
