@@ -109,6 +109,8 @@ def why_graded(result: RunSummary) -> str:
 
 def _reason(result: RunSummary) -> str:
     graded = result.models[result.graded]
+    if result.picked:
+        return "it was picked for paper trading"
     if result.verdict.tried:
         return "the sweep ranked it first on validation rows"
     if graded.chosen:

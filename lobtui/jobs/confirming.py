@@ -67,14 +67,22 @@ def _retest(
     earlier = [part for part in fitted.pool.parts if part.first_ts_ns < fitted.until_ns or part.kind != "book"]
     pool = replace(rows.pool, parts=shown({part.token: part for part in [*earlier, *rows.pool.parts]}.values()))
     first = request.retest or Retest(request.parts, study.data.model_dump(mode="json"), request.dev, [], 0, 0)
-    tunings = {name: own.to_json() for name, own in parent.finished_result().last_tunings.items()}
+    result = parent.finished_result()
+    retest = replace(
+        first,
+        symbols=rows.symbols,
+        start_ns=rows.start_ns,
+        start_seq=rows.start_seq,
+        tunings={name: own.to_json() for name, own in result.last_tunings.items()},
+        picked=first.picked or model not in ("", result.last_choice()),
+    )
     request = replace(
         request,
         parts=runs.versions(pool.parts),
         dev=False,
         parent=parent.id,
         graded=model if model in study.kept_models else request.graded,
-        retest=replace(first, symbols=rows.symbols, start_ns=rows.start_ns, start_seq=rows.start_seq, tunings=tunings),
+        retest=retest,
     )
     study = unseen.with_symbols(study, study.data.symbols and sorted({*fitted.symbols, *rows.symbols}))
     study = study.model_copy(update={"split": study.split.model_copy(update={"per_symbol": False})})

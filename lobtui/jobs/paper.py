@@ -48,8 +48,7 @@ def start(
     result = parent.finished_result()
     if model and model not in result.models:
         raise unknown("model", model, result.models)
-    model = model or result.graded
-    model = (result.models[model].chosen or [model])[-1]  # where the folds chose different ones
+    model = result.last_choice(model)
     if live:
         rows, feed = _live(fitted, model, seconds)
         feeds.require_live_feed(workspace, feed)

@@ -36,13 +36,15 @@ def record_look(context: RunContext, dataset: Dataset, walk: Walk) -> Walk:
         walk = replace(walk, scored=walk.scored.at(keep), alone=alone, left_out=int(np.sum(~keep)))
     models, spans = _shown(context, dataset, context.run.signals), dataset.source.spans(walk.scored.rows)
     ledger.record(context.workspace, models, spans)
+    if context.run.request().is_picked:  # validation rows did not choose among its models, so each is a look
+        models = _shown(context, dataset, context.run.signals, [walk.graded])
     return replace(walk, looks=ledger.count(context.workspace, models, spans))
 
 
-def _shown(context: RunContext, dataset: Dataset, signals: Path) -> ledger.Shown:
+def _shown(context: RunContext, dataset: Dataset, signals: Path, names: list[str] | None = None) -> ledger.Shown:
     """A constant predictor is no look."""
     study, source = dataset.study, dataset.source
-    names = [name for name, model in study.kept_models.items() if not model.is_reference] or list(study.kept_models)
+    names = names or [name for name, own in study.kept_models.items() if not own.is_reference] or [*study.kept_models]
     return shown(study, names, source.groups, source.seal.date if source.seal else None, context.plugins, signals)
 
 

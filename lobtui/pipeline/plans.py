@@ -135,11 +135,11 @@ def of_run(workspace: Workspace, run: Run) -> Plan:
     study = toml.parse(files.read_text(run.study_file))
     pool = catalog.for_run(workspace, request.parts, request.sealed_from, request.dev)
     with prepare(workspace, pool, study, run.signals, check_leaks=False, request=request) as dataset:
-        source, chosen = dataset.source, result.models[result.graded].chosen
+        source = dataset.source
         execution = for_source(source) if result.strategies else None
         return Plan(
             format=FORMAT,
-            graded=chosen[-1] if chosen else result.graded,
+            graded=result.last_choice(),
             groups=source.groups,
             tied_rows=isinstance(source, BookSource) and source.features.tied_rows,
             symbols={symbol: _symbol(source, symbol, execution) for symbol in source.symbols},

@@ -165,6 +165,7 @@ def run_result(context: RunContext, evaluation: Evaluation, counts: Prepared, ve
         simulated=source.pool.simulated,
         verdict=verdict,
         leak_check="no leak found",
+        picked=context.run.request().is_picked,
         remarks=context.remarks,
         rows=counts.rows | {walk.split: int(walk.scored.truth.labelled.sum())},
         labels=counts.labels,

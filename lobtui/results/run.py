@@ -122,12 +122,18 @@ class RunSummary(StudyResult):
     execution: dict[str, Shortfall] = {}  # by strategy. A schedule has this in place of backtests
     questions: PanelDiagnostics | None = None
     rank_ic: list[RankIc] | None = None
+    picked: bool = False  # whether the user chose the graded model
 
     @property
     def graded(self) -> str:
         """The model that the verdict is about."""
         assert self.verdict.model is not None
         return self.verdict.model
+
+    def last_choice(self, model: str | None = None) -> str:
+        """The model that stands for this one, or for the graded one, in the last fold."""
+        name = model or self.graded
+        return (self.models[name].chosen or [name])[-1] if name in self.models else name
 
     @property
     def split(self) -> Split:

@@ -17,6 +17,7 @@ class Retest:
     start_ns: int
     start_seq: int
     tunings: dict[str, dict[str, float]] = field(default_factory=dict)  # that are kept, by model
+    picked: bool = False  # whether the user chose the graded model, in place of the validation rows
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,10 @@ class Request:
     def __post_init__(self) -> None:
         if isinstance(self.retest, dict):  # as it is stored
             object.__setattr__(self, "retest", Retest(**self.retest))
+
+    @property
+    def is_picked(self) -> bool:
+        return bool(self.retest and self.retest.picked)
 
     @property
     def part_ids(self) -> list[str]:

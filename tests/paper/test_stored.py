@@ -8,6 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from lobtui import chunks, cli
+from lobtui.charts.figures import why_graded
 from lobtui.data.simulate import Market, write_days
 from lobtui.errors import InputError, Stopped
 from lobtui.jobs import runs, verify
@@ -132,6 +133,15 @@ def test_streaming_the_test_rows_is_a_look(lab, files):
     for rows in lab.resample("1h").iter_slices(70):
         stream.push(rows)
     assert lab.run("imbalance", BARS | {"features.window": 3}).verdict["looks"] == 2
+
+
+def test_a_model_that_is_picked_for_paper_is_not_graded_as_if_validation_chose_it(lab, files):
+    run = lab.run("imbalance", BARS | {"only": ["logistic", "last_move"]}, data=files[0])
+    (other,) = {"logistic", "last_move"} - {run.verdict["model"]}
+    for model, looks in ((run.verdict["model"], 1), (other, 2)):
+        confirmed = lab.confirm(lab.paper(f"{run.id}:{model}", speed=math.inf))
+        assert (confirmed.verdict["model"], confirmed.verdict["looks"]) == (model, looks)
+    assert "picked" in why_graded(confirmed.run.result())
 
 
 def test_a_forward_test_cannot_be_picked_from_the_files_or_begun_again_for_nothing(lab, files, monkeypatch):

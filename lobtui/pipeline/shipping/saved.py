@@ -42,9 +42,7 @@ class SavedModel:
     def of_run(cls, run: Run, name: str | None) -> Self:
         """The last fold's, and by default the graded model."""
         folder, result = run.last_models(), run.finished_result()
-        name = name or result.graded
-        chosen = result.models[name].chosen if name in result.models else None
-        return cls.load(run.study_file, folder, chosen[-1] if chosen else name)
+        return cls.load(run.study_file, folder, result.last_choice(name))
 
     @classmethod
     def load(cls, study_file: Path, folder: Path, name: str | None) -> Self:
