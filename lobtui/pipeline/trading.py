@@ -68,7 +68,7 @@ class Trader:
         self._distinct: list[Strategy[Any, Any]] = list(made.values())  # they share one kind of simulator
         self._tuned_references = {name: own for own in self._distinct for name in own.tuned_references}
         self._tuned: dict[str, list[Tuned]] = {name: [] for name in kinds | self._tuned_references}
-        retest = context.run.request().retest
+        retest = None if context.dev else context.run.request().retest  # a sweep's trial has no request
         self._kept = {name: Tuning(**own) for name, own in retest.tunings.items()} if retest else {}
 
     @property
