@@ -15,6 +15,7 @@ from lobtui.charts.style import ChartStyle, number, plain
 from lobtui.sessions.views import Listing
 
 _LONGEST_VALUE, _SHORTEST_NAME, _GAP = 24, 13, 2
+_LEAST_CHANGED = 12  # columns, which hold one short setting
 _IN_DATA = ("data.symbols", "data.start", "data.end")  # which the description of the data gives already
 _NARROW_CELLS = {"study": 16, "data": 13, "model": 10}
 _WIDE_CELLS = {"study": 26, "data": 36, "model": 12, "tags": 20, "changed": 48}
@@ -90,12 +91,18 @@ def screen_cells(style: ChartStyle, row: Listing, narrow: bool) -> dict[str, Tex
     return own
 
 
-def with_changed_cut(rows: Sequence[dict[str, Text]], width: int) -> list[dict[str, Text]]:
-    """The same rows, with `changed` cut to a width."""
+def narrowed(rows: Sequence[dict[str, Text]], width: int) -> tuple[list[str], list[dict[str, Text]]]:
+    """Choose the columns that tell one run from the next within a width, and cut `changed` to what they leave."""
+    varied = [name for name in ("data", "model") if len({row[name].plain for row in rows} - {"-"}) > 1]
+    headings = ["study", "status", "net", *varied]
+    least = min(max(row["changed"].cell_len for row in rows), _LEAST_CHANGED)
+    if "model" in varied and table_width(widths(rows, headings)) + least > width:
+        headings.remove("model")
+    room = max(width - table_width(widths(rows, headings)), len("changed"))
     cut = [row | {"changed": row["changed"].copy()} for row in rows]
     for row in cut:
-        row["changed"].truncate(max(width, len("changed")), overflow="ellipsis")
-    return cut
+        row["changed"].truncate(room, overflow="ellipsis")
+    return [*headings, "changed", "model"], cut
 
 
 def keywords(row: Listing) -> str:

@@ -66,7 +66,8 @@ def decay(
     if found is None or name not in found.models:
         return []
     curves: dict[str, Curve] = {"delay": lambda own: own.by_delay, "horizon": lambda own: own.by_horizon}
-    tables = [_decay_table(style, found, name, by, curve) for by, curve in curves.items()]
+    pays_above = found.spread_bps if _shows_skill(result, name) else None
+    tables = [_decay_table(style, found, name, by, curve, pays_above) for by, curve in curves.items()]
     note = "A delay starts the label's horizon so much later."
     if found.spread_bps is not None:
         note += (
@@ -77,15 +78,23 @@ def decay(
     return [Group(Flow(tables, 36), plain(note, style.muted)), *charts]
 
 
+def _shows_skill(result: RunResult, name: str) -> bool:
+    """Without skill, a move that is larger than the spread is luck."""
+    if name == result.graded and result.verdict.grade in ("leak", "inconclusive", "no-skill"):
+        return False
+    skill = result.models[name].skill
+    return skill is not None and skill.low > (0.5 if result.details.classes else 0)
+
+
 def _setting(found: Decay, point: DecayPoint) -> str:
     if found.unit != "ms" or not point.at:
         return compact(point.at)
     return f"{point.at / 1000:g} s" if point.at >= 1000 else f"{point.at:g} ms"
 
 
-def _decay_table(style: ChartStyle, found: Decay, name: str, by: str, curve: Curve) -> Table:
+def _decay_table(style: ChartStyle, found: Decay, name: str, by: str, curve: Curve, pays_above: float | None) -> Table:
     def bps(value: float | None) -> Text:
-        pays = value is not None and found.spread_bps is not None and value > found.spread_bps
+        pays = value is not None and pays_above is not None and value > pays_above
         return Text(number(value, "+.2f"), f"bold {style.good}" if pays else "")
 
     rows = [

@@ -74,8 +74,8 @@ class LaunchCard(Dialog[None]):
         self._pool, self._dev = pool, app.draft.dev
         self._choice = SymbolChoice.of(app.session.workspace, pool, study.data)
         self._ticked = self._choice.ticked
-        self._chooses = len(self._choice.rows) > 1 and not any("data.symbols" in key for key in study.sweep)
-        self.hint = f"Enter or ctrl+r launches, d dev, {'Space ticks, a all, ' * self._chooses}Esc cancels"
+        self._chooses = len(self._choice.rows) > 1 and not _is_swept(study, "data.symbols")
+        self.hint = f"Enter or ctrl+r launches, {'Space ticks, a ticks all, ' * self._chooses}Esc cancels"
 
     def body(self) -> ComposeResult:
         yield Static(id="facts")
@@ -154,7 +154,8 @@ def _facts(style: ChartStyle, workspace: Workspace, pool: Pool, study: Study, de
         yield "Venue", plain(venues) if len(found) == 1 else plain(f"Pools {len(found)} markets: {venues}", style.warn)
     yield "Models", plain(", ".join(study.kept_models))
     yield "Label", plain("from label.sql" if label.sql else f"{label.kind}, {_horizon(study)}")
-    trading = f"{study.backtest.strategy}, latency {milliseconds(study.backtest.latency_ms)}"
+    latency = "swept" if _is_swept(study, "backtest.latency_ms") else milliseconds(study.backtest.latency_ms)
+    trading = f"{study.backtest.strategy}, latency {latency}"
     yield "Backtest", plain(trading if study.backtest.enabled else "none")
     if study.sweep:
         plan = Plan(study)
@@ -162,13 +163,22 @@ def _facts(style: ChartStyle, workspace: Workspace, pool: Pool, study: Study, de
         yield "Sweep", plain(f"{size} of {', '.join(plan.keys)}")
     if dev:
         yield "Test rows", plain("Left untouched: this dev run scores validation rows", f"bold {style.good}")
+        yield "", plain("Press d to score them now", style.muted)
     else:
         which = f"Those from {pool.seal.date} will be" if pool.seal else "Will be"
         text = f"{which} scored{' by the winner' if study.sweep else ''}, which counts as a look"
         yield "Test rows", plain(text, f"bold {style.warn}")
+        yield "", plain("Press d for a dev run, which keeps them for later", style.muted)
+
+
+def _is_swept(study: Study, key: str) -> bool:
+    """Whether the key is swept, alone or in step with others."""
+    return any(key in swept for swept in study.sweep)
 
 
 def _horizon(study: Study) -> str:
+    if _is_swept(study, "label.horizon"):
+        return "horizon swept"
     if study.label.horizon_ms:
         return f"{milliseconds(study.label.horizon_ms)} ahead"
     if "label.horizon" in study.auto or study.label.kind == "returns":

@@ -198,8 +198,15 @@ class ProgressPane(Pane):
     def action_stop(self) -> None:
         from lobtui.jobs import process
 
-        process.stop(self.app.require_run())
-        self.app.tell("Stopping at a checkpoint. Press r to resume.")
+        run, state = self.app.require_run(), self.app.state
+        assert state
+        resumable = not state.about.is_recording
+
+        def stop() -> None:
+            process.stop(run)
+            self.app.tell("Stopping at a checkpoint. Press r to resume." if resumable else "Stopping.")
+
+        self.app.push_screen(Confirm(f"Stop run {run.id[-4:]}, {state.about.title}?", stop))
 
     def action_resume(self) -> None:
         from lobtui.jobs import runs

@@ -38,7 +38,7 @@ class LivePane(ProgressPane):
         Binding("v", "view(1)", "View"),
         Binding("V", "view(-1)", "Previous view", show=False),
         Binding("p", "paper", "Paper trade"),
-        Binding("x,s", "stop", "Stop"),
+        Binding("x", "stop", "Stop"),
         Binding("r", "resume", "Resume"),
         Binding("m", "symbol", "Symbol"),
         Binding("n", "next", "Next paper run"),

@@ -160,11 +160,8 @@ class RunsPane(Pane):
         cells = self._result_cells()
         order = ["study", "status", "data", "model", "AUC", "net", "Sharpe", "tags", "changed", "note", "created"]
         if self.size.width < _WIDE and cells:
-            # What tells one run from the next must show without scrolling.
-            ahead = ["study", "status", "net"] + (["data"] if len({row.data for row in listings}) > 1 else [])
-            order = list(dict.fromkeys([*ahead, "changed", *order]))
-            room = self.size.width - run_list.table_width(run_list.widths(cells, ahead)) - _BESIDE
-            cells = run_list.with_changed_cut(cells, room)
+            ahead, cells = run_list.narrowed(cells, self.size.width - _BESIDE)
+            order = list(dict.fromkeys([*ahead, *order]))
         values = {
             "AUC": [row.direction_auc for row in listings],
             "net": [row.net for row in listings],

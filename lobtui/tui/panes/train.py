@@ -36,7 +36,7 @@ class TrainPane(ProgressPane):
         Binding("m", "model", "Model"),
         Binding("down,j", "pick(1)", "Next run"),
         Binding("up,k", "pick(-1)", "Previous run", show=False),
-        Binding("x,s", "stop", "Stop"),
+        Binding("x", "stop", "Stop"),
         Binding("r", "resume", "Resume"),
         Binding("enter", "results", "Results"),
     ]

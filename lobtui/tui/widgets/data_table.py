@@ -283,6 +283,10 @@ class DataTable(ScrollView, can_focus=True):
     def on_resize(self) -> None:
         self._repaint(to_cursor=True)
 
+    def watch_show_vertical_scrollbar(self) -> None:
+        """The bar takes a column without a resize, and would cover the sign that there are more."""
+        self._lines = []
+
     def watch_has_focus(self, has_focus: bool) -> None:
         super().watch_has_focus(has_focus)
         if self._filter.typing and not has_focus:
