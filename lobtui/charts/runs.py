@@ -48,12 +48,13 @@ def changes(row: Listing, whole: bool = False) -> str:
     """The settings that a run changed: with their whole keys, or in short."""
     if whole:
         return " ".join(f"{key}={setting(value)}" for key, value in row.changed.items())
-    shown = {key: value for key, value in row.changed.items() if key not in _IN_DATA}
+    shown = {key: setting(value) for key, value in row.changed.items() if key not in _IN_DATA}
+    for key in [key for key in shown if key.startswith("sweep.")]:
+        del shown[key]
+        shown[key.removeprefix("sweep.")] = "swept"
     names = short_keys(shown)
     first_what_differs = sorted(shown, key=lambda key: key == "only")
-    return " ".join(
-        f"{names[key]}={'swept' if key.startswith('sweep.') else setting(shown[key])}" for key in first_what_differs
-    )
+    return " ".join(f"{names[key]}={shown[key]}" for key in first_what_differs)
 
 
 def data(row: Listing, short: bool = False) -> str:

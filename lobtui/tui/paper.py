@@ -19,7 +19,7 @@ _FEEDS = {
     "files": ("Files", "a file or folder, as `lobtui import` reads it"),
     "live": ("Live", "Binance's public stream, until you stop it"),
 }
-_SPEED = "Times real time, or inf for as fast as it can. Left empty, {default}."
+_SPEED = "Times real time, or inf for as fast as it can. Left empty, {default}. Trading rows counts as a look at them."
 
 
 def can_trade(state: RunState | None) -> bool:

@@ -141,9 +141,10 @@ class RunsPane(Pane):
         words = [run_list.keywords(row) for row in listings]
         self.rows.fill(["run", *headings], list(self._listed), rows, values, words)
         count = "" if self._all is None else counted(len(self._all), "run")
+        hint = plain("m marks runs, and c compares them" if len(listings) > 1 else "", self.style.muted)
         self.show_views(
             plain(f"{len(listings):,} of {count}" if self._where else count, "bold"),
-            plain(f"{len(marked):,} marked" if marked else "", self.style.series[1]),
+            plain(f"{len(marked):,} marked", self.style.series[1]) if marked else hint,
         )
         titled(self.rows, f"Runs where {self._where}" if self._where else "Runs")
         self._describe()
