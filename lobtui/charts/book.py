@@ -273,8 +273,9 @@ class _Tape:
         for row, (side, price, size) in zip(rows, day.rows[rows][["side", "price", "size"]].iter_rows(), strict=True):
             word, colour = {-1: ("buy", style.good), 1: ("sell", style.bad)}.get(side, ("?", style.muted))
             clock = axes.instant(int(day.ts[row]), day.timezone, "%H:%M:%S")[:8]
+            written = max(day.price(price), f"{price:.10g}", key=len)  # a hidden order may trade between ticks
             yield Text.assemble(
-                (clock, style.muted), (f" {word:<4}", colour), f" {price:>8.10g} {compact(size):>6}", no_wrap=True
+                (clock, style.muted), (f" {word:<4}", colour), f" {written:>8} {compact(size):>6}", no_wrap=True
             )
 
 

@@ -93,7 +93,7 @@ class _Ranking:
             for entry in self.entries
         ]
         words = [name for name in ("run", "study", "data", "model", "status") if name not in shared]
-        figures = runs.filled(rows, ["AUC", "net", "Sharpe", "R²"])
+        figures = runs.filled(rows, ["AUC", "net", "daily Sharpe", "R²"])
         differing = {key: [runs.setting_of(listing, key) for listing in listings] for key in views.differing(listings)}
         keys = runs.short_keys(differing, taken=rows[0])
         for place, row in enumerate(rows):

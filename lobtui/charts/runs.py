@@ -76,7 +76,7 @@ def cells(style: ChartStyle, row: Listing, short: bool = False) -> dict[str, Tex
         "model": plain(row.model or "-"),
         "AUC": plain(number(row.direction_auc)),
         "net": style.percent(row.net) if row.saving_bps is None else style.bps(row.saving_bps),
-        "Sharpe": plain(number(row.daily_sharpe, "+.2f")),
+        "daily Sharpe": plain(number(row.daily_sharpe, "+.2f")),
         "changed": plain(changes(row)),
         "tags": plain(" ".join(f"#{tag}" for tag in row.tags), style.series[1]),
         "note": plain(" ".join(row.note.split())),
@@ -144,7 +144,7 @@ def squeeze(rows: Sequence[Mapping[str, Text]], headings: Sequence[str], width: 
     columns = widths(rows, headings)
     names = [name for name in ("data", "study", "model") if name in columns]
     least = columns | {name: min(columns[name], _SHORTEST_NAME) for name in names}
-    for name in ("model", "R²", "Sharpe", "data"):
+    for name in ("model", "R²", "daily Sharpe", "data"):
         if table_width(least) > width and name in columns:
             del least[name], columns[name]
     names = [name for name in names if name in columns]
@@ -178,7 +178,7 @@ class RunList:
         wide = options.max_width >= 160
         rows = [self._cells(row, wide) for row in self.rows]
         words = ["run", "study", "status", *(["grade"] if wide else []), "data", "model"]
-        figures = filled(rows, ["AUC", "net", *(["Sharpe"] if wide or self.sorted_by == "daily_sharpe" else [])])
+        figures = filled(rows, ["AUC", "net", *(["daily Sharpe"] if wide or self.sorted_by == "daily_sharpe" else [])])
         heading = {name: Text(name, self.style.muted) for name in rows[0]}
         heading["key"].plain = self.sorted_by.rpartition(".")[2]
         columns = squeeze([heading, *rows], [*words, *figures, *filled(rows, ["key"])], options.max_width)

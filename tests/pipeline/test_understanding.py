@@ -4,9 +4,12 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
+from rich.console import Console
 from scipy.signal import lfilter
 from sklearn.metrics import roc_auc_score
 
+from lobtui.charts import understanding
+from lobtui.charts.style import PRINTED
 from lobtui.cli import invoke
 from lobtui.dataset.sources.book.source import BookSource
 from lobtui.errors import InputError
@@ -64,6 +67,15 @@ def test_decay_on_a_book_matches_joins_in_time(lab, run, day):
     for point in curves["by_horizon"][1:]:
         assert_point(point, rows["score"], mid(0), mid(int(point["at"])), mid(0))
     assert 1 / 27 * 100 < decay["spread_bps"] < 2 / 27 * 100  # between one tick and two
+
+    def has_green(found):
+        cheap = found.model_copy(update={"decay": found.decay.model_copy(update={"spread_bps": 0})})
+        lines = Console().render_lines(understanding.decay(PRINTED, cheap, "logistic")[0])
+        return any(PRINTED.good in str(piece.style) for line in lines for piece in line)
+
+    found = result.run.finished_result()
+    unskilled = found.model_copy(update={"verdict": found.verdict.model_copy(update={"grade": "no-skill"})})
+    assert has_green(found) and not has_green(unskilled)
 
 
 def test_decay_on_bars_counts_bars(lab, run, coins):

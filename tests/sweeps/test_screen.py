@@ -8,7 +8,7 @@ async def test_a_sweep_from_its_launch_to_its_winner_and_its_replay(lab, day, th
     lab.import_data(day)
     async with workstation(lab) as user:
         await user.does("9", "No sweep is selected")
-        assert user.screen.splitlines()[0].rstrip().endswith("9Sweep")
+        assert user.screen.splitlines()[0].rstrip().endswith("9Sweep Live")
         swept = {"sweep.train.rate": "0.01,0.03,1e9", "sweep.seed": "1,2", "only": "lstm", "backtest.enabled": "false"}
         user.app.draft.change(*(f"{key}={value}" for key, value in (SMALL | swept).items()))
         assert user.app.draft.command().startswith("lobtui sweep quickstart --set")
@@ -33,3 +33,46 @@ async def test_a_sweep_from_its_launch_to_its_winner_and_its_replay(lab, day, th
         replay.player.seek(replay.player.length_s)
         await user.does(sees="(dev)")
         await user.does("9", "4 finished, 2 failed")
+
+
+async def test_from_an_import_through_a_sweep_to_a_confirmed_run(lab, day, threads):
+    async with workstation(lab) as user:
+        await user.does("i", "Import market data")
+        await user.answers(str(day), "ask_px_1")
+        await user.does("enter", "Imported 1 day, 1 new")
+        user.app.replace_draft(user.app.opened("imbalance"))
+        user.app.draft.change("only=logistic", "features.window=5")
+        await user.does("ctrl+r", "Press d for a dev run")
+        await user.does("d enter", "imbalance (dev), SIM 2024-01-02: finished")
+        await user.does("6 v v v", "Threshold 0.000, validation rows")
+        await user.does("right")
+        await user.until(lambda: "Threshold 0.000" not in user.screen)
+        await user.does("v question_mark", "Help: Evaluate")
+        assert "Sort" in user.screen and "Left" not in user.screen
+
+        await user.does("escape 4 slash l a b e l full_stop h o r i z o n enter enter", "How many samples ahead")
+        await user.answers("3", "label.horizon=3")
+        await user.does("w", "Sweep label.horizon")
+        await user.answers("2, 5", "sweep 2,5")
+        await user.does("ctrl+r", "horizon swept")
+        await user.does("enter", "winner ")
+        await user.does("8", "horizon=swept")
+        assert "logistic" in user.screen.partition("─Run ")[0]
+        await user.does("M c", "label.horizon")
+        assert "2 runs, best first" in user.screen
+
+        await user.does("escape escape home enter", "c Confirm on test rows")
+        await user.does("c", "on its test rows?")
+        await user.does("enter")  # the default is no
+        assert all(row["dev"] for row in lab.runs())
+        await user.does("c y", "This run trained no network")
+        assert [row["dev"] for row in lab.runs()] == [True, True, True, False]
+        await user.does("7 p", "Re-price")
+        await user.answers("fee_bp=1", "Did you mean fee_bps?")
+        await user.answers("fee_bps=1", "This run trained no network")
+        await user.does("8", "5 runs")
+        await user.does("home a", "Note on run")
+        await user.answers("[b]dear", "[b]dear")
+        await user.does("m m c", "backtest.fee_bps")
+        await user.does("escape slash d e a r enter", "1 of 5 rows")
+        await user.does("x y", "0 of 4 rows")

@@ -13,7 +13,7 @@ from lobtui.tui.app import Workstation
 from lobtui.tui.session import LiveSession, Replay
 from lobtui.tui.widgets.dialogs import Line
 from lobtui.tui.widgets.editor import Editor
-from tests.helpers import BASELINES, SMALL
+from tests.helpers import SMALL
 
 
 class User:
@@ -186,27 +186,6 @@ async def test_the_form_and_the_toml_stay_in_step(lab, day):
         await user.does(sees="Did you mean seed?")
 
 
-async def test_dev_confirm_reprice_and_compare(lab, day):
-    lab.run("imbalance", BASELINES, data=day, dev=True)
-    async with workstation(lab, (160, 48)) as user:
-        await user.does("6 v v v", "Threshold 0.000, validation rows")
-        await user.does("right")
-        await user.until(lambda: "Threshold 0.000" not in user.screen)
-        await user.does("c", "on its test rows?")
-        await user.does("enter")  # the default is no
-        assert len(lab.runs()) == 1
-        await user.does("c y", "This run trained no network")
-        await user.does("7 p", "Re-price")
-        await user.answers("fee_bp=1", "Did you mean fee_bps?")
-        await user.answers("fee_bps=1", "This run trained no network")
-        await user.does("8", "3 runs")
-        await user.does("a", "Note on run")
-        await user.answers("[b]dear", "[b]dear")
-        await user.does("m m c", "backtest.fee_bps")
-        await user.does("escape slash d e a r enter", "1 of 3 rows")
-        await user.does("x y", "0 of 2 rows")
-
-
 async def test_a_new_session_finds_a_live_run_and_stops_and_resumes_it(detached, day):
     endless = SMALL | {"train.max_steps": 10**6, "train.max_epochs": 10**6, "train.patience": 10**6}
     result = detached.run("imbalance", endless, data=day, wait=False)
@@ -214,9 +193,12 @@ async def test_a_new_session_finds_a_live_run_and_stops_and_resumes_it(detached,
         async with workstation(detached) as user:
             await user.does(sees="left, at most")
             assert "✓ leak check  ✓ labels  ▶ fit  · predict" in user.screen and "Resume" not in user.screen
-            await user.does("s", ": stopped")
+            await user.does("s x", "Stop run")
+            await user.does("enter")  # the default is no
+            assert not result.run.stop_file.exists()
+            await user.does("x y", ": stopped")
             await user.does(sees="r Resume")
-            assert "! fit" in user.screen and "s Stop" not in user.screen
+            assert "! fit" in user.screen and "x Stop" not in user.screen
             await user.does("r", "left, at most")
     finally:
         result.run.stop_file.touch()

@@ -100,3 +100,12 @@ async def test_a_value_that_python_cannot_hold_is_shown_and_refused_as_an_order(
         await pilot.press("s")
         assert table.row == {"never": "(out of range)", "n": 7} and table.sort is None
         assert "cannot be sorted" in next(iter(pilot.app._notifications)).message
+
+
+async def test_a_scroll_bar_does_not_cover_the_sign_of_more_columns():
+    table = ArrowTable()
+    async with Holder(table).run_test(size=(30, 6)) as pilot:
+        for rows in (2, 50, 2):
+            table.show(pa.table({f"column{k}": range(rows) for k in range(9)}))
+            await pilot.pause()
+            assert pilot.app.lines[0][table.scrollable_content_region.width - 1] == ">"

@@ -125,7 +125,7 @@ class Pane(Vertical):
 
     def set_text(self, selector: str, text: Text) -> None:
         label = self.query_one(selector, Static)
-        if label.content != text:
+        if label.content != text or getattr(label.content, "style", None) != text.style:  # equality ignores the style
             label.update(text, layout=not label.styles.height or label.styles.height.is_auto)
 
     def on_click(self, event: Click) -> None:

@@ -85,7 +85,11 @@ class EvaluatePane(FinishedPane):
         super().show_nothing(why)
 
     def applies(self, action: str) -> bool:
-        applies = {"samples": self.view == "Confusion", "confirm": bool(self.run and self.result.dev)}
+        applies = {
+            "samples": self.view == "Confusion",
+            "move": self.view in ("Confusion", "Forecast", "Threshold"),
+            "confirm": bool(self.run and self.result.dev),
+        }
         return applies.get(action, self.view == "Forecast" or action not in ("symbol", "zoom"))
 
     @property

@@ -159,14 +159,14 @@ class RunsPane(Pane):
 
     def _results(self, listings: list[Listing]) -> tuple[list[str], list[dict[str, Text]], dict[str, Any]]:
         cells = self._result_cells()
-        order = ["study", "status", "data", "model", "AUC", "net", "Sharpe", "tags", "changed", "note", "created"]
+        order = ["study", "status", "data", "model", "AUC", "net", "daily Sharpe", "tags", "changed", "note", "created"]
         if self.size.width < _WIDE and cells:
             ahead, cells = run_list.narrowed(cells, self.size.width - _BESIDE)
             order = list(dict.fromkeys([*ahead, *order]))
         values = {
             "AUC": [row.direction_auc for row in listings],
             "net": [row.net for row in listings],
-            "Sharpe": [row.daily_sharpe for row in listings],
+            "daily Sharpe": [row.daily_sharpe for row in listings],
         }
         return run_list.filled(cells, order), cells, values
 

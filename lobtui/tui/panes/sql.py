@@ -162,6 +162,8 @@ class SqlPane(Pane):
             self._replay(
                 next(reversed(session.player.scene.queries), Queried("", 0, error="No query has been run yet."))
             )
+        elif self._plot >= 0:  # the theme may have changed
+            self._draw_plot(self._plot)
 
     def _replay(self, query: Queried) -> None:
         self.editor.read_only = True
@@ -242,16 +244,19 @@ class SqlPane(Pane):
         else:
             self._focus_result() if self.editor.has_focus else self.editor.focus()
 
+    def _draw_plot(self, place: int) -> None:
+        table, kind = self.grid.table, sql_tools.PLOTS[place]
+        assert table is not None
+        zone = sql_tools.market_zone(self.app.session.workspace, table, self._text)
+        rows = table.take(np.sort(self.grid.order)) if self.grid.filter else table
+        plot = sql_tools.plot(self.style, rows, self.grid.column, kind, self._text, zone)
+        title = f"{plot.title}, filtered by {self.grid.filter}" if self.grid.filter else plot.title
+        self.query_one(Picture).show(replace(plot, title=title), fills=True)
+
     def action_plot(self) -> None:
         picture, following = self.query_one(Picture), self._plot + 1
         if following < len(sql_tools.PLOTS):
-            table, kind = self.grid.table, sql_tools.PLOTS[following]
-            assert table is not None
-            zone = sql_tools.market_zone(self.app.session.workspace, table, self._text)
-            rows = table.take(np.sort(self.grid.order)) if self.grid.filter else table
-            plot = sql_tools.plot(self.style, rows, self.grid.column, kind, self._text, zone)
-            title = f"{plot.title}, filtered by {self.grid.filter}" if self.grid.filter else plot.title
-            picture.show(replace(plot, title=title), fills=True)
+            self._draw_plot(following)
         self._plot = following if following < len(sql_tools.PLOTS) else -1
         self.grid.display, picture.display = self._plot < 0, self._plot >= 0
         self._focus_result()
