@@ -1,11 +1,24 @@
 -- One row for each time that a strategy went from holding none of a symbol to holding none again. A fill that turns a
 -- long into a short ends one round trip and starts the next. `pnl` is after all costs, borrowing and funding among
 -- them, and `bps` is that over the value entered. One that is still open has no exit and no profit.
-WITH counted AS (
+WITH followed AS (
     SELECT *,
            lag(position, 1, 0) OVER own AS before,
-           count(pnl) OVER (own ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS trip
+           before <> 0 AND sign(position) <> sign(before) AS closes,
+           sum(pnl) OVER (own ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS earned
     FROM numbered_fills
+    WINDOW own AS (PARTITION BY run, strategy, symbol ORDER BY number)
+), settled AS (
+    -- A portfolio of 0.2.0 gave each fill the profit up to the next one. Move it to the fill that ends the round trip.
+    SELECT * REPLACE (
+        CASE WHEN NOT bool_or(before = 0 AND pnl IS NOT NULL) OVER (PARTITION BY run, strategy, symbol) THEN pnl
+             WHEN closes THEN earned - lag(earned, 1, 0) OVER (PARTITION BY run, strategy, symbol, closes ORDER BY number)
+        END AS pnl
+    )
+    FROM followed
+), counted AS (
+    SELECT *, count(pnl) OVER (own ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS trip
+    FROM settled
     WINDOW own AS (PARTITION BY run, strategy, symbol ORDER BY number)
 ), legs AS (
     SELECT *,

@@ -67,6 +67,17 @@ def test_a_lost_manifest_is_made_again(stored):
     assert listed() == before and not ledger.damaged(stored.workspace)
 
 
+def test_round_trips_have_their_prices_and_add_up(stored):
+    for result in finished(stored):
+        found = result.run.finished_result()
+        if found.graded in found.backtests:
+            trips = result.round_trips().filter(strategy=found.graded)
+            net = found.backtests[found.graded][found.final_rung].total_return
+            assert trips["pnl"].sum() == pytest.approx(net * 10_000, rel=1e-3, abs=0.01)
+            moves = trips["side"] * (trips["exit_price"] / trips["entry_price"] - 1) * 1e4
+            assert ((moves - trips["bps"]).abs().fill_null(np.inf) < 25).all()  # the costs
+
+
 def test_notes_are_kept_when_runs_are_tagged(stored):
     run = stored.result().run
     (run.folder / "note.txt").write_text("From 0.2.0")

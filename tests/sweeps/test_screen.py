@@ -30,8 +30,8 @@ async def test_a_sweep_from_its_launch_to_its_winner_and_its_replay(lab, day, th
     replay = Replay(lab.workspace, find_session(lab.workspace, sweep.id))
     replay.playing = False
     async with workstation(replay) as user:
-        replay.player.seek(replay.player.length_s)
-        await user.does(sees="(dev)")
+        await user.app.action_seek(1)
+        assert user.app.state.about.dev
         await user.does("9", "4 finished, 2 failed")
 
 
