@@ -15,6 +15,12 @@ settings.register_profile("quick", max_examples=40, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 
+def pytest_configure(config):
+    """Parallel workers already fill the cores, and on small frames more threads only add work."""
+    if config.getoption("numprocesses", None):
+        os.environ["POLARS_MAX_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+
 @pytest.fixture(autouse=True, scope="session")
 def own_cache(tmp_path_factory):
     """So that the tests neither read nor change what `auto` remembers of this machine."""

@@ -160,6 +160,9 @@ def _cut(pool: Pool, part: Part, day: str) -> Part | None:
             rows = rows.filter(~is_sealed(part.interval, day))
         with checksums.caching(path) as draft:
             rows.collect().write_parquet(draft)
-    count = pq.read_metadata(path).num_rows
+    if not (count := pq.read_metadata(path).num_rows):
+        return None
+    if part.interval:
+        cut = replace(cut, last_ts_ns=pq.read_table(path, columns=["ts"])["ts"][-1].value)
     last_date = min(part.last_date, str(start - timedelta(1)))
-    return replace(cut, rows=count, last_date=last_date, checksum=checksums.of(path)) if count else None
+    return replace(cut, rows=count, last_date=last_date, checksum=checksums.of(path))

@@ -12,7 +12,7 @@ from lobtui.errors import InputError
 from lobtui.jobs import process, runs
 from lobtui.pipeline import artifacts
 
-LONG = {"only": "lstm", "train.patience": 10_000, "train.max_epochs": 10_000, "train.max_steps": 5000}
+LONG = {"only": "lstm", "train.patience": 10_000, "train.max_epochs": 10_000, "train.max_steps": 2500}
 LONG |= {"features.window": 20, "backtest.enabled": False}
 
 
@@ -37,7 +37,7 @@ def test_stop_crash_and_resume_end_with_the_same_weights(detached, day, monkeypa
         runs.resume(detached.workspace, result.run)
     process.stop(result.run)
     stopped = process.follow(result.run)
-    assert stopped.status == "stopped" and stopped.fits["lstm"].step < 5000
+    assert stopped.status == "stopped" and stopped.fits["lstm"].step < 2500
 
     runs.resume(detached.workspace, result.run)
     wait_for(lambda: result.run.state().fits["lstm"].step > stopped.fits["lstm"].step)

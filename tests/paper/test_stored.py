@@ -9,6 +9,7 @@ from polars.testing import assert_frame_equal
 
 from lobtui import chunks, cli
 from lobtui.charts.figures import why_graded
+from lobtui.data import holdout
 from lobtui.data.simulate import Market, write_days
 from lobtui.errors import InputError, Stopped
 from lobtui.jobs import runs, verify
@@ -125,6 +126,13 @@ def files(tmp_path):
     for k, rows in enumerate(bars.iter_slices(200)):
         rows.write_csv(tmp_path / f"{k}.csv")
     return sorted(tmp_path.glob("*.csv"))
+
+
+def test_a_piece_that_the_seal_cuts_ends_at_its_last_visible_bar(lab, files):
+    lab.import_data(files[0])
+    lab.holdout(lab.sql("SELECT min(date) + 3 FROM bars").item())
+    (cut,) = holdout.visible(lab.pool()).parts
+    assert (cut.rows, cut.last_ts_ns) == lab.sql("SELECT count(*), epoch_ns(max(ts)) FROM bars").row(0)
 
 
 def test_streaming_the_test_rows_is_a_look(lab, files):

@@ -97,8 +97,8 @@ def test_a_dev_runs_decay_starts_at_its_score_and_reads_nothing_later(run, day, 
     first, mids = run(data=day, dev=True), BookSource.mids
     last_ns = first.predictions()["ts"].cast(pl.Int64).max()
 
-    def with_another_future(source, part):
-        ts, mid = mids(source, part)
+    def with_another_future(source, *arguments):
+        ts, mid = mids(source, *arguments)
         return ts, np.where(ts > last_ns, 1e6, mid)
 
     monkeypatch.setattr(BookSource, "mids", with_another_future)
