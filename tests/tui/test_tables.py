@@ -3,6 +3,7 @@ import pyarrow as pa
 import pytest
 from rich.text import Text
 from textual.app import App
+from textual.events import Key
 
 from lobtui.tui.widgets import data_table
 from lobtui.tui.widgets.arrow_table import ArrowTable
@@ -109,3 +110,14 @@ async def test_a_scroll_bar_does_not_cover_the_sign_of_more_columns():
             table.show(pa.table({f"column{k}": range(rows) for k in range(9)}))
             await pilot.pause()
             assert pilot.app.lines[0][table.scrollable_content_region.width - 1] == ">"
+
+
+async def test_a_filter_that_arrives_all_at_once_is_not_lost():
+    table = ArrowTable()
+    async with Holder(table).run_test() as pilot:
+        table.show(pa.table({"name": ["a", "b"]}), focus=True)
+        await pilot.pause()
+        for key, character in (("slash", "/"), ("b", "b"), ("enter", "\r")):
+            pilot.app.post_message(Key(key, character))
+        await pilot.pause()
+        assert (table.filter, table.index, pilot.app.opened) == ("b", 1, [])

@@ -212,6 +212,9 @@ class DataTable(ScrollView, can_focus=True):
         if self._filter.typing and self._filter.take(event):
             event.stop().prevent_default()
             self._typed()
+        elif event.key == "slash":  # its binding would act only after keys that came with it, as over a slow link
+            event.stop().prevent_default()
+            self.action_filter()
 
     def on_paste(self, event: events.Paste) -> None:
         if self._filter.typing:
