@@ -111,9 +111,8 @@ class Instant:
         last = earlier.row(-1, named=True)
         outcome = f", and it was {last['label']}" if last["label"] else ""
         said = last["predicted"] or f"{last['score']:+.2f} bp"
-        return self.style.signed(
-            last["score"], plain(f"{self.overlay.model} said {said} (score {last['score']:+.2f}){outcome}").plain
-        )
+        score = self.style.signed(last["score"], f"{last['score']:+.2f}")  # a whole line in red would read as wrong
+        return Text.assemble(plain(f"{self.overlay.model} said {said} (score "), score, plain(f"){outcome}"))
 
 
 class _Lane(NamedTuple):
