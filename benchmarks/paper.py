@@ -9,6 +9,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
@@ -22,6 +23,7 @@ from lobtui.jobs import process, runs
 from tests.data import servers
 
 SPEED = 20  # at which the stream is played
+REAL_TIME_S = 40
 KEYS = ["symbol", "date", "seq", "ts"]
 SMALL = {"train.max_steps": 50}
 
@@ -80,13 +82,13 @@ class Playback:
                 builder.take_snapshot(ts_ns, own)
         return found
 
-    def play(self, first: float, last: float) -> Iterator[str]:
+    def play(self, first: float, last: float, speed: float = SPEED) -> Iterator[str]:
         """The messages between these shares of the stream. Those that are passed over still change the book."""
         first, last, began_s = int(first * len(self.messages)), int(last * len(self.messages)), time.monotonic()
         for number in range(self.played, last):
             ts_ns, text, own = self.messages[number]
             if number >= first and "stream" in own:
-                time.sleep(max(began_s + (ts_ns - self.messages[first][0]) / 1e9 / SPEED - time.monotonic(), 0))
+                time.sleep(max(began_s + (ts_ns - self.messages[first][0]) / 1e9 / speed - time.monotonic(), 0))
                 yield text
             if "@depth" in own.get("stream", "") and own["data"]["u"] > self._id:
                 self._sides = {side: self._sides[side] | dict(own["data"][side[0]]) for side in self._sides}
@@ -105,22 +107,44 @@ def worker_seconds() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def live_on_a_real_stream(folder: Path, study: str) -> None:
-    lab, playback = api.open(folder), Playback()
+def trained_on(playback: Playback, lab: api.Lab, study: str) -> api.Result:
     books = RecordedBooks(catalog.own_store(lab.workspace), 20)
     books.append(list(books.numbered("BTCUSDT", playback.rows())))
     books.close()
-    run = lab.run(study, SMALL | {"split.test_start": "2024-08-09T00:02:00"})
-    scripts = playback.play(0, 0.5), playback.play(0.51, 1)
-    with servers.web(playback) as api_url, servers.stream(*scripts) as (url, _):
+    return lab.run(study, SMALL | {"split.test_start": "2024-08-09T00:02:00"})
+
+
+@contextmanager
+def serving(playback: Playback, *connections: Iterator[str]) -> Iterator[None]:
+    with servers.web(playback) as api_url, servers.stream(*connections) as (url, _):
         os.environ |= {"LOBTUI_STREAM_URL": url, "LOBTUI_BINANCE_URL": api_url, "no_proxy": "127.0.0.1"}
+        yield
+
+
+def latency_of(paper: api.Result) -> str:
+    latency = paper.summary["findings"]["latency"]
+    return f"from event to decision: median {latency['median_ms']:.1f} ms, p99 {latency['p99_ms']:.1f} ms"
+
+
+def in_real_time(folder: Path, study: str) -> None:
+    lab, playback = api.open(folder), Playback()
+    run = trained_on(playback, lab, study)
+    with serving(playback, playback.play(0, 1, speed=1)):
+        paper = lab.paper(run, live=True, seconds=REAL_TIME_S)
+    print(f"{study}, live in real time, {paper.summary['paper']['rows']:,} rows: {latency_of(paper)}", flush=True)
+
+
+def live_on_a_real_stream(folder: Path, study: str) -> None:
+    lab, playback = api.open(folder), Playback()
+    run = trained_on(playback, lab, study)
+    with serving(playback, playback.play(0, 0.5), playback.play(0.51, 1)):
         before_s = worker_seconds()
         paper = lab.paper(run, live=True, seconds=playback.seconds / SPEED + 5)
         used_s = worker_seconds() - before_s
-    latency, rows = paper.summary["findings"]["latency"], paper.summary["paper"]["rows"]
+    rows = paper.summary["paper"]["rows"]
     print(f"{study}, live at {SPEED}× with a cut: {playback.played:,} of {len(playback.messages):,} messages played")
     print(f"  {rows:,} rows, and {used_s:.1f} s of processor for {playback.seconds:.0f} s of market")
-    print(f"  from event to decision: median {latency['median_ms']:.1f} ms, p99 {latency['p99_ms']:.1f} ms")
+    print(f"  {latency_of(paper)}")
     print(f"  {agreement(paper, lab.confirm(paper), live=True)}", flush=True)
     began_s = time.perf_counter()
     lab.holdout("2025-01-01")  # which leaves out what was just recorded
@@ -133,4 +157,5 @@ def main() -> None:
     for study in ("quickstart", "market-making"):
         with scratch() as folder:
             killed_on_a_real_day(folder / "day", study)
+            in_real_time(folder / "real time", study)
             live_on_a_real_stream(folder / "stream", study)

@@ -103,7 +103,7 @@ def main() -> None:
             terminal.press(b"5")
             idle_bytes, idle_ms = terminal.bytes_in(5), terminal.key_to_paint_p95_ms()
             terminal.close()
-            run = api.open(folder).run(settings=ENDLESS, wait=False).run
+            run = api.open(folder).run("imbalance", ENDLESS, wait=False).run
             terminal = Terminal(command, size)
             terminal.wait_for(b"by step")
             terminal.bytes_in(1)

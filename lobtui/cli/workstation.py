@@ -1,5 +1,6 @@
 """Commands that open the workstation, live or in replay."""
 
+import gc
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +13,8 @@ from lobtui.cli.options import Plugins, WorkspaceDir
 from lobtui.errors import InputError, LobtuiError
 from lobtui.sessions import folders
 from lobtui.text import counted
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # at Python's default, the garbage collector takes a tenth of the start-up
 
 
 def open_workstation(
@@ -27,6 +30,7 @@ def open_workstation(
         with output.import_progress() as progress:
             lab.import_data(paths, progress)
     _need_terminal("`lobtui run` works without one.")
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     from lobtui.tui.app import Workstation
     from lobtui.tui.session import LiveSession
 

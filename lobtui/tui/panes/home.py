@@ -34,6 +34,9 @@ class HomePane(Pane):
     def compose(self) -> ComposeResult:
         yield Picture()
 
+    def on_mount(self) -> None:
+        self.sync()  # or the first frame would be empty
+
     def applies(self, action: str) -> bool:
         return {"open": self.app.state is not None, "pick": len(self._recent) > 1}.get(action, True)
 
