@@ -14,7 +14,7 @@ from lobtui.errors import InputError, LobtuiError
 from lobtui.sessions import folders
 from lobtui.text import counted
 
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # at Python's default, the garbage collector takes a tenth of the start-up
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # at Python's default, it collects some 160 times before the first paint
 
 
 def open_workstation(
