@@ -38,22 +38,32 @@ def direction_auc(moves: np.ndarray, score: np.ndarray) -> float | None:
     return auc(moves[moves != 0] > 0, score[moves != 0])
 
 
-def classification(labels: np.ndarray, probabilities: np.ndarray) -> Scores:
-    from sklearn import metrics  # here, since it takes seconds to load and previews need only labels
+def macro_f1(confusion: np.ndarray) -> float:
+    """The mean of each class's F1. A class that neither occurs nor is predicted scores 0."""
+    true_or_predicted = confusion.sum(axis=1) + confusion.sum(axis=0)
+    return float(np.mean(2 * np.diag(confusion) / np.maximum(true_or_predicted, 1)))
 
+
+def matthews_correlation(confusion: np.ndarray) -> float:
+    """For any number of classes. It is 0 where the labels or the predictions are all alike."""
+    true, predicted = confusion.sum(axis=1, dtype=np.float64), confusion.sum(axis=0, dtype=np.float64)
+    rows = true.sum()
+    covariance = np.trace(confusion) * rows - true @ predicted
+    variances = (rows**2 - true @ true) * (rows**2 - predicted @ predicted)
+    return float(covariance / np.sqrt(variances)) if variances else 0.0
+
+
+def classification(labels: np.ndarray, probabilities: np.ndarray) -> Scores:
     classes = probabilities.shape[1]
     cells = labels.astype(np.int64) * classes + probabilities.argmax(axis=1)
     confusion = np.bincount(cells, minlength=classes**2).reshape(classes, classes)
-    # scikit-learn scores the few cells, weighted by their counts, in place of millions of rows.
-    true, predicted = np.divmod(np.arange(classes**2), classes)
-    counts = confusion.ravel()
     per_class = [value for k in range(classes) if (value := auc(labels == k, probabilities[:, k])) is not None]
     return Scores(
         accuracy=float(np.trace(confusion) / len(labels)),
         auc=float(np.mean(per_class)) if per_class else None,
         direction_auc=direction_auc(signs(labels, classes), direction(probabilities)),
-        f1=float(metrics.f1_score(true, predicted, sample_weight=counts, average="macro", zero_division=0)),
-        mcc=float(metrics.matthews_corrcoef(true, predicted, sample_weight=counts)),
+        f1=macro_f1(confusion),
+        mcc=matthews_correlation(confusion),
         confusion=confusion.tolist(),
     )
 
@@ -86,21 +96,30 @@ def forecast_errors(targets: np.ndarray, forecasts: np.ndarray) -> ForecastError
     return ForecastErrors(rmse_by_horizon=by_horizon.tolist(), histogram=(counts / some.size).tolist(), reach=reach)
 
 
+def roc_curve(positive: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The false and true positive rates as the threshold falls, from (0, 0). Evenly spaced points are left out."""
+    thresholds, passed = np.unique(score)[::-1], []
+    for of_class in (np.sort(score[~positive]), np.sort(score[positive])):
+        passed.append(len(of_class) - np.searchsorted(of_class, thresholds))
+    kept = np.ones(len(thresholds), bool)
+    kept[1:-1] = np.diff(passed, 2).any(axis=0)
+    false_rate, true_rate = (np.append(0, counts[kept]) / counts[-1] for counts in passed)
+    return false_rate, true_rate
+
+
 def curves(positive: np.ndarray, probability: np.ndarray) -> ClassCurves | None:
     """One class against the rest: ROC and precision-recall on a grid, and calibration by decile."""
-    from sklearn import metrics
-
     if not 0 < positive.sum() < len(positive):
         return None
     grid = np.linspace(0, 1, CURVE_POINTS)
-    false_rate, true_rate, _ = metrics.roc_curve(positive, probability)
+    false_rate, true_rate = roc_curve(positive, probability)
     share = positive.mean()
     found = true_rate[1:] * share
     precision = found / (found + false_rate[1:] * (1 - share))
     bins = np.searchsorted(np.unique(np.quantile(probability, np.linspace(0.1, 0.9, 9))), probability)
     counts = np.bincount(bins)
     return ClassCurves(
-        auc=float(metrics.auc(false_rate, true_rate)),
+        auc=float(np.trapezoid(true_rate, false_rate)),
         roc=np.interp(grid, false_rate, true_rate).round(4).tolist(),
         precision=np.interp(grid, true_rate[1:], precision).round(4).tolist(),
         predicted=(np.bincount(bins, probability)[counts > 0] / counts[counts > 0]).round(4).tolist(),

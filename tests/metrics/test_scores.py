@@ -19,6 +19,18 @@ def test_classification_agrees_with_scikit_learn_on_the_rows():
     assert found.mcc == pytest.approx(metrics.matthews_corrcoef(LABELS, predicted))
 
 
+def test_a_model_that_predicts_one_class_has_no_correlation_and_an_absent_class_scores_nothing():
+    labels, outputs = np.array([0, 0, 0, 2]), np.tile([0.5, 0.2, 0.3], (4, 1))
+    found = scores.classification(labels, outputs)
+    assert found.mcc == 0 and found.f1 == pytest.approx((2 * 3 / 7 + 0 + 0) / 3)
+
+
+@pytest.mark.parametrize("score", [OUTPUTS[:, 0], OUTPUTS[:, 0].round(1), LABELS < 2, np.ones(2000)])
+def test_the_roc_curve_agrees_with_scikit_learn(score):
+    false_rate, true_rate, _ = metrics.roc_curve(LABELS == 0, score)
+    np.testing.assert_allclose(scores.roc_curve(LABELS == 0, score), [false_rate, true_rate])
+
+
 def test_r2_is_against_no_change():
     targets = np.array([[1.0, 2], [1, 4]])
     assert scores.regression(targets, targets / 2).r2_by_horizon == [0.75, 0.75]
