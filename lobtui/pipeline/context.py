@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from lobtui import spill
 from lobtui.errors import Stopped
 from lobtui.events.types import Event, Remark, Stage
 from lobtui.sessions.folders import Run
@@ -28,6 +29,7 @@ class RunContext:
         """Report progress. This is also where a stop takes effect."""
         if self.should_stop():
             raise Stopped("Stopped.")
+        spill.release()
         if name != self._last_stage[0] or time.monotonic() - self._last_stage[1] > 0.5:
             self._last_stage = name, time.monotonic()
             self.run.log(Stage(name, done, total))

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from lobtui import files
+from lobtui import files, spill
 from lobtui.data.store import Pool
 from lobtui.dataset import automatic, features, selection
 from lobtui.dataset.sources.bars.source import BarSource, SeriesSource
@@ -33,7 +33,7 @@ def load(
     if resolution:
         study = _at_resolution(study, resolution)
     own = selection.sampled(pool, study.data)
-    with files.scratch(workspace.cache / "scratch") as scratch:
+    with files.scratch(workspace.cache / "scratch") as scratch, spill.into(scratch):
         if selection.interval(own, study.data):
             bars = SeriesSource if own.parts[0].kind == "series" else BarSource
             source: Source = bars.load(workspace, pool, own, study, signals, scratch)
