@@ -1,5 +1,7 @@
 """Where the bundled files and the user's caches are, and how much of the machine there is."""
 
+import gc
+import importlib
 import os
 import pkgutil
 import stat
@@ -76,3 +78,15 @@ def cores() -> int:
 def load(import_path: str) -> Any:
     """Resolve a registry entry, `package.module:name`, so that heavy libraries load only on use."""
     return pkgutil.resolve_name(import_path)
+
+
+def preload(*modules: str) -> None:
+    """Import large libraries. They leave next to no garbage, and looking for it takes a sixth of their time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        for module in modules:
+            importlib.import_module(module)
+    finally:
+        if collecting:
+            gc.enable()

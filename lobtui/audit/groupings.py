@@ -1,14 +1,12 @@
 """Ways to break the scored rows down: by sub-period, regime, symbol and day."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 
 from lobtui.dataset.sources.base import Source
+from lobtui.metrics.clusters import k_means, nearest
 from lobtui.metrics.grouping import equal_shares
 from lobtui.metrics.thinning import thinned
 
@@ -45,9 +43,8 @@ def _regimes(source: Source, train: np.ndarray, rows: np.ndarray) -> Grouping:
         np.log1p(np.column_stack([volatility[r], source.spread[r] / source.mid[r] * 1e4])) for r in (train, rows)
     )
     scale = np.where(fitted.std(axis=0) > 1e-3, fitted.std(axis=0), 1)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        clusters = KMeans(min(REGIMES, len(train)), n_init=3, random_state=0).fit(fitted / scale)
-    centres = np.expm1(clusters.cluster_centers_ * scale)
+    scaled_centres = k_means(fitted / scale, min(REGIMES, len(train)))
+    centres = np.expm1(scaled_centres * scale)
     order = np.argsort(centres[:, 0])
     names = [f"volatility {centre[0]:.2f}, spread {centre[1]:.1f} bp" for centre in centres[order]]
-    return Grouping(names, np.argsort(order)[clusters.predict(scored / scale)])
+    return Grouping(names, np.argsort(order)[nearest(scored / scale, scaled_centres)])

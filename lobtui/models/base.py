@@ -93,6 +93,7 @@ class Task:
 
 class Model(ABC, Generic[Settings]):
     reads: tuple[str, ...] = ()  # the names in `Inputs.series` that it uses, where they exist
+    fits_with: tuple[str, ...] = ()  # modules that only `fit` imports. Loading them is no part of its time
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings

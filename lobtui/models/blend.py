@@ -1,7 +1,6 @@
 """A weighted mean of other models' outputs, with weights that are positive and sum to one (Breiman 1996)."""
 
 import numpy as np
-from scipy.optimize import minimize
 
 from lobtui.metrics.thinning import thinned
 
@@ -12,6 +11,8 @@ BLOCKS = 5
 
 def fit(outputs: np.ndarray, truth: np.ndarray, class_weights: bool) -> np.ndarray:
     """The weights with the least cross-entropy, or squared error. `outputs` is models × rows × outputs."""
+    from scipy.optimize import minimize
+
     equal = np.full(len(outputs), 1 / len(outputs))
     if not len(truth):
         return equal

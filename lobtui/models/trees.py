@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numba import njit
-from sklearn import ensemble
 
 from lobtui import resources
 from lobtui.errors import InputError
@@ -19,7 +18,11 @@ _LEAST_SHARE = 1e-20  # the probability of a class that training never saw
 
 
 class Forest(Model[models.Forest]):
+    fits_with = ("sklearn.ensemble",)
+
     def fit(self, task: Task) -> State:
+        from sklearn import ensemble
+
         settings, classify = self.settings, task.inputs.classify
         x, y = task.table(task.train, settings.lags, settings.max_rows)
         kind = ensemble.RandomForestClassifier if classify else ensemble.RandomForestRegressor

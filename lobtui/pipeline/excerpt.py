@@ -9,7 +9,7 @@ from lobtui.dataset.sources.base import Source
 from lobtui.models.base import Inputs
 from lobtui.pipeline.artifacts import FittedModel
 from lobtui.study.schema import Study
-from lobtui.training.feed import read
+from lobtui.training.windows import read
 
 _BATCH_VALUES = 2**23  # of the copies that are scored in one call
 

@@ -12,6 +12,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from lobtui import resources
 from lobtui.backtest.decisions import agent_market
 from lobtui.dataset.prepared import Dataset
 from lobtui.dataset.scaling import Scaler
@@ -29,7 +30,6 @@ from lobtui.pipeline.context import RunContext
 from lobtui.pipeline.sql_inputs import SqlInputs
 from lobtui.results.models import FitFacts
 from lobtui.training import factory
-from lobtui.training.learner import Learner, fit_each
 from lobtui.training.progress import Callbacks
 
 MOSTLY_EMPTY = 0.5
@@ -120,6 +120,7 @@ class FoldFitter:
         model = self.create(name, title, path)
         if not path.exists():
             self.context.stage(f"fitting {title}")
+            resources.preload(*model.fits_with)
             task, started = self.task(name, fold), time.perf_counter()
             state = model.fit(task)
             _save(
@@ -173,9 +174,13 @@ class FoldFitter:
 def fit_together(fitters: Sequence[FoldFitter], repeats: float = 1) -> None:
     """Train the networks that they still lack, as populations. A fit that fails ends only its own fitter."""
     wanted = [(fitter, name) for fitter in fitters for name in fitter.study.networks if not fitter.path(name).exists()]
+    if not wanted:
+        return
     for fitter in fitters:
         if names := [name for own, name in wanted if own is fitter]:
             fitter.context.stage(f"fitting {', '.join(names)}")
+    from lobtui.training.learner import Learner, fit_each
+
     learners = cast(list[Learner], [own.create(name, own.title(name), own.path(name)) for own, name in wanted])
     for index, outcome in fit_each(learners, [fitter.task(name) for fitter, name in wanted], repeats):
         fitter, name = wanted[index]

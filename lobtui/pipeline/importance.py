@@ -8,7 +8,7 @@ from lobtui.dataset.targets.predictions import Predictions
 from lobtui.metrics.thinning import thinned
 from lobtui.pipeline.excerpt import Excerpt, columns_by_group, rows_read
 from lobtui.pipeline.fitting import FoldFitter
-from lobtui.training.feed import packed
+from lobtui.training.windows import packed
 
 MOST_ROWS, LEAST_ROWS = 10_000, 500  # that each column or group is measured on
 BUDGET_ROWS, BUDGET_PRODUCTS = 200_000, 5e10  # for all of one model's columns and groups together

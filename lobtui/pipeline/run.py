@@ -15,13 +15,13 @@ from lobtui.pipeline.results import Evaluation
 from lobtui.pipeline.trading import trader_for
 from lobtui.pipeline.walk_forward import walk_forward
 from lobtui.results.run import RunResult
-from lobtui.training import devices
+from lobtui.training import factory
 
 
 def execute(context: RunContext) -> RunResult:
     """Save the run's result, and return it."""
     run, study = context.run, context.study
-    run.log(Started(devices.describe(devices.named(study.train.device))))
+    run.log(Started(factory.device_name(study.train.device)))
     request = run.request()
     pool = catalog.for_run(context.workspace, request.parts, request.sealed_from, context.dev)
     try:

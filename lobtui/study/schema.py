@@ -229,6 +229,10 @@ class Study(Section):
         return [name for name, model in self.kept_models.items() if isinstance(model, Network)]
 
     @property
+    def needs_torch(self) -> bool:
+        return any(isinstance(model, Network | Ppo | kinds.Forecaster) for model in self.kept_models.values())
+
+    @property
     def feature_models(self) -> list[str]:
         """The models that predict the label from the study's features."""
         return [name for name, model in self.kept_models.items() if isinstance(model, Network | kinds.Tabular)]

@@ -3,6 +3,7 @@
 import json
 import math
 import random
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -96,6 +97,11 @@ class Plan:
     def shares_models(self) -> bool:
         """Whether the trials differ only in how they trade. An agent learns from its costs, so it cannot be shared."""
         return all(key.startswith("backtest.") for key in self.keys) and not self.study.agents
+
+    @cached_property
+    def may_need_torch(self) -> bool:
+        chooses_models = any(re.fullmatch(r"only|models(\.[^.]+(\.kind)?)?", key) for key in self.keys)
+        return self.study.needs_torch or chooses_models
 
     def grid(self, axes: list[Axis] | None = None) -> Iterator[Values]:
         axes = self.axes if axes is None else axes

@@ -36,7 +36,7 @@ from lobtui.study.schema import Study
 from lobtui.study.trials import Plan, Values, backtest_in_training, data_of
 from lobtui.sweeps import ranking
 from lobtui.sweeps.coordinator import MAX_GROUP
-from lobtui.training import devices
+from lobtui.training import factory
 from lobtui.workspace import Workspace
 
 _ONE_AT_A_TIME = threading.Lock()  # torch's generator and thread count belong to the whole process
@@ -80,7 +80,11 @@ class _Context(RunContext):
 
 
 def survey_gpus(device: str) -> list[Device]:
-    """Asked through this module, so that a worker has loaded all that it needs by the time that it answers."""
+    """Asked through this module, so that a worker has loaded the pipeline by the time that it answers."""
+    if device == "cpu":
+        return []
+    from lobtui.training import devices
+
     return devices.started(device)
 
 
@@ -162,7 +166,7 @@ class _Group:
             shared = self._load(next(iter(self._left.values()))[0].study, held)
         for number, (context, _, _) in list(self._left.items()):
             with self._failing(number):
-                context.run.log(Started(devices.describe(devices.named(context.study.train.device))))
+                context.run.log(Started(factory.device_name(context.study.train.device)))
                 fitters[number] = FoldFitter(context, shared.with_study(context.study), 0)
                 looks.record_validation(context, fitters[number].dataset, self._sweep.signals)
         try:

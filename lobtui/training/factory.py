@@ -1,4 +1,4 @@
-"""Making a model from its settings."""
+"""Making a model from its settings. Only a model that needs torch loads it."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,9 +10,16 @@ from lobtui.study.agents import Ppo
 from lobtui.study.models import Forecaster
 from lobtui.study.networks import Network
 from lobtui.study.schema import Study
-from lobtui.training import devices
-from lobtui.training.learner import Learner
 from lobtui.training.progress import Callbacks
+
+
+def device_name(asked: str) -> str:
+    """Raises if a GPU is asked for and is not there. Only then does it load torch."""
+    if asked in ("auto", "cpu"):
+        return "cpu"
+    from lobtui.training import devices
+
+    return devices.describe(devices.named(asked))
 
 
 def create(
@@ -22,9 +29,13 @@ def create(
     settings, callbacks = study.kept_models[name], callbacks or Callbacks(name)
     match settings:
         case Network():
+            from lobtui.training.learner import Learner
+
             return Learner(settings, study.train, study.seeds, callbacks)
         case Ppo():
             return resources.load(settings.implementation)(settings, study.train, study.seeds, callbacks, market())
         case Forecaster():
+            from lobtui.training import devices
+
             return resources.load(settings.implementation)(settings, devices.named(study.train.device))
     return resources.load(settings.implementation)(settings)

@@ -14,12 +14,11 @@ import torch
 from torch import Tensor
 
 from lobtui.dataset.mirror import mirrored_targets
-from lobtui.dataset.scaling import Rows
 from lobtui.models.base import Task
 from lobtui.training.devices import upload
+from lobtui.training.windows import packed, read
 
 CPU_BUDGET_BYTES = 2**27
-_GAP_ROWS = 256  # reading through a shorter gap is quicker than reading on either side of it
 
 
 def budget_rows(device: torch.device, row_bytes: int) -> int:
@@ -27,19 +26,6 @@ def budget_rows(device: torch.device, row_bytes: int) -> int:
     if device.type == "cuda":
         budget = min(torch.cuda.get_device_properties(device).total_memory // 8, 2**32)
     return max(budget // row_bytes, 1)
-
-
-def packed(ends: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows in the windows that end at the sorted rows, and each end's place among them."""
-    added = np.minimum(np.diff(ends, prepend=ends[0] - window), window)
-    places = added.cumsum() - 1
-    return np.repeat(ends - places, added) + np.arange(places[-1] + 1), places
-
-
-def read(x: Rows, rows: np.ndarray) -> np.ndarray:
-    """Sorted rows, which may lie in runs far apart."""
-    runs = np.split(rows, np.flatnonzero(np.diff(rows) > _GAP_ROWS) + 1)
-    return np.concatenate([x[run[0] : run[-1] + 1][run - run[0]] for run in runs])
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,19 +1,23 @@
 """What every training loop does besides learning: report, notice a stop, checkpoint, and notice divergence."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import xxhash
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save
-from torch import Tensor
 
 from lobtui import files
 from lobtui.errors import LobtuiError, Stopped
 from lobtui.events.types import Event, Remark
+
+if TYPE_CHECKING:  # every model is given `Callbacks`, and most need no torch
+    from torch import Tensor
 
 REPORT_SECONDS = 0.5
 STOP_POLL_SECONDS = 0.1  # asking touches files, which on NFS costs more than a step on a GPU
@@ -34,12 +38,16 @@ class Callbacks:
         self.report(Remark(text))
 
     def save_checkpoint(self, tensors: Mapping[str, Tensor]) -> None:
+        from safetensors.torch import save
+
         if self.checkpoint:
             copies = {name: tensor.cpu().clone() for name, tensor in tensors.items()}
             with files.replacing(self.checkpoint) as scratch:
                 scratch.write_bytes(save(copies, {"checksum": _checksum(copies)}))
 
     def load_checkpoint(self) -> dict[str, Tensor]:
+        from safetensors.torch import load_file
+
         if not (self.checkpoint and self.checkpoint.exists()):
             return {}
         with suppress(SafetensorError), safe_open(self.checkpoint, "pt") as file:
@@ -51,6 +59,8 @@ class Callbacks:
 
 
 def _checksum(tensors: dict[str, Tensor]) -> str:
+    from safetensors.torch import save
+
     return xxhash.xxh3_64_hexdigest(save(tensors))
 
 

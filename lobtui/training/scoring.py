@@ -15,7 +15,8 @@ from torch import Tensor
 from lobtui.models.base import Inputs
 from lobtui.models.networks import Population
 from lobtui.training.devices import upload
-from lobtui.training.feed import budget_rows, packed, read
+from lobtui.training.feed import budget_rows
+from lobtui.training.windows import packed, read
 
 _BATCH_ROWS, _BATCH_ROWS_ON_GPU = {"cpu": 12_800, "mps": 2**16}, 2**19
 

@@ -66,7 +66,8 @@ def _try_all(workspace: Workspace, run: Run, plan: Plan, plugin_files: list[Path
         at_once = min(at_once, room_for(sum(part.rows // (every if part.quality.executions else 1) for part in parts)))
     with queue.turn(workspace, run):
         run.log(Stage("starting"))
-        device, where = plan.study.train.device, (workspace.root, run.folder, plugin_files)
+        device = plan.study.train.device if plan.may_need_torch else "cpu"
+        where = workspace.root, run.folder, plugin_files
         with closing(Cluster(scheduler) if scheduler else Local(device, at_once, where)) as workers:
             run.log(Started(workers.name))
             if day := run.request().sealed_from:

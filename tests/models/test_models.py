@@ -2,11 +2,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from sklearn import ensemble
+from sklearn import ensemble, linear_model
 
 from lobtui import resources
 from lobtui.metrics import scores
-from lobtui.models import growing, networks
+from lobtui.models import growing, linear, networks
+from lobtui.models.base import softmax
 from lobtui.models.trees import Boosting, Forest
 from lobtui.pipeline import artifacts
 from lobtui.study import models, toml
@@ -77,6 +78,16 @@ def test_a_stored_forest_predicts_as_scikit_learn_does(estimator, classify, monk
     monkeypatch.setattr(estimator, "fit", lambda self, *a, **k: fitted.append(self) or fit(self, *a, **k))
     ours, x = model.predict(model.fit(task), task.inputs, task.validation), task.inputs.x[task.validation]
     assert np.allclose(ours, fitted[0].predict_proba(x) if classify else fitted[0].predict(x), atol=1e-5)
+
+
+@pytest.mark.parametrize("present", [[0, 1, 2], [0, 2], [1, 2]])
+def test_logistic_regression_finds_what_scikit_learns_does(present):
+    random = np.random.default_rng(0)
+    x, weights = random.standard_normal((500, 4), np.float32), random.uniform(0.2, 3, 500)
+    y = np.array(present)[(x[:, : len(present)] + random.gumbel(size=(500, len(present)))).argmax(axis=1)]
+    slopes, intercepts = linear.logistic_regression(x, y, weights, 3, penalty=20)
+    theirs = linear_model.LogisticRegression(C=1 / 20).fit(x, y, weights).predict_proba(x)
+    assert np.allclose(softmax(x @ slopes.T + intercepts)[:, present], theirs, atol=1e-4)
 
 
 # Deep trees on classes meet splits of equal gain, between which rounding decides.
