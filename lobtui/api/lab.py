@@ -29,6 +29,7 @@ if TYPE_CHECKING:  # the heavy imports wait until they are needed, since the com
     from lobtui.models.one_step import OneStep
     from lobtui.pipeline.shipping import Format
     from lobtui.sessions.combination import Combination, Method
+    from lobtui.sessions.model_folder import ModelFolder
     from lobtui.streaming.stream import Stream
 
 
@@ -195,24 +196,25 @@ class Lab(DataLab):
         self._say_sealed()
         return gym.from_study(self.workspace, self.pool(data), loaded, split, lags, episode)
 
-    def _saved(self, source: Result | Path | str) -> tuple[Run | Path, str | None]:
+    def _saved(self, source: Result | Path | str) -> tuple[ModelFolder, str | None]:
         """Find a folder of exported models, or a Result, "RUN" or "RUN:MODEL"."""
-        if isinstance(source, Result):
-            return self.run_and_model(source)
-        if ((folder := Path(source).expanduser()) / "study.toml").exists():
+        from lobtui.sessions.model_folder import ModelFolder
+
+        if not isinstance(source, Result) and (folder := ModelFolder.exported(Path(source).expanduser())):
             return folder, None
-        return self.run_and_model(str(source))
+        run, named = self.run_and_model(source if isinstance(source, Result) else str(source))
+        return ModelFolder.of_run(run), named
 
     def stream(self, source: Result | Path | str = "last", model: str | None = None, **options: Any) -> Stream:
         """A run's or an exported folder's model and strategy, to push rows to. `options` are `Stream.load`'s."""
         found, named = self._saved(source)
         registry.load(self.plugins)
+        from lobtui.pipeline.looks import shown_again
         from lobtui.streaming.looks import Looks
         from lobtui.streaming.stream import Stream
 
         stream = Stream.load(self.workspace, found, model or named, **options)
-        if not isinstance(found, Path) and not found.glance().about.simulated:  # whose looks go by part, not by symbol
-            stream.looks = Looks(self.workspace, found, stream.model, self.plugins)
+        stream.looks = Looks(self.workspace, shown_again(found, [stream.model], stream.groups, self.plugins))
         return stream
 
     def predict(
@@ -248,9 +250,7 @@ class Lab(DataLab):
 
         registry.load(self.plugins)
         found, named = self._saved(source)
-        if isinstance(found, Path):
-            return SavedModel.load(found / "study.toml", found, model).module()
-        return SavedModel.of_run(found, model or named).module()
+        return SavedModel.load(found, model or named).module()
 
     def predictions_by_model(
         self, model: Result | Path | str, data: Paths | Pool, only: Sequence[str]
@@ -258,15 +258,11 @@ class Lab(DataLab):
         from lobtui.data.store import Pool
 
         found, named = self._saved(model)
-        if isinstance(found, Path):
-            study_file, folder = found / "study.toml", found
-        else:
-            study_file, folder = found.study_file, found.last_models()
         pool = data if isinstance(data, Pool) else self.pool(data)
         registry.load(self.plugins)
         from lobtui.pipeline.predict import predict
 
-        return predict(self.workspace, study_file, folder, pool, as_names(only) or ([named] if named else []))
+        return predict(self.workspace, found, pool, as_names(only) or ([named] if named else []), self.plugins)
 
 
 def _result(run: Run, wait: bool) -> Result:

@@ -19,7 +19,7 @@ from lobtui.backtest.parents import Parents
 from lobtui.backtest.simulator import FilledPortfolio, Simulator, TrackedPortfolio
 from lobtui.data.columns import EXECUTIONS
 from lobtui.dataset.sources.base import Source
-from lobtui.results.assumptions import Assumption, Origin
+from lobtui.results.assumptions import MULTIPLIER, Assumption, Origin
 from lobtui.study.backtest import Backtest
 from lobtui.text import counted, milliseconds, percent
 from lobtui.venues.profile import Tax
@@ -111,7 +111,8 @@ class _Lister:
         yield self._fees()
         if own.instrument == "futures" and (own.fees or own.multiplier != 1):
             source = self._source("multiplier", otherwise="venue")
-            yield Assumption(name="multiplier", value=f"{own.multiplier:,g} a point", source=source)
+            value = f"{own.multiplier:,g} a point"
+            yield Assumption(name=MULTIPLIER, value=value, number=own.multiplier, source=source)
         if taxes := _taxes(execution):
             yield Assumption(name="taxes", value="; ".join(taxes), source="venue")
 

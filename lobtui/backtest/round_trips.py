@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 from lobtui import files, resources
 from lobtui.data import sql
 from lobtui.errors import InputError
+from lobtui.results.assumptions import MULTIPLIER
+from lobtui.sessions import settings
 from lobtui.sessions.folders import Run
 from lobtui.text import sql_string
 
@@ -31,8 +33,9 @@ def multiplier(run: Run) -> float:
         raise InputError(f"Run {run.id} works parent orders, which it never closes, so it has no round trips.")
     if not run.table("fills").is_file():
         raise InputError(f"Run {run.id} has no backtest.")
-    stated = [each.value for each in result.verdict.assumptions if each.name == "multiplier"]  # as "1,000 a point"
-    return float(stated[0].split()[0].replace(",", "")) if stated else 1.0
+    if not (assumptions := result.verdict.assumptions):  # 0.2.0 listed none, and took it from the study alone
+        return float(settings.of_run(run).get("backtest.multiplier") or 1)
+    return next((each.number for each in assumptions if each.name == MULTIPLIER and each.number), 1.0)
 
 
 def view(runs: Iterable[Run]) -> tuple[str, list[Path]]:

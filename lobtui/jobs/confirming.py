@@ -64,10 +64,13 @@ def _retest(
         raise InputError(f"Run {parent.id} was fitted on the sample, which is kept apart from your own data.")
     if study.outside_signals:
         raise InputError("Outside predictions from a file cannot score new data.")
+    result, new = parent.finished_result(), sorted(set(rows.symbols) - set(fitted.symbols))
+    if new and result.strategies and study.backtest.strategy in ("quote", "schedule"):
+        own = ", ".join(fitted.symbols)
+        raise InputError(f"{new[0]} cannot be traded: the orders of run {parent.id} were fitted to the book of {own}.")
     earlier = [part for part in fitted.pool.parts if part.first_ts_ns < fitted.until_ns or part.kind != "book"]
     pool = replace(rows.pool, parts=shown({part.token: part for part in [*earlier, *rows.pool.parts]}.values()))
     first = request.retest or Retest(request.parts, study.data.model_dump(mode="json"), request.dev, [], 0, 0)
-    result = parent.finished_result()
     retest = replace(
         first,
         symbols=rows.symbols,

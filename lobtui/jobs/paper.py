@@ -18,7 +18,7 @@ from lobtui.events.types import Queued
 from lobtui.jobs import feeds, runs
 from lobtui.sessions.folders import Run, Session
 from lobtui.sessions.paper import PaperRequest, made_ns, traded_run
-from lobtui.study import toml
+from lobtui.study import streamable, toml
 from lobtui.workspace import Workspace
 
 # Where stored rows are played with no speed given, so that they can be watched.
@@ -49,12 +49,14 @@ def start(
     if model and model not in result.models:
         raise unknown("model", model, result.models)
     model = result.last_choice(model)
+    streamable.require_streamable(fitted.study)
     if live:
         rows, feed = _live(fitted, model, seconds)
         feeds.require_live_feed(workspace, feed)
         what, pool = selection.describe(rows.sampled, feed.interval, ["live"]), replace(rows.pool, parts=[])
     else:
         rows, hides = _stored(workspace, parent, fitted, data)
+        streamable.require_fitted(fitted.study, bool(result.strategies), rows.symbols, fitted.symbols)
         speed = speed or (math.inf if data else _watchable(rows))
         skips = bool(data) and unseen.skips_since(made_ns(parent), fitted, rows, catalog.available(workspace))
         feed = PaperRequest(

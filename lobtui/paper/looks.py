@@ -11,6 +11,7 @@ from lobtui.dataset.sources.base import Spans
 from lobtui.pipeline import looks
 from lobtui.pipeline.context import RunContext
 from lobtui.sessions.folders import Run
+from lobtui.sessions.model_folder import ModelFolder
 from lobtui.sessions.paper import PaperRequest, made_ns
 
 
@@ -22,7 +23,8 @@ class Ledger:
         symbols = {*feed.symbols, *(part["symbol"] for part in parent.request().parts)}
         self._forward = {f"{symbol} ": [made_ns(parent) + 1, ledger.END_OF_TIME] for symbol in symbols}
         self.tries = 1  # on rows from after the model was made, as they were last counted
-        self._shown = looks.shown_again(parent, feed.model, context.plugins)
+        groups = parent.finished_result().details.features
+        self._shown = looks.shown_again(ModelFolder.of_run(parent), [feed.model], groups, context.plugins)
 
     def enter(self, spans: Spans) -> None:
         if spans:

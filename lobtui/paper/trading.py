@@ -29,6 +29,7 @@ from lobtui.pipeline.context import RunContext
 from lobtui.results.live import FeedState
 from lobtui.results.run import PaperAccount, PaperResult, PaperTrading
 from lobtui.sessions.folders import Run
+from lobtui.sessions.model_folder import ModelFolder
 from lobtui.sessions.paper import Checkpoint, PaperRequest, traded_run
 from lobtui.sessions.requests import FORMAT
 from lobtui.streaming.stream import Stream, Update
@@ -75,7 +76,7 @@ class _Trader:
             self._pool = replace(pool, seal=None)
         self._stream = Stream.load(
             workspace,
-            parent,
+            ModelFolder.of_run(parent),
             feed.model,
             trade_from_ns=feed.start_ns,
             trade_from_seq=feed.start_seq,

@@ -1,7 +1,6 @@
 """Taking a run's features, predictions, trades and models out of the workspace."""
 
-import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -62,14 +61,3 @@ def features(workspace: Workspace, run: Run, path: Path) -> int:
 
         chunks = frames()
         return export.to_file(export.as_reader(next(chunks), chunks), path)
-
-
-def models(run: Run, folder: Path) -> Sequence[Path]:
-    """The weights, the scaler and the study, as a folder that `predict` takes."""
-    sources = [run.study_file, *sorted(run.last_models().glob("*.safetensors"))]
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} exists. Models are exported to a new or empty folder.")
-    for source in sources:
-        with files.replacing(folder / source.name) as draft:
-            shutil.copyfile(source, draft)
-    return sources

@@ -1,19 +1,18 @@
 """Entering the scores that a run shows in the ledger, and counting its looks."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from lobtui import files
 from lobtui.audit import ledger, validation_overlap
 from lobtui.data import holdout
 from lobtui.dataset.prepared import Dataset
 from lobtui.dataset.sources.base import Spans
 from lobtui.pipeline.context import RunContext
 from lobtui.pipeline.walk_forward import Walk
-from lobtui.sessions.folders import Run
-from lobtui.study import toml
+from lobtui.sessions.model_folder import ModelFolder
 from lobtui.study.networks import Network
 from lobtui.study.schema import Study
 
@@ -48,10 +47,12 @@ def _shown(context: RunContext, dataset: Dataset, signals: Path, names: list[str
     return shown(study, names, source.groups, source.seal.date if source.seal else None, context.plugins, signals)
 
 
-def shown_again(run: Run, model: str, plugins: list[Path]) -> ledger.Shown:
-    """A finished run's model as that run entered it, so that the same model on the same rows is no new look."""
-    study, groups = toml.parse(files.read_text(run.study_file)), run.finished_result().details.features
-    return shown(study, [model], groups, run.request().sealed_from, plugins, run.signals)
+def shown_again(
+    folder: ModelFolder, names: list[str], groups: dict[str, list[str]], plugins: Sequence[Path]
+) -> ledger.Shown:
+    """Fitted models as their run entered them, so that the same model on the same rows is no new look."""
+    signals = folder.run.signals if folder.run else folder.path
+    return shown(folder.study(), names, groups, folder.sealed_from, list(plugins), signals)
 
 
 def shown(

@@ -30,10 +30,6 @@ _LEAST_JOINS = 10_000
 class BookFollower(Follower[Rows]):
     def __init__(self, setup: Setup, symbol: str, new_features: Callable[[str], SegmentFeatures]) -> None:
         super().__init__(setup, symbol)
-        trading = setup.trading
-        if trading and trading.order_strategy and symbol not in setup.plan.symbols:
-            fitted = ", ".join(setup.plan.symbols)
-            raise InputError(f"{symbol} cannot stream: the run's orders were fitted to the book of {fitted}.")
         self._new_features = new_features
         self._pending: Rows | None = None  # of the newest timestamp, which may have more
         self._last: Rows | None = None  # the last row that was taken

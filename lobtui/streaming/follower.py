@@ -20,6 +20,7 @@ from lobtui.streaming.rules import RULES, Rule
 from lobtui.streaming.scoring import Predictor, Samples, Scored
 from lobtui.streaming.update import Account, Sent, Update
 from lobtui.study.schema import Study
+from lobtui.study.streamable import require_fitted
 
 Batch = TypeVar("Batch")  # of one symbol's rows
 
@@ -56,8 +57,9 @@ class Follower(ABC, Generic[Batch]):
     """Scores and trades one symbol."""
 
     def __init__(self, setup: Setup, symbol: str) -> None:
+        require_fitted(setup.study, bool(setup.trading), [symbol], setup.plan.symbols)
         self._setup, self.symbol, self._known = setup, symbol, setup.plan.of_symbol(symbol)
-        self._scorer = setup.predictor.scorer(symbol)
+        self._scorer = setup.predictor.scorer()
         self._rule: Rule | None = None
         self._account = matching.new_account(0.0)
         if trading := setup.trading:

@@ -1,11 +1,6 @@
 """A stream shows its model's scores and profit, so it is a look at the rows that are pushed to it."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
 from lobtui.audit import ledger
-from lobtui.pipeline import looks
-from lobtui.sessions.folders import Run
 from lobtui.streaming.update import Update
 from lobtui.workspace import Workspace
 
@@ -14,8 +9,8 @@ _GROWTH, _LEAST_GROWTH_NS = 0.1, 60 * 10**9
 
 
 class Looks:
-    def __init__(self, workspace: Workspace, run: Run, model: str, plugins: Sequence[Path]) -> None:
-        self._workspace, self._shown = workspace, looks.shown_again(run, model, list(plugins))
+    def __init__(self, workspace: Workspace, shown: ledger.Shown) -> None:
+        self._workspace, self._shown = workspace, shown
         self._spans: dict[str, list[int]] = {}
         self._entered_ns: dict[str, int] = {}
 

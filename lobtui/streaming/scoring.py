@@ -139,9 +139,7 @@ class Predictor:
         source = cast(Source, self._recent(samples))
         return kinds.of_model(kinds.label_kind(source).target(source), self.name)
 
-    def scorer(self, symbol: str) -> "Scorer":
-        if (norms := self.preparation.target.norms) and symbol not in norms:
-            raise InputError(f"{symbol} cannot stream: the model forecasts values, and was not fitted on its own.")
+    def scorer(self) -> "Scorer":
         members = [(fitted.model.stepper(fitted.state, inputs), inputs.x) for fitted, inputs in self._members]
         return Scorer(self, [(stepper, partial(_scaled, x)) for stepper, x in members])
 

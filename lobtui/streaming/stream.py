@@ -1,18 +1,16 @@
 """A finished run's model and strategy, on rows that are pushed to it as they come.
 
->>> stream = Stream.load(workspace, run)
+>>> stream = Stream.load(workspace, ModelFolder.of_run(run))
 >>> update = stream.push(rows)
 >>> update.predictions, update.fills, update.accounts
 """
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Self
 
 import polars as pl
 
-from lobtui import files
 from lobtui.backtest import costs
 from lobtui.backtest.environment import AgentMarket
 from lobtui.backtest.funding import Funding
@@ -27,7 +25,7 @@ from lobtui.pipeline import plans
 from lobtui.pipeline.artifacts import Preparation
 from lobtui.pipeline.plans import Plan
 from lobtui.pipeline.predict import FOR_NEW_DATA
-from lobtui.sessions.folders import Run
+from lobtui.sessions.model_folder import ModelFolder
 from lobtui.strategies import plugin
 from lobtui.streaming import feeds, foresight
 from lobtui.streaming.feeds import Feed
@@ -37,8 +35,8 @@ from lobtui.streaming.looks import Looks
 from lobtui.streaming.rows import by_symbol, require_columns
 from lobtui.streaming.scoring import Predictor
 from lobtui.streaming.update import Account, Form, Sent, Update
-from lobtui.study import toml
 from lobtui.study.schema import Study
+from lobtui.study.streamable import require_streamable
 from lobtui.workspace import Workspace
 
 __all__ = ["Stream", "Update"]
@@ -59,7 +57,7 @@ class Stream:
     def load(
         cls,
         workspace: Workspace,
-        source: Run | Path | str,
+        models: ModelFolder,
         model: str | None = None,
         *,
         trade_from_ns: int | None = None,
@@ -74,15 +72,11 @@ class Stream:
         `foresee` holds stored rows that are going to be pushed. Of their days the stream then knows what a backtest
         does, such as which decision is the last, and gives exactly its fills.
         """
-        folder = source.last_models() if isinstance(source, Run) else Path(source)
-        study_file = source.study_file if isinstance(source, Run) else folder / "study.toml"
-        if not study_file.exists():
-            raise InputError(f"{folder} is not a folder that `lobtui export model` made.")
-        study = toml.parse(files.read_text(study_file), FOR_NEW_DATA)
-        _refuse_study(study)
+        study, folder = models.study(FOR_NEW_DATA), models.path
+        require_streamable(study)
         if model and model not in study.kept_models:
             raise unknown("model", model, study.kept_models)
-        plan = plans.of_run(workspace, source) if isinstance(source, Run) else plans.load(folder)
+        plan = plans.of_run(workspace, models.run) if models.run else plans.load(folder)
         if accounts is not None and plan.trading:
             plan = plan.model_copy(update={"trading": plan.trading.shared_between(accounts)})
         name, preparation = model or plan.graded, Preparation.load(folder)
@@ -105,6 +99,11 @@ class Stream:
     @property
     def features(self) -> list[str]:
         return self._form.features
+
+    @property
+    def groups(self) -> dict[str, list[str]]:
+        """Each feature group's columns."""
+        return self._setup.plan.groups
 
     @property
     def symbols(self) -> list[str]:
@@ -187,17 +186,6 @@ class Stream:
             self.looks.enter(update, self._is_closed)
         update.standing, update.open = list(self._accounts.values()), [s for own in self._open.values() for s in own]
         return update
-
-
-def _refuse_study(study: Study) -> None:
-    obstacles = {
-        "features.sql cannot stream: a query may read any earlier row.": study.features.sql,
-        f"backtest.strategy = {study.backtest.strategy} cannot stream: it ranks all symbols at once, and a stream "
-        "cannot know which have yet to come.": study.backtest.enabled and study.backtest.is_portfolio,
-        "data.decide_at cannot stream: its bars hold the day's close, which comes later.": study.data.decide_at,
-    }
-    for obstacle in (text for text, applies in obstacles.items() if applies):
-        raise InputError(obstacle)
 
 
 def _foreseen(

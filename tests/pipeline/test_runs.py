@@ -10,6 +10,7 @@ from lobtui.errors import InputError, LeakError
 from lobtui.jobs import verify
 from lobtui.pipeline import exports
 from lobtui.results.run import parse
+from lobtui.sessions.model_folder import ModelFolder
 from lobtui.study import toml
 from lobtui.training import loop
 from tests.helpers import BASELINES, SMALL, write_pair
@@ -179,7 +180,7 @@ def test_a_class_absent_from_training_is_named(lab, tmp_path):
 def test_predict_gives_the_stored_predictions(lab, day, study):
     result = lab.run(study, SMALL | {"seeds": 2}, data=day)
     stored = result.predictions().filter(split="test")
-    exports.models(result.run, Path("exported"))
+    ModelFolder.of_run(result.run).export(Path("exported"))
     for scored in (lab.predict(result, day), api.open("elsewhere").predict("exported", day)):
         both = stored.join(scored, KEY)
         assert both.height == stored.height and np.allclose(both["score"], both["score_right"], atol=1e-6)

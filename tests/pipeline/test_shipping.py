@@ -16,6 +16,7 @@ from lobtui.errors import InputError, LobtuiError
 from lobtui.jobs import process
 from lobtui.pipeline import shipping
 from lobtui.pipeline.shipping import example, onnx_file, saved
+from lobtui.sessions.model_folder import ModelFolder
 from lobtui.study.features import Features
 from lobtui.study.groups import BAR_GROUPS, BOOK_GROUPS
 from tests.helpers import spawn_inline
@@ -48,7 +49,7 @@ def trained(tmp_path_factory, week):
 
 
 def example_of(lab, name):
-    model = saved.SavedModel.of_run(lab.result().run, name)
+    model = saved.SavedModel.load(ModelFolder.of_run(lab.result().run), name)
     return example.rows(lab.workspace, lab.result().run, model)
 
 
@@ -66,7 +67,7 @@ def test_onnxruntime_gives_the_stored_scores_by_the_manuals_recipe(trained):
     assert described["trading"]["tuned"]["threshold"] == tuned.threshold
     assert b"patchy" in graph and str(Path(saved.__file__).parents[2]).encode() not in graph
     with pytest.raises(LobtuiError, match="does not give the outputs"):
-        other = saved.SavedModel.of_run(trained.result().run, "lstm")
+        other = saved.SavedModel.load(ModelFolder.of_run(trained.result().run), "lstm")
         other.state["output_bias"][:, 1] += 0.01
         onnx_file._require_agreement(other, graph)
 

@@ -18,6 +18,7 @@ from lobtui.jobs import runs
 from lobtui.paper.stored import StoredRows
 from lobtui.pipeline.shipping import example
 from lobtui.pipeline.shipping.saved import SavedModel
+from lobtui.sessions.model_folder import ModelFolder
 from lobtui.study import toml
 from tests.streaming.support import played
 
@@ -118,7 +119,7 @@ def test_networks_load_as_torch_modules(stored):
     loaded = 0
     for result in finished(stored):
         for name in toml.parse(result.run.study_file.read_text()).networks:
-            model = SavedModel.of_run(result.run, name)
+            model = SavedModel.load(ModelFolder.of_run(result.run), name)
             rows = example.rows(stored.workspace, result.run, model)
             with torch.no_grad():
                 scores = stored.torch_module(result, name).through(rows.select(model.features).to_torch())[1].numpy()

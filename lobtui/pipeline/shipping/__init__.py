@@ -22,9 +22,10 @@ def export(workspace: Workspace, run: Run, model: str | None, path: Path, form: 
         raise InputError(f"There is no format {form!r}. Choose onnx or safetensors.")
     if model or named_onnx:
         raise InputError("A folder of safetensors holds all of a run's models. For one model, write a file in .onnx.")
-    from lobtui.pipeline import exports, plans
+    from lobtui.pipeline import plans
+    from lobtui.sessions.model_folder import ModelFolder
 
-    written = [path / source.name for source in exports.models(run, path)]
+    written = ModelFolder.of_run(run).export(path)
     try:
         plans.save(plans.of_run(workspace, run), path)
     except InputError as error:  # the weights need neither the run's data nor its plugins

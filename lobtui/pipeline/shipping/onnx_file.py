@@ -16,6 +16,7 @@ from lobtui.pipeline.shipping import description, example
 from lobtui.pipeline.shipping.saved import SavedModel
 from lobtui.results.tasks import ExportedModel
 from lobtui.sessions.folders import Run
+from lobtui.sessions.model_folder import ModelFolder
 from lobtui.workspace import Workspace
 
 try:
@@ -33,7 +34,7 @@ def write(workspace: Workspace, run: Run, name: str | None, path: Path) -> Expor
     """The graph, and beside it its description and its example. Nothing is written unless the graph is right."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. An ONNX model is one file, such as {path / 'model.onnx'}.")
-    saved = SavedModel.of_run(run, name)
+    saved = SavedModel.load(ModelFolder.of_run(run), name)
     module = saved.module()
     described = json.dumps(description.describe(saved, module, run.finished_result()), indent=2, ensure_ascii=False)
     rows, graph = example.rows(workspace, run, saved), to_graph(module, described)

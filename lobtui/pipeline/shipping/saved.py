@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import NoReturn, Self
 
 import numpy as np
 import polars as pl
 
-from lobtui import files
 from lobtui.dataset import features
 from lobtui.dataset.features.bars import Bars
 from lobtui.dataset.mirror import Mirror
@@ -19,8 +17,7 @@ from lobtui.models.base import Inputs, Model, State
 from lobtui.models.one_step import OneStep
 from lobtui.pipeline import artifacts
 from lobtui.pipeline.artifacts import Preparation
-from lobtui.sessions.folders import Run
-from lobtui.study import toml
+from lobtui.sessions.model_folder import ModelFolder
 from lobtui.study.schema import Study
 from lobtui.training import factory
 
@@ -39,15 +36,10 @@ class SavedModel:
     state: State
 
     @classmethod
-    def of_run(cls, run: Run, name: str | None) -> Self:
-        """The last fold's, and by default the graded model."""
-        folder, result = run.last_models(), run.finished_result()
-        return cls.load(run.study_file, folder, result.last_choice(name))
-
-    @classmethod
-    def load(cls, study_file: Path, folder: Path, name: str | None) -> Self:
-        """With no name, the study's only network."""
-        study = toml.parse(files.read_text(study_file), ["train.device=auto", "train.path=auto"])
+    def load(cls, folder: ModelFolder, name: str | None) -> Self:
+        """With no name, a run's graded model, or an exported study's only network."""
+        study = folder.study(["train.device=auto", "train.path=auto"])
+        name = folder.run.finished_result().last_choice(name) if folder.run else name
         usable = [own for own, settings in study.kept_models.items() if settings.exportable]
         others = f"Choose {' or '.join(usable)}." if usable else "This study has none."
         if name is None:
@@ -61,8 +53,8 @@ class SavedModel:
                 f"{name} is a model of the kind `{study.kept_models[name].kind}`, and only a network, a logistic or a "
                 f"ridge model can leave lobtui. {others}"
             )
-        state = artifacts.load(folder / f"{name}.safetensors")[0]
-        return cls(study, name, Preparation.load(folder), factory.create(study, name, _no_market), state)
+        state = artifacts.load(folder.path / f"{name}.safetensors")[0]
+        return cls(study, name, Preparation.load(folder.path), factory.create(study, name, _no_market), state)
 
     @property
     def is_of_bars(self) -> bool:
