@@ -11,7 +11,6 @@ import numpy as np
 import polars as pl
 
 from benchmarks.harness import measured, scratch
-from lobtui.data.feeds import book_builder
 from lobtui.data.feeds.book_builder import Row
 from lobtui.data.recording import RecordedDay
 from lobtui.data.simulate import Market, timed, write_days
@@ -116,7 +115,7 @@ def flushes(count: int) -> None:
         for k in range(count):
             started = time.perf_counter()
             rows = [Row(START_NS + k * 10**9 + n, 0, 1.0, 1.0, 1, book, book) for n in range(50)]
-            day.append(day.numbered(book_builder.frame(rows, 20)))
+            day.append([day.numbered(rows)])
             seconds.append(time.perf_counter() - started)
     early, late = (1e3 * statistics.mean(own) for own in (seconds[: count // 4], seconds[-count // 4 :]))
     print(f"a recording's flush: {early:.1f} ms over the first quarter of {count:,}, and {late:.1f} ms over the last")

@@ -16,7 +16,7 @@ import polars as pl
 from benchmarks.harness import real_data, scratch
 from lobtui import api
 from lobtui.data.feeds import book_builder
-from lobtui.data.recording import RecordedDay
+from lobtui.data.feeds.record import RecordedBooks
 from lobtui.data.store import Store
 from lobtui.jobs import process
 from lobtui.streaming.stream import Stream
@@ -39,11 +39,9 @@ def record(lab: api.Lab) -> pl.DataFrame:
                 builder.take(ts_ns, message["stream"].split("@")[1], message["data"])
             else:
                 builder.take_snapshot(ts_ns, message)
-    frame = book_builder.frame(rows, LEVELS)
-    for (date,), own in frame.group_by(pl.col("ts").dt.date(), maintain_order=True):
-        day = RecordedDay(Store(lab.workspace.store), SYMBOL, date, LEVELS)
-        day.append(day.numbered(own))
-        day.close()
+    books = RecordedBooks(Store(lab.workspace.store), LEVELS)
+    books.append(list(books.numbered(SYMBOL, rows)))
+    books.close()
     pool = lab.pool()
     return pl.concat(pool.scan(part).collect() for part in pool.parts)
 

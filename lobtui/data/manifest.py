@@ -13,7 +13,7 @@ from lobtui.data.statement import Statement
 from lobtui.errors import DamagedError, check_format
 
 FORMAT = 3  # 1 held only books, and 2 no facts or earlier versions. Both still open
-_FACTS = {"file", "stated", "in_file", "closures", "fits_session", "doubt", "extras", "checksum"}
+_FACTS = {"file", "stated", "in_file", "closures", "fits_session", "doubt", "extras", "delays", "checksum"}
 _GUESSED_ZONES = ("UTC", "America/New_York")  # a table in any other was imported with --timezone
 
 

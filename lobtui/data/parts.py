@@ -9,6 +9,7 @@ from lobtui.data.intervals import length_ns
 from lobtui.data.statement import Instrument, Statement
 
 Kind = Literal["book", "bars", "series", "members", "sectors"]
+LATE_NS = 60 * 10**9  # a recorded trade that comes later than this after its own time was played back
 RECOVERED = "its original file"  # the origin of a part that was listed again after the manifest was lost
 
 
@@ -61,12 +62,15 @@ class Part:
     fits_session: bool = False  # its hours confirm its zone and stamp
     doubt: str = ""  # why its zone or stamp must be wrong
     extras: tuple[str, ...] = ()  # the `SNAPSHOT_VALUES` that a book has, or the `BAR_EXTRAS` of bars
+    # Of a recorded day: from each of these times on, the most that a trade was stamped after the exchange's own time.
+    delays: tuple[tuple[int, int], ...] = field(default=(), compare=False)
     checksum: str = field(default="", compare=False)  # of its file. Recorded days and those of 0.2.0 have none
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "last_date", self.last_date or self.date)
         object.__setattr__(self, "jumps", tuple(map(tuple, self.jumps)))
         object.__setattr__(self, "extras", tuple(self.extras))
+        object.__setattr__(self, "delays", tuple(map(tuple, self.delays)))
 
     @property
     def token(self) -> str:

@@ -8,9 +8,12 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 import numpy as np
 import polars as pl
 
+from lobtui.data.feeds.recorded_rows import RecordedRows
+
 if TYPE_CHECKING:
     from lobtui.streaming.update import Update
 
+Pushed = pl.DataFrame | RecordedRows
 TS = pl.col("ts").cast(pl.Int64)
 
 
@@ -36,7 +39,7 @@ Arrays = TypeVar("Arrays", Samples, Fills, Orders)
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    rows: dict[str, list[pl.DataFrame]]  # as they were pushed, since joining many small frames is slow
+    rows: dict[str, list[Pushed]]  # as they were pushed, since joining many small frames is slow
     samples: dict[str, Samples]
     fills: dict[str, Fills]
     ended: dict[str, Orders]
@@ -44,11 +47,11 @@ class Batch:
     last: "Update"
 
     @classmethod
-    def of(cls, pushed: Sequence[tuple[pl.DataFrame, "Update"]]) -> "Batch":
-        updates, rows = [update for _, update in pushed], defaultdict(list)
-        for frame, _ in pushed:
-            for own in [frame] if len(frame) == 1 else frame.partition_by("symbol") if len(frame) else ():
-                rows[own.get_column("symbol")[0]].append(own)
+    def of(cls, pushed: Sequence[tuple[Pushed, "Update"]]) -> "Batch":
+        updates, rows = [update for _, update in pushed], defaultdict[str, list[Pushed]](list)
+        for each, _ in pushed:
+            for symbol, own in by_symbol(each):
+                rows[symbol].append(own)
         predicted = (own for update in updates for own in update.predicted)
         filled = (own for update in updates for own in update.filled)
         return cls(
@@ -61,6 +64,19 @@ class Batch:
             _joined((own.symbol, Orders(own.orders)) for own in updates[-1].open),
             updates[-1],
         )
+
+
+def by_symbol(rows: Pushed) -> list[tuple[str, Pushed]]:
+    if isinstance(rows, RecordedRows):
+        return [(rows.symbol, rows)]
+    frames = [rows] if len(rows) == 1 else rows.partition_by("symbol") if len(rows) else []
+    return [(own.get_column("symbol")[0], own) for own in frames]
+
+
+def times_and_mids(rows: Pushed) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(rows, RecordedRows):
+        return rows.ts, rows.mid
+    return rows.get_column("ts").to_numpy().astype(np.int64), rows.get_column("mid").to_numpy().astype(np.float64)
 
 
 def _joined(pieces: Iterable[tuple[str, Arrays]]) -> dict[str, Arrays]:

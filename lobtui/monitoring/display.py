@@ -11,7 +11,7 @@ from lobtui.backtest.orders.interface import NEVER
 from lobtui.backtest.orders.state import FILLED, STATUSES
 from lobtui.data.columns import levels_in
 from lobtui.monitoring.accounts import Decided
-from lobtui.monitoring.batch import TS, Batch
+from lobtui.monitoring.batch import TS, Batch, Pushed
 from lobtui.results.live import Activity, MarketView
 
 SYMBOLS, LEVELS, BARS, RECENT, PROFITS, FILLS, UNFILLED = 3, 10, 20, 80, 120, 12, 2  # the most of each
@@ -31,10 +31,11 @@ class Display:
         positions = {account.symbol: account.position for account in batch.last.standing}
         for symbol, market in self.markets.items():
             now: dict[str, object] = {"position": positions.get(symbol, 0.0), "resting": _resting(batch, symbol)}
-            if (frames := batch.rows.get(symbol)) and "ask_px_1" in frames[-1]:
-                now |= _book(frames[-1])
-            elif frames:
-                now["bars"] = [*market.bars, *(bar for rows in frames[-BARS:] for bar in _bars(rows))][-BARS:]
+            pushed = batch.rows.get(symbol, [])
+            if bars := [rows for rows in pushed[-BARS:] if isinstance(rows, pl.DataFrame) and "ask_px_1" not in rows]:
+                now["bars"] = [*market.bars, *(bar for rows in bars for bar in _bars(rows))][-BARS:]
+            elif pushed:
+                now |= _book(pushed[-1])
             self.markets[symbol] = market.model_copy(update=now)
         latest = sorted((each for each in _activity(batch) if each[1] in self.markets), key=lambda each: each[0])
         every = self.activity + [Activity(**dict(zip(Activity.model_fields, each, strict=True))) for each in latest]
@@ -76,10 +77,11 @@ def _short(points: np.ndarray) -> list[tuple[float, ...]]:
     return [(round(t, 3), float(f"{mid:.10g}"), float(f"{score:.3g}"), held) for t, mid, score, held in points.tolist()]
 
 
-def _book(rows: pl.DataFrame) -> dict[str, list[tuple[float, float]]]:
-    last, levels = rows.row(-1, named=True), range(1, min(levels_in(rows.columns), LEVELS) + 1)
+def _book(rows: Pushed) -> dict[str, list[tuple[float, float]]]:
+    last = rows.row(-1, named=True) if isinstance(rows, pl.DataFrame) else rows.last_row()
+    levels = range(1, min(levels_in(last), LEVELS) + 1)
     sides = {side: [(last[f"{side}_px_{k}"], last[f"{side}_sz_{k}"]) for k in levels] for side in ("ask", "bid")}
-    return {f"{side}s": [(px, size) for px, size in own if px is not None and size] for side, own in sides.items()}
+    return {f"{side}s": [(px, size) for px, size in own if (size or 0) > 0] for side, own in sides.items()}
 
 
 def _bars(rows: pl.DataFrame) -> list[tuple[float, ...]]:

@@ -4,11 +4,10 @@ from bisect import bisect_left
 from dataclasses import dataclass, field
 
 import numpy as np
-import polars as pl
 
 from lobtui.backtest.matching import PNL, PRICE, QUANTITY
 from lobtui.backtest.orders.analysis import ADVERSE_NS
-from lobtui.monitoring.batch import Batch, Fills
+from lobtui.monitoring.batch import Batch, Fills, Pushed, times_and_mids
 
 
 @dataclass
@@ -56,12 +55,10 @@ class FillTally:
                 self._mark(marks, ripe, batch.rows.get(account.symbol, []))
             marks.mid = account.mid if np.isfinite(account.mid) else marks.mid
 
-    def _mark(self, marks: _Marks, count: int, frames: list[pl.DataFrame]) -> None:
+    def _mark(self, marks: _Marks, count: int, pushed: list[Pushed]) -> None:
         """Mark the first fills that wait, each at the last mid by its time."""
-        ts, mids = (
-            np.concatenate([np.zeros(0, kind), *(frame.get_column(name).to_numpy().astype(kind) for frame in frames)])
-            for name, kind in (("ts", np.int64), ("mid", np.float64))
-        )
+        none = np.zeros(0, np.int64), np.zeros(0)
+        ts, mids = map(np.concatenate, zip(none, *map(times_and_mids, pushed), strict=True))
         quoted = np.isfinite(mids)
         later = np.append(marks.mid, mids[quoted])[np.searchsorted(ts[quoted], marks.due[:count], "right")]
         quantity, price = np.transpose(marks.fills[:count])

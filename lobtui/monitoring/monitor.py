@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
-import polars as pl
 from pydantic import TypeAdapter
 
 from lobtui.audit.verdict import DECIDING
 from lobtui.errors import InputError
 from lobtui.monitoring.accounts import Decided, MarkedAccount
-from lobtui.monitoring.batch import Batch, Samples
+from lobtui.monitoring.batch import Batch, Pushed, Samples
+from lobtui.monitoring.delays import Delays
 from lobtui.monitoring.display import Display
 from lobtui.monitoring.drift import DriftWatch
 from lobtui.monitoring.evidence import Evidence
@@ -36,7 +36,6 @@ _MOST_WAITING_ROWS, _MOST_WAITING_PUSHES = 20_000, 500
 class _State:
     events: int = 0
     ts_ns: int | None = None
-    sent_ns: int | None = None  # a live book's latest time by the exchange's own clock
     decisions: list[int] = field(default_factory=lambda: [0] * len(PERIODS))
     period: int = -1  # the latest that has been reached
     accounts: dict[str, MarkedAccount] = field(default_factory=dict)
@@ -53,15 +52,16 @@ class Monitor:
     def __init__(self, origin: Origin, saved: str | None = None) -> None:
         """`saved` is what `save` gave, to go on from there."""
         self._origin, self._adapter = origin, TypeAdapter(_State)
-        self._waiting: list[tuple[pl.DataFrame, Update]] = []
+        self._waiting: list[tuple[Pushed, Update]] = []
         self._waiting_rows = 0
         self.tries = 1  # see `judge`
+        self.delays = Delays()  # of the rows that it is going to observe
         try:
             self._state = self._adapter.validate_json(saved) if saved else _State()
         except ValueError:
             raise InputError("The paper run's saved monitoring is damaged.") from None
 
-    def observe(self, rows: pl.DataFrame, update: "Update", latency_s: float | None = None) -> None:
+    def observe(self, rows: Pushed, update: "Update", latency_s: float | None = None) -> None:
         """Take in one push. It only waits in a list, so that the next event is not held up."""
         if latency_s is not None and len(rows):
             self._state.latency.add(latency_s, len(rows))
@@ -69,10 +69,6 @@ class Monitor:
         self._waiting_rows += len(rows)
         if self._waiting_rows >= _MOST_WAITING_ROWS or len(self._waiting) >= _MOST_WAITING_PUSHES:
             self._digest()
-
-    def note_sent(self, sent_ns: int) -> None:
-        """A live book's rows are stamped as they arrive. They count as no later than this, since a host may replay."""
-        self._state.sent_ns = max(self._state.sent_ns or 0, sent_ns)
 
     def save(self) -> str:
         self._digest()
@@ -136,8 +132,8 @@ class Monitor:
         if decided:
             state.display.add_decisions(decided, origin.sample_ns)
             self._weigh(decided, multiplier)
-        for fills in batch.fills.values():
-            state.evidence.round_trips += int(np.sum(self._periods(closing_times(fills)) >= state.period))
+        for symbol, fills in batch.fills.items():
+            state.evidence.round_trips += int(np.sum(self._periods(symbol, closing_times(fills)) >= state.period))
         state.evidence.unmarked = self._profit() - sum(account.marked for account in state.accounts.values())
 
     def _compare(self, symbol: str, samples: Samples) -> None:
@@ -147,13 +143,13 @@ class Monitor:
         if profile := self._origin.profile:
             state.drift.add(profile.ranges, profile.window, symbol, np.column_stack([samples.features, scores]))
 
-    def _periods(self, ts: np.ndarray) -> np.ndarray:
-        return self._origin.periods(ts if self._state.sent_ns is None else np.minimum(ts, self._state.sent_ns))
+    def _periods(self, symbol: str, ts: np.ndarray) -> np.ndarray:
+        return self._origin.periods(ts, self.delays.at(symbol, ts))
 
     def _weigh(self, decided: dict[str, Decided], multiplier: float) -> None:
         """The evidence starts again with each period, so that a forward test rests on its own rows alone."""
         state = self._state
-        periods = {symbol: self._periods(own.ts) for symbol, own in decided.items()}
+        periods = {symbol: self._periods(symbol, own.ts) for symbol, own in decided.items()}
         for period in np.unique(np.concatenate(list(periods.values()))).tolist():
             own = {symbol: decided[symbol].at(each == period) for symbol, each in periods.items() if period in each}
             state.decisions[period] += sum(len(each.ts) for each in own.values())

@@ -61,8 +61,8 @@ def _standing(origin: Origin, period: Period | None) -> str:
         return f"This is a forward test: every row that counts came after the model was made ({made})."
     if period == "later":
         return (
-            f"Not a forward test: these rows are later than the run's data ({seen_until}), but did not come after the "
-            f"model was made ({made}), so someone may have seen them."
+            f"Not a forward test: these rows are later than the run's data ({seen_until}), but are not known to have "
+            f"come after the model was made ({made}), so someone may have seen them."
         )
     if period == "seen":
         return (

@@ -3,7 +3,7 @@
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -18,8 +18,11 @@ from lobtui.data.feeds import Fetch, Record, book_builder, fetch, klines, stream
 from lobtui.data.feeds.book_builder import Row
 from lobtui.data.feeds.klines import Kline
 from lobtui.data.feeds.record import RecordedBooks
+from lobtui.data.feeds.recorded_rows import RecordedRows
 from lobtui.data.store import RECORDED, Part, Pool, Store, shown
 from lobtui.errors import LobtuiError
+from lobtui.monitoring.batch import Pushed
+from lobtui.monitoring.delays import Delays
 from lobtui.paper.stored import IDLE_S, NOTHING, Arrival, in_time_order
 from lobtui.results.live import FeedState
 from lobtui.text import counted
@@ -38,11 +41,11 @@ class LiveFeed(ABC):
     """A thread reads the socket, so that a slow decision does not delay the time stamps."""
 
     interval = ""
-    sent_ns: int | None = None  # the latest time by the exchange's clock, where rows are stamped by ours
 
     def __init__(self, store: Store, job: Record, remark: Callable[[str], None]) -> None:
         self._store, self._job, self._remark = store, job, remark
         self.state: FeedState = "waiting"
+        self.delays = Delays()  # of its rows so far, from when it has caught up
 
     @abstractmethod
     def stored(self) -> Pool:
@@ -64,12 +67,11 @@ class LiveFeed(ABC):
     def close(self) -> None: ...
 
     @abstractmethod
-    def _rows(self, messages: list[_Message]) -> list[pl.DataFrame]: ...
+    def _rows(self, messages: list[_Message]) -> Sequence[Pushed]: ...
 
     def cut(self) -> Arrival:
         """The rows that mark a gap from now on."""
-        frames = self._rows([_Message(0, "", None)])
-        return Arrival(in_time_order(frames)) if frames else NOTHING
+        return Arrival(self._rows([_Message(0, "", None)]))
 
     def follow(self, seconds: float | None, stopped: Callable[[], bool]) -> Iterator[Arrival]:
         """Give the rows that have come since the last were taken, for so long or until `stopped`."""
@@ -87,8 +89,7 @@ class LiveFeed(ABC):
                         ending.set()
                     if messages := _waiting(queue):
                         self.state = "flowing" if messages[-1].symbol else "disconnected"
-                    frames = self._rows(messages)
-                    yield Arrival(in_time_order(frames), messages[0].at_s) if frames else NOTHING
+                    yield Arrival(self._rows(messages), messages[0].at_s) if messages else NOTHING
             finally:
                 ending.set()
             reading.result()
@@ -103,13 +104,11 @@ def _waiting(queue: SimpleQueue[_Message]) -> list[_Message]:
 
 
 class LiveBooks(LiveFeed):
-    sent_ns: int = 0
-
     def __init__(self, store: Store, job: Record, remark: Callable[[str], None], start_ns: int) -> None:
         super().__init__(store, job, remark)
         self._locks = [store.hold_recording(symbol) for symbol in job.symbols]
         self._start_ns, self._books = start_ns, RecordedBooks(store, job.levels)
-        self._unsaved: list[pl.DataFrame] = []
+        self._unsaved: list[RecordedRows] = []
         self._last_ns: dict[str, int] = {}  # of the symbols whose last row is no gap
 
     def stored(self) -> Pool:
@@ -122,30 +121,33 @@ class LiveBooks(LiveFeed):
         self._last_ns = {part.symbol: part.last_ts_ns for part in self.stored().parts}
         self.cut()
         self.unsaved()()
+        self.delays = Delays(self.stored().parts)
 
     def before_start(self, pool: Pool) -> dict[str, int]:
         earlier = (pl.col("ts").cast(pl.Int64) < self._start_ns).sum()
         straddling = [part for part in pool.parts if part.first_ts_ns < self._start_ns]
         return {part.symbol: pool.scan(part).select(earlier).collect().item() for part in straddling}
 
-    def _rows(self, messages: list[_Message]) -> list[pl.DataFrame]:
+    def _rows(self, messages: list[_Message]) -> Sequence[Pushed]:
         by_symbol: dict[str, list[Row]] = {}
         for _, symbol, row in messages:
             if symbol:
                 by_symbol.setdefault(symbol, []).append(row)
-                self._last_ns[symbol], self.sent_ns = row.ts_ns, max(self.sent_ns, row.sent_ns)
+                self._last_ns[symbol] = row.ts_ns
                 continue
             # The builders mark a gap where it ends. Orders must go where it begins, just after the last that is known.
             for cut in self._last_ns:
                 by_symbol.setdefault(cut, []).append(book_builder.gap(max(self._last_ns.values()) + 1))
             self._last_ns = {}
-        frames = [frame for symbol, rows in by_symbol.items() for frame in self._books.numbered(symbol, rows)]
-        self._unsaved += frames
-        return frames
+        batches = [batch for symbol, rows in by_symbol.items() for batch in self._books.numbered(symbol, rows)]
+        for batch in batches:
+            self.delays.add(batch.symbol, self._books.delays(batch))
+        self._unsaved += batches
+        return batches
 
     def unsaved(self) -> Callable[[], None]:
-        frames, self._unsaved = self._unsaved, []
-        return partial(self._books.append, frames)
+        batches, self._unsaved = self._unsaved, []
+        return partial(self._books.append, batches)
 
     def close(self) -> None:
         self._books.close()
@@ -183,7 +185,7 @@ class LiveBars(LiveFeed):
             if error := fetch.fetch(self._store, job).symbols[0].error:
                 raise LobtuiError(error)
 
-    def _rows(self, messages: list[_Message]) -> list[pl.DataFrame]:
+    def _rows(self, messages: list[_Message]) -> Sequence[Pushed]:
         frames = []
         for _, symbol, kline in messages:
             if symbol and kline.open_ms > self._last_ms[symbol] + self._length_ms:
@@ -192,7 +194,7 @@ class LiveBars(LiveFeed):
                 self._last_ms[symbol] = kline.open_ms
                 self._unsaved.setdefault(symbol, []).append(kline)
                 frames.append(klines.frame(symbol, self.interval, [kline]))
-        return frames
+        return [in_time_order(frames)] if frames else []
 
     def _missed(self) -> list[pl.DataFrame]:
         self._save(1)

@@ -1,7 +1,7 @@
 """Stored rows as a feed: every symbol's in one order of time, a block at a time, and at any speed."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from lobtui.data.store import Pool
 from lobtui.dataset import selection
 from lobtui.dataset.sources.bars import history
 from lobtui.dataset.sources.base import Spans
+from lobtui.monitoring.batch import Pushed
 from lobtui.study.schema import Study
 
 BLOCK_ROWS = 50_000  # of all symbols together
@@ -22,11 +23,11 @@ _LEAST_BLOCK_ROWS = 2000
 
 
 class Arrival(NamedTuple):
-    rows: pl.DataFrame  # there may be none
+    batches: Sequence[Pushed]  # there may be none, but none is empty
     at_s: float | None = None  # by `perf_counter`, when the first came, if they came in their own time
 
 
-NOTHING = Arrival(pl.DataFrame())
+NOTHING = Arrival(())
 
 
 def known_ns(rows: pl.DataFrame) -> pl.Series:
@@ -135,7 +136,7 @@ def paced(blocks: Iterable[pl.DataFrame], speed: float, start_ns: int, longest_w
     for block in blocks:
         times = known_ns(block).to_numpy()
         if early := int(times.searchsorted(start_ns)):
-            yield Arrival(block[:early])
+            yield Arrival([block[:early]])
             block, times = block[early:], times[early:]
         if not len(block):
             continue
@@ -145,7 +146,7 @@ def paced(blocks: Iterable[pl.DataFrame], speed: float, start_ns: int, longest_w
         while given < len(block):
             now_s = time.perf_counter()
             if (count := int(due.searchsorted(now_s, "right"))) > given:
-                yield Arrival(block[given:count], float(due[given]))
+                yield Arrival([block[given:count]], float(due[given]))
                 given = count
             else:
                 time.sleep(min(due[given] - now_s, IDLE_S))

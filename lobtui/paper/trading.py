@@ -19,6 +19,8 @@ from lobtui.data.feeds import Record
 from lobtui.errors import InputError, Stopped
 from lobtui.events.types import Stage, Started
 from lobtui.jobs.runs import versions
+from lobtui.monitoring.batch import Pushed, by_symbol
+from lobtui.monitoring.delays import Delays
 from lobtui.monitoring.monitor import Monitor
 from lobtui.monitoring.origin import Origin
 from lobtui.monitoring.publisher import Publisher
@@ -114,6 +116,7 @@ class _Trader:
             context.stage("catching up")
             live.catch_up()
             self._pool = live.stored()
+        self._monitor.delays = live.delays if live else Delays(self._pool.parts)
         if self._pool.parts:
             self._trade_stored(StoredRows(self._pool, context.study, live.before_start(self._pool) if live else {}))
         elif self._fed:
@@ -128,7 +131,7 @@ class _Trader:
         if not feed.live:
             self._ledger.enter(stored.spans(feed.start_ns))
         blocks = stored.read(self._saved.fed)
-        arrivals: Iterable[Arrival] = map(Arrival, blocks)
+        arrivals: Iterable[Arrival] = (Arrival([block]) for block in blocks)
         if feed.speed:
             arrivals = paced(blocks, feed.speed, feed.start_ns, stored.longest_wait_ns)
         progress = _Progress(self._run.log, "trading on paper")
@@ -164,7 +167,7 @@ class _Trader:
             self._take(live.cut(), "disconnected")
             raise Stopped("Stopped.")
 
-    def _push(self, rows: pl.DataFrame) -> Update:
+    def _push(self, rows: Pushed) -> Update:
         """Predictions on rows that only warm the features are dropped."""
         self._last = update = self._stream.push(rows, complete=True)
         start = self._feed.start_ns, self._feed.start_seq
@@ -172,17 +175,18 @@ class _Trader:
         return update
 
     def _take(self, arrival: Arrival, state: FeedState) -> None:
-        rows, self._monitor.tries = arrival.rows, self._ledger.tries
-        if self._live and self._live.sent_ns is not None:
-            self._monitor.note_sent(self._live.sent_ns)
-        if len(rows):
+        self._monitor.tries, decided = self._ledger.tries, []
+        for rows in arrival.batches:
             update = self._push(rows)
-            latency_s = None if arrival.at_s is None else time.perf_counter() - arrival.at_s
-            self._fed.update(dict(rows["symbol"].value_counts().iter_rows()))
+            decided.append((rows, update, None if arrival.at_s is None else time.perf_counter() - arrival.at_s))
+        for rows, update, latency_s in decided:
+            self._fed.update({symbol: len(own) for symbol, own in by_symbol(rows)})
             self._made.update(added := tables.counts(update))
             self._unwritten += [update] if any(added.values()) else []
-            if (times := known_ns(rows))[-1] >= self._feed.start_ns:
-                self._monitor.observe(rows[times.search_sorted(self._feed.start_ns) :], update, latency_s)
+            if isinstance(rows, pl.DataFrame):  # which may start with rows that only warm the features
+                rows = rows[known_ns(rows).search_sorted(self._feed.start_ns) :]
+            if len(rows):
+                self._monitor.observe(rows, update, latency_s)
         self._publisher.publish(self._monitor, state)
         # Rows that come as fast as they are taken wait for the disk, or they would pile up.
         if time.monotonic() - self._flushed_s >= FLUSH_S and (self._writing.done() or not self._live):

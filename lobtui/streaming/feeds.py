@@ -9,6 +9,7 @@ import polars as pl
 
 from lobtui.data import timeseries
 from lobtui.data.columns import BAR_VALUES, SNAPSHOT_VALUES
+from lobtui.data.feeds.recorded_rows import RecordedRows
 from lobtui.dataset.mirror import Image
 from lobtui.dataset.sources.base import Resolution
 from lobtui.dataset.sources.book.features import BookFeatures
@@ -17,7 +18,7 @@ from lobtui.pipeline.plans import Plan
 from lobtui.streaming import bars, features
 from lobtui.streaming.books import BookFollower
 from lobtui.streaming.follower import Batch, Follower, Setup
-from lobtui.streaming.rows import Layout, Rows, require_columns
+from lobtui.streaming.rows import Layout, Rows, recorded_columns, require_columns
 from lobtui.study.schema import Study
 
 _BOOK_COLUMNS = ("date", "ts", "type", "size", "price", "side", "halted", "mid", "spread")
@@ -38,6 +39,9 @@ class Feed(ABC, Generic[Batch]):
 
     @abstractmethod
     def of_event(self, event: Mapping[str, Any]) -> Batch: ...
+
+    def of_recorded(self, rows: RecordedRows) -> Batch:
+        return self.of_frame(rows.frame())
 
     @abstractmethod
     def follower(self, setup: Setup, symbol: str) -> Follower[Batch]: ...
@@ -64,6 +68,9 @@ class BookFeed(Feed[Rows]):
 
     def of_event(self, event: Mapping[str, Any]) -> Rows:
         return Layout.of(tuple(event), self._needed, self._levels).of_event(event)
+
+    def of_recorded(self, rows: RecordedRows) -> Rows:
+        return Layout.of(recorded_columns(rows), self._needed, self._levels).of_recorded(rows)
 
     def follower(self, setup: Setup, symbol: str) -> Follower[Rows]:
         return BookFollower(setup, symbol, self._new_features)

@@ -10,6 +10,8 @@ import numpy as np
 import polars as pl
 
 from lobtui.data.columns import SNAPSHOT_VALUES, Event, levels_in
+from lobtui.data.feeds.recorded_rows import RecordedRows
+from lobtui.data.intervals import DAY_NS
 from lobtui.errors import InputError
 
 # The lines of `Rows.integers`. DAY counts from 1970, and JOINED is as `Events.joined_ns`.
@@ -90,6 +92,7 @@ class Layout:
         self._integers = [name if name in read else None for name in (*_INTEGERS, None)]
         self._values = [name for name in values if name in columns]
         self._lines = np.array([values.index(name) for name in self._values])
+        self._places = np.array([columns.index(name) for name in self._values])
         self._blank, self._pick = np.full((len(values), 1), np.nan), itemgetter(*self._values)
 
     @classmethod
@@ -108,6 +111,16 @@ class Layout:
             integers[LOCAL_NS] = integers[LOCAL_NS] // 1000 * 1000 + integers[TS] % 1000
         return Rows(integers, values)
 
+    def of_recorded(self, rows: RecordedRows) -> Rows:
+        """For the layout of `recorded_columns`."""
+        values, integers = np.full((len(self._blank), len(rows)), np.nan), np.full((JOINED + 1, len(rows)), -1)
+        values[self._lines] = rows.values.T[self._places]
+        integers[TS], integers[SEQ] = rows.ts, np.arange(rows.first_seq, rows.first_seq + len(rows))
+        integers[DAY], integers[ORDER_ID] = _integer("date", rows.day), 0
+        if self._integers[LOCAL_NS]:
+            integers[LOCAL_NS] = rows.ts % DAY_NS
+        return Rows(integers, values)
+
     def of_frame(self, frame: pl.DataFrame) -> Rows:
         if frame.height <= _FEW_ROWS:
             times = _integers(frame.get_column("ts")).tolist()
@@ -122,6 +135,11 @@ class Layout:
             if integer:
                 integers[line] = _integers(frame.get_column(integer))
         return Rows(integers, values)
+
+
+def recorded_columns(rows: RecordedRows) -> tuple[str, ...]:
+    """Those that the rows will be stored with. Their values come first."""
+    return *rows.names, *_INTEGERS
 
 
 def require_columns(columns: Container[str], needed: Sequence[str]) -> None:

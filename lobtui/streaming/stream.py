@@ -19,6 +19,7 @@ from lobtui.backtest.orders.interface import OrderStrategy
 from lobtui.backtest.orders.quoter import QUOTER
 from lobtui.backtest.orders.slicer import SLICER
 from lobtui.data import holdout
+from lobtui.data.feeds.recorded_rows import RecordedRows
 from lobtui.data.store import Pool
 from lobtui.errors import InputError, unknown
 from lobtui.pipeline import plans
@@ -125,7 +126,7 @@ class Stream:
         """What each symbol's account starts with, or 0 if the run has no backtest."""
         return self._setup.trading.plan.capital if self._setup.trading else 0.0
 
-    def push(self, rows: pl.DataFrame | Mapping[str, Any], *, complete: bool = False) -> Update:
+    def push(self, rows: pl.DataFrame | Mapping[str, Any] | RecordedRows, *, complete: bool = False) -> Update:
         """Take the next rows, or one event, in the store's layout. Each symbol's must be in time order.
 
         A book's rows of one timestamp become known together, so those of the last wait for a later row, unless
@@ -136,6 +137,8 @@ class Stream:
             batches = {
                 symbol: self._feed.of_frame(own) for symbol, own in by_symbol(rows, self._feed.named(rows.columns))
             }
+        elif isinstance(rows, RecordedRows):
+            batches = {rows.symbol: self._feed.of_recorded(rows)}
         elif isinstance(rows, Mapping):
             require_columns(rows, [column := self._feed.named(rows)])
             batches = {rows[column]: self._feed.of_event(rows)}

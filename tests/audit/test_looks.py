@@ -11,6 +11,7 @@ from lobtui import files
 from lobtui.audit import ledger
 from lobtui.errors import InputError
 from lobtui.jobs import verify
+from lobtui.sessions.model_folder import ModelFolder
 from tests.helpers import SMALL, study, write_bars
 
 FLIPS = 6
@@ -83,6 +84,23 @@ def test_the_same_time_as_a_book_and_as_bars_is_two_looks_on_real_names(lab, day
     lab.run("imbalance", settings, data=list(tmp_path.glob("*.csv")), dev=True)
     as_bars = {"data.kind": "bars", "features.groups": "returns", "split.test": 0.7}
     assert looks(lab.run("imbalance", settings | as_bars)) == 2
+
+
+def test_predicting_later_rows_is_a_look_by_the_run_and_by_its_folder_alike(lab, coins, tmp_path):
+    settings = {"only": "logistic,majority", "data.kind": "bars", "features.groups": "returns", "features.window": 2}
+    lab.import_data(coins)
+    later = {part.token: [part.last_ts_ns - 1, part.last_ts_ns] for part in lab.pool().parts}
+    lab.holdout(max(part.last_date for part in lab.pool().parts))
+    run = lab.run("imbalance", settings | {"label.kind": "direction", "backtest.enabled": False}, dev=True)
+    ModelFolder.of_run(run.run).export(tmp_path / "exported")
+    lab.holdout(clear=True)
+    last = dict([max(later.items(), key=lambda pair: pair[1])])
+    lab.predict(run, only=["majority"])
+    assert ledger.seen(lab.workspace, last) == 0
+    lab.predict(tmp_path / "exported")
+    assert ledger.seen(lab.workspace, last) == 1
+    lab.predict(run)
+    assert ledger.seen(lab.workspace, last) == ledger.seen(lab.workspace, {key: [0, 2**62] for key in later}) == 1
 
 
 def look(workspace, model, spans):

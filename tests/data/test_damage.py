@@ -16,6 +16,7 @@ from lobtui import api, chunks
 from lobtui.audit import ledger
 from lobtui.cli import invoke
 from lobtui.data import catalog, narrowing, restating, sql
+from lobtui.data.feeds.book_builder import Row
 from lobtui.data.parts import RECOVERED
 from lobtui.data.recording import RecordedDay
 from lobtui.data.statement import Statement
@@ -144,11 +145,8 @@ def test_a_lost_manifest_is_made_from_the_files(lab, original, capsys):
     store = catalog.own_store(lab.workspace)
     imported, before = store.parts(), lab.sql("FROM book ORDER BY ALL")
     recorded = RecordedDay(store, "BTC", date(2024, 1, 5), 2)
-    recorded.append(
-        recorded.numbered(
-            lab.pool().scan(lab.pool().parts[0]).head(5).collect().drop("symbol", "date", "seq", "local_time")
-        )
-    )
+    book = [(100.01, 1.0), (100.02, 1.0)], [(100.0, 1.0), (99.99, 1.0)]
+    recorded.append([recorded.numbered([Row(1_704_412_800 * 10**9 + k, 4, 1.0, 100.0, 1, *book) for k in range(5)])])
     flip(next(store.root.glob("recorded/heads/*.json")), -99)
     with pytest.raises(DamagedError, match="lobtui repair"):
         store.parts()

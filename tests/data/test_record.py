@@ -99,7 +99,7 @@ def test_a_flush_touches_a_bounded_number_of_files(lab, monkeypatch):
     day, versions = recording.RecordedDay(store, "BTCUSDT", date(2024, 1, 2), 5), []
     for k in range(29):
         row = Row(1_704_153_600 * 10**9 + k * 10**9, 4, k + 1.0, 100.0, 1, *book)
-        day.append(day.numbered(book_builder.frame([row], 5)))
+        day.append([day.numbered([row])])
         versions.append(day.part.id)
     spans = sorted(path.stem.rpartition("-")[0] for path in store.path(day.part).iterdir())
     assert spans == ["0-9", "18-27", "27-28", "28-29", "9-18"]
@@ -110,7 +110,7 @@ def test_a_flush_touches_a_bounded_number_of_files(lab, monkeypatch):
     # As a kill leaves it: a file that the head does not count.
     (store.path(day.part) / "29-31.parquet").write_bytes(b"")
     again = recording.RecordedDay(store, "BTCUSDT", date(2024, 1, 2), 5)
-    again.append(again.numbered(book_builder.frame([Row(0, 4, 30.0, 100.0, 1, *book)], 5)))
+    again.append([again.numbered([Row(0, 4, 30.0, 100.0, 1, *book)])])
     again.close()
     with pytest.raises(InputError, match="room for 20 levels"):
         recording.RecordedDay(store, "BTCUSDT", date(2024, 1, 2), 21)

@@ -1,6 +1,8 @@
 import json
+import math
 import time
 import types
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -41,6 +43,17 @@ def slowly(messages):
         yield message
 
 
+def record(lab, first, count, from_ns, sent_ms=None):
+    """Store a message a millisecond from then on, as `record` would. `sent_ms` is each trade's own time."""
+    rows, books = [], RecordedBooks(catalog.own_store(lab.workspace), 20)
+    builder = BookBuilder(20, rows.append)
+    for k, message in enumerate(map(json.loads, market(first, count))):
+        data = message["data"] | {"T": (sent_ms or from_ns // 10**6) + k}
+        builder.take(from_ns + k * 10**6, message["stream"].split("@")[1], data)
+    books.append(list(books.numbered("BTCUSDT", rows)))
+    books.close()
+
+
 def before_the_end(result, name, until):
     """Only a backtest knows which decision is the last, and closes its position there."""
     return table(result, name).filter(pl.col("ts" if name == "trades" else "end_ts") < until)
@@ -49,12 +62,7 @@ def before_the_end(result, name, until):
 def test_a_live_book_is_traded_through_a_cut_and_a_kill_as_its_backtest_is(lab, monkeypatch, tmp_path):
     if datetime.now(UTC).strftime("%H:%M") >= "23:58":
         pytest.skip("the recording would be cut into two days")
-    rows, books = [], RecordedBooks(catalog.own_store(lab.workspace), 20)
-    builder = BookBuilder(20, rows.append)
-    for k, message in enumerate(map(json.loads, market(1, 400))):
-        builder.take(1_704_153_600 * 10**9 + k * 10**6, message["stream"].split("@")[1], message["data"])
-    books.append(list(books.numbered("BTCUSDT", rows)))
-    books.close()
+    record(lab, 1, 400, 1_704_153_600 * 10**9)
     run = lab.run("imbalance", QUOTING)
     shares = write_pair(tmp_path / "shares", [(34200.1, 1, 1, 5, 1000000, 1)], [(1000100, 5, 1000000, 5)])
     with pytest.raises(InputError, match="XYZ is in another market"):
@@ -101,6 +109,23 @@ def test_a_live_book_is_traded_through_a_cut_and_a_kill_as_its_backtest_is(lab, 
         orders, fills = paper.orders(), paper.trades()
         assert orders.filter(pl.col("sent_ts") < began, pl.col("end_ts").dt.truncate("1us") > began).is_empty()
         assert fills["ts"].min() < began < ended < fills["ts"].max()
+
+
+def test_a_recording_of_a_stream_that_was_played_back_is_no_forward_test(lab, monkeypatch):
+    day_ns, hour_ns = 1_704_153_600 * 10**9, 3600 * 10**9
+    record(lab, 1, 400, day_ns)
+    run = lab.run("imbalance", QUOTING)
+    monkeypatch.setattr("lobtui.monitoring.origin.made_ns", lambda run: day_ns + 25 * hour_ns)
+    # All are stamped after the model was made: its own rows again, older ones, newer ones that came late, live ones.
+    for hour, sent_hour in ((26, 0), (27, 2), (28, 26), (29, 29)):
+        record(lab, 1, 100, day_ns + hour * hour_ns, (day_ns + sent_hour * hour_ns) // 10**6)
+    paper = lab.paper(run, speed=math.inf)
+    hours = paper.predictions().filter(pl.col("date").dt.day() == 3)["ts"].dt.hour()
+    decisions = paper.summary["findings"]["decisions"]
+    assert decisions["forward"] == (hours == 5).sum() > 100 and len(hours) == 4 * decisions["forward"]
+    store = catalog.own_store(lab.workspace)
+    store.retire(replace(store.parts()[-1], delays=()))  # as an earlier release recorded it
+    assert lab.paper(run, speed=math.inf).summary["findings"]["decisions"]["forward"] == 0
 
 
 def kline(opened, closed=True):

@@ -164,6 +164,15 @@ def test_a_forward_test_cannot_be_picked_from_the_files_or_begun_again_for_nothi
         assert (period, any("picked" in doubt for doubt in origin.doubts), counted) == ("forward", is_picked, tries)
 
 
+def test_a_quoter_is_refused_a_symbol_that_it_was_not_fitted_to_before_it_starts(lab, run, days):
+    text = run.run.study_file.read_text().replace('"long_short"', '"quote"')
+    run.run.study_file.write_text(text.replace("symbols = []", 'symbols = ["AAA"]'))
+    for start in (lab.paper, lab.confirm):
+        with pytest.raises(InputError, match=r"BBB cannot .* the book of AAA"):
+            start(run, data=days / "next")
+    assert len(lab.runs()) == 1
+
+
 def test_a_killed_and_a_stopped_run_go_on_to_the_unbroken_result(lab, run, small_blocks, monkeypatch):
     with killed_at_checkpoint(lambda checkpoint: sum(checkpoint.fed.values()) > 1500):
         lab.paper(run, speed=math.inf)
@@ -231,7 +240,7 @@ def test_rows_come_at_their_time_and_a_closed_market_is_skipped(monkeypatch):
     stored.time.sleep = lambda seconds: now.append(now.pop() + seconds)
     rows = pl.DataFrame({"ts": [second * 10**9 for second in (1, 5, 5, 7, 9000, 9004)]})
     arrivals = stored.paced([rows[:4], rows[4:]], 2, 5 * 10**9, 10 * 10**9)
-    assert [(len(own.rows), own.at_s, round(now[0], 6)) for own in arrivals if len(own.rows)] == [
+    assert [(len(*own.batches), own.at_s, round(now[0], 6)) for own in arrivals if own.batches] == [
         (1, None, 100),
         (2, 100, 100),
         (1, 101, 101),

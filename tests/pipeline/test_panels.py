@@ -206,6 +206,9 @@ def test_top_k_pays_the_fee_on_each_contract(lab, panel):
     assert_round_trips_add_up(large)
     trips = free.round_trips().filter(strategy="logistic")
     assert np.allclose(trips["bps"], trips["side"] * (trips["exit_price"] / trips["entry_price"] - 1) * 1e4)
+    stored = free.run.stored("results.json")
+    free.run.store("results.json", stored | {"verdict": stored["verdict"] | {"assumptions": []}})  # as of 0.2.0
+    assert np.allclose(free.round_trips().filter(strategy="logistic")["bps"], trips["bps"])
     fills = dear.trades().filter(strategy="logistic")
     assert np.allclose(fills["fee"], 2 * fills["quantity"].abs()) and run(1000).verdict["grade"] == "not-tradable"
 

@@ -7,6 +7,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from lobtui import api
+from lobtui.audit import ledger
 from lobtui.data import catalog, timeseries
 from lobtui.data.simulate import Market, write_days
 from lobtui.errors import InputError
@@ -165,6 +166,8 @@ def test_a_folder_from_an_earlier_release_and_a_symbol_with_no_quotes_are_refuse
     shared[0].export_model(shared[1]("quote"), folder := tmp_path / "exported")
     with pytest.raises(InputError, match="CCC cannot stream"):
         lab.stream(folder).push(one_day(shared[0]).with_columns(symbol=pl.lit("CCC")))
+    lab.stream(folder).push(one_day(shared[0]))
+    assert ledger.seen(lab.workspace, {"AAA ": [0, ledger.END_OF_TIME]}) == 1
     (folder / "plan.json").unlink()
     with pytest.raises(InputError, match="Export the run again"):
         lab.stream(folder)

@@ -4,12 +4,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-import polars as pl
-
-from lobtui.data.columns import Event, level_columns
+from lobtui.data.columns import Event
 from lobtui.data.feeds.full_book import Change, FullBook, Level, Side, level
-from lobtui.data.readers.rows import complete
 
 _NONE = float("nan")
 _KEPT_CHANGES = 600  # a minute's, to bring a snapshot up to date
@@ -126,21 +122,3 @@ class BookBuilder:
             self._after_gap = False
         asks, bids = self._asks[: self._levels], self._bids[: self._levels]
         self._emit(Row(ts_ns, kind, size, price, side, asks, bids, not self._has_depth, sent_ns))
-
-
-def frame(rows: list[Row], levels: int) -> pl.DataFrame:
-    """Rows as a reader's batch."""
-    book = np.full((len(rows), levels, 4), np.nan)
-    for k, row in enumerate(rows):
-        for column, side in ((0, row.asks), (2, row.bids)):
-            if side:
-                book[k, : len(side), column : column + 2] = side
-    events = pl.DataFrame(
-        [(row.ts_ns, int(row.type), row.size, row.price, row.side, row.halted) for row in rows],
-        {"ts": pl.Int64, "type": pl.Int8, **dict.fromkeys(("size", "price", "side"), pl.Float64), "halted": pl.Boolean},
-        orient="row",
-    ).fill_nan(None)
-    # Paper trading waits for this, and a column at a time would take twice as long.
-    values = pl.Series(book.ravel(), nan_to_null=True).reshape((len(rows), -1))
-    columns = values.arr.to_struct(level_columns(levels)).struct.unnest().get_columns()
-    return complete(events.cast({"ts": pl.Datetime("ns"), "side": pl.Int8}).hstack(columns[:4])).hstack(columns[4:])

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from itertools import groupby
 
-import polars as pl
-
-from lobtui.data.feeds import Record, book_builder, stream
+from lobtui.data.feeds import Record, stream
 from lobtui.data.feeds.book_builder import Row
+from lobtui.data.feeds.recorded_rows import RecordedRows
 from lobtui.data.intervals import DAY_NS
 from lobtui.data.recording import RecordedDay
 from lobtui.data.store import Store
@@ -47,24 +46,28 @@ class RecordedBooks:
         self._store, self._levels, self.stored = store, levels, 0
         self._days: dict[tuple[str, date], RecordedDay] = {}
 
-    def numbered(self, symbol: str, rows: list[Row]) -> Iterator[pl.DataFrame]:
+    def numbered(self, symbol: str, rows: list[Row]) -> Iterator[RecordedRows]:
         """A symbol's next rows as they will be stored, a day at a time."""
         for number, own in groupby(rows, lambda row: row.ts_ns // DAY_NS):
             key = symbol, _EPOCH + timedelta(number)
             if key not in self._days:
                 self._days[key] = RecordedDay(self._store, *key, self._levels)
-            if (frame := self._days[key].numbered(book_builder.frame(list(own), self._levels))).height:
-                yield frame
+            if batch := self._days[key].numbered(list(own)):
+                yield batch
 
-    def append(self, frames: list[pl.DataFrame]) -> None:
+    def delays(self, rows: RecordedRows) -> tuple[tuple[int, int], ...]:
+        """The `Part.delays` of these rows' day, with all that has been numbered."""
+        return self._days[rows.symbol, rows.day].delays
+
+    def append(self, batches: list[RecordedRows]) -> None:
         """Store what `numbered` gave, and close the days that have ended."""
-        by_day: dict[tuple[str, date], list[pl.DataFrame]] = {}
-        for frame in frames:
-            by_day.setdefault((frame["symbol"][0], frame["date"][0]), []).append(frame)
+        by_day: dict[tuple[str, date], list[RecordedRows]] = {}
+        for batch in batches:
+            by_day.setdefault((batch.symbol, batch.day), []).append(batch)
         for (symbol, day), own in by_day.items():
             for ended in [key for key in list(self._days) if key[0] == symbol and key[1] < day]:
                 self._days.pop(ended).close()
-            self._days[symbol, day].append(pl.concat(own))
+            self._days[symbol, day].append(own)
             self.stored += sum(map(len, own))
 
     def close(self) -> None:
