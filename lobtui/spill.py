@@ -121,6 +121,16 @@ def take(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return rowwise(lambda own: array[own], rows)
 
 
+def where(keep: Callable[..., np.ndarray], values: np.ndarray, *others: np.ndarray) -> np.ndarray:
+    """`values[keep(values, *others)]`, where `keep` judges each row alone."""
+    return joined(values[own][keep(values[own], *(other[own] for other in others))] for own in pieces(len(values)))
+
+
+def count(test: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> int:
+    """How many of the values pass a test, which judges each alone."""
+    return sum(int(np.count_nonzero(test(values[own]))) for own in pieces(len(values)))
+
+
 def ordered(arrays: Iterable[np.ndarray]) -> np.ndarray:
     """The values of all the arrays, sorted."""
     values = joined(arrays)

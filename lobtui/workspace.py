@@ -29,6 +29,11 @@ class Workspace:
         return self.store / "cache"
 
     @property
+    def scratch(self) -> Path:
+        """Holds what live processes are working on. It lies outside the cache, which may be deleted meanwhile."""
+        return self.store / "scratch"
+
+    @property
     def queries(self) -> Path:
         return self.root / "sql"
 

@@ -33,7 +33,7 @@ def as_pool(workspace: Workspace, frame: Frame, options: ImportOptions) -> Itera
 
     What was stated of its symbols in the workspace, such as their venue, holds unless `options` say otherwise.
     """
-    with files.scratch(workspace.cache / "scratch") as folder:
+    with files.scratch(workspace.scratch) as folder:
         path, store = folder / "DataFrame.parquet", Store(folder / "store")
         _as_polars(frame).write_parquet(path)
         if workspace.venues.is_dir():

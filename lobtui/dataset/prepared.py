@@ -1,11 +1,13 @@
 """A study's samples, labels and purged folds, made together."""
 
 import copy
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from lobtui import spill
 from lobtui.dataset import purging
 from lobtui.dataset.sources.base import Fold, Source
 from lobtui.dataset.targets.base import Target
@@ -38,7 +40,8 @@ class Dataset:
     def horizon_samples(self) -> float:
         """How many samples a label spans, on average."""
         train = self.folds[0].train
-        return max(float(np.mean(self.labels.known_row[train] - train)), 1.0)
+        spans = (self.labels.known_row[train[own]] - train[own] for own in spill.pieces(len(train)))
+        return max(sum(int(own.sum()) for own in spans) / len(train), 1.0)
 
     @property
     def independent_samples(self) -> int:
@@ -49,14 +52,17 @@ class Dataset:
         return self.target.values(self.labels, self.labels.fit_margin(self.folds[0].train))
 
     def row_counts(self) -> dict[str, int]:
-        tested = sum(int(self.labels.labelled[fold.test].sum()) for fold in self.folds)
+        tested = sum(spill.count(lambda own: self.labels.known_row[own] >= 0, fold.test) for fold in self.folds)
         return {"train": len(self.folds[0].train), "validation": len(self.folds[0].validation), "test": tested}
 
     def class_counts(self, dev: bool) -> dict[str, int]:
         """Over all labelled rows, or under `dev` only those before the test period."""
         first = self.folds[0]
-        rows = np.concatenate([first.train, first.validation]) if dev else self.labels.labelled
-        return self.target.class_counts(self.first_values(), rows)
+        values, counts = self.first_values(), Counter[str]()
+        for rows in (first.train, first.validation) if dev else (self.labels.labelled_rows(),):
+            for own in spill.pieces(len(rows)):
+                counts.update(self.target.class_counts(values, rows[own]))
+        return dict(counts)
 
     def with_study(self, study: Study) -> "Dataset":
         """The same dataset, for a study that differs only in its models. It shares all that has been computed."""

@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from lobtui import spill
 from lobtui.dataset.selection import match_symbols
 from lobtui.dataset.sources.base import Fold, Source, too_few
 from lobtui.errors import InputError
+
+_NEVER = np.iinfo(np.int64).max
 
 
 def held_out(source: Source) -> list[str]:
@@ -21,17 +24,22 @@ def held_out(source: Source) -> list[str]:
 
 def purge(source: Source, fold: Fold, known_ns: np.ndarray, known_row: np.ndarray, unseen: list[str]) -> Fold:
     """Keep training and validation rows whose label is known when the next period starts. -1 means no label."""
-    seen = ~np.isin(source.symbol, [source.symbols.index(symbol) for symbol in unseen])
+    seen = ~np.isin(source.symbols, unseen)
 
     def settled(rows: np.ndarray, later: np.ndarray) -> np.ndarray:
-        rows = rows[(known_row[rows] >= 0) & seen[rows]]
-        if not len(later):
-            return rows
-        in_time = known_ns[rows] <= source.ts[later].min()
-        return rows[in_time & (known_row[rows] <= later[0])] if len(source.symbols) == 1 else rows[in_time]
+        last_ns = last_row = _NEVER
+        if len(later):
+            last_ns = min(source.ts[later[own]].min() for own in spill.pieces(len(later)))
+            last_row = later[0] if len(source.symbols) == 1 else _NEVER
+
+        def keep(own: np.ndarray) -> np.ndarray:
+            known = known_row[own]
+            return (known >= 0) & (known <= last_row) & (known_ns[own] <= last_ns) & seen[source.symbol[own]]
+
+        return spill.where(keep, rows)
 
     purged = Fold(settled(fold.train, fold.validation), settled(fold.validation, fold.test), fold.test)
-    counts = [len(purged.train), len(purged.validation), int(np.sum(known_row[fold.test] >= 0))]
+    counts = [len(purged.train), len(purged.validation), spill.count(lambda own: known_row[own] >= 0, fold.test)]
     if min(counts[:2] if source.test_is_hidden else counts) < 2:
         raise too_few("the split leaves {:,} to train, {:,} to validate and {:,} to test".format(*counts))
     return purged

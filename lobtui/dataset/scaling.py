@@ -1,15 +1,16 @@
 """Winsorising, asinh and z-scores, fitted on training rows only."""
 
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
+from lobtui import spill
 from lobtui.dataset.mirror import Mirror
 from lobtui.metrics.thinning import thinned
 
 FIT_ROWS = 500_000  # more training rows than this are thinned evenly
-_READ_VALUES = 2**24
+_READ_VALUES = 2**21
 _ROUNDING = 1e-4  # of a column's mean size. Anything smaller is taken for a zero that was computed inexactly
 
 
@@ -19,14 +20,27 @@ class Rows(Protocol):
     def __getitem__(self, rows: slice, /) -> np.ndarray: ...
 
 
+@runtime_checkable
+class Gathers(Protocol):
+    """A table that can give scattered rows without reading those between."""
+
+    def at(self, rows: np.ndarray, /) -> np.ndarray: ...
+
+
 def take(table: Rows, rows: np.ndarray) -> np.ndarray:
     """Sorted rows of a table that may not fit in memory."""
     if isinstance(table, np.ndarray):
         return table[rows]
-    if isinstance(table, Scaled):
-        return table.scaler(take(table.table, rows)[:, table.columns])
-    cuts = np.flatnonzero(np.diff(rows // max(_READ_VALUES // table.shape[1], 1))) + 1
-    return np.concatenate([table[group[0] : group[-1] + 1][group - group[0]] for group in np.split(rows, cuts)])
+    if isinstance(table, Gathers):
+        return table.at(rows)
+    groups = shards(rows, max(_READ_VALUES // table.shape[1], 1))
+    return np.concatenate([table[group[0] : group[-1] + 1][group - group[0]] for group in groups])
+
+
+def shards(rows: np.ndarray, span: int) -> list[np.ndarray]:
+    """Sorted rows, cut at every so many samples from the first."""
+    edges = np.arange(rows[0] + span, rows[-1] + 1, span) if len(rows) else rows
+    return np.split(rows, np.unique(np.searchsorted(rows, edges)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,4 +124,11 @@ class Scaled:
         return self.table.shape[0], len(self.scaler.mean)
 
     def __getitem__(self, rows: slice) -> np.ndarray:
-        return self.scaler(self.table[rows][:, self.columns])
+        return self.at(np.arange(*rows.indices(self.table.shape[0])))
+
+    def at(self, rows: np.ndarray) -> np.ndarray:
+        """A few at a time, since the whole table may be much wider, and scaling makes copies."""
+        out = np.empty((len(rows), self.shape[1]), np.float32)
+        for own in spill.pieces(len(rows), self.table.shape[1]):
+            out[own] = self.scaler(take(self.table, rows[own])[:, self.columns])
+        return out

@@ -82,7 +82,7 @@ def _sorted(rows: list[list[Any]]) -> list[list[Any]]:
 def _run(workspace: Workspace, run: Run, plugins: Sequence[Path]) -> list[str]:
     """Check the hashes of the run's data, train it again from nothing, and compare the results."""
     recorded = run.finished_result().to_json()
-    with files.scratch(workspace.cache / "scratch") as scratch:
+    with files.scratch(workspace.scratch) as scratch:
         again = runs.repeat(workspace, Session(scratch), run, plugins=plugins, reuse_models=False)
         process.require_success(process.follow(again))
         compared = {key: value for key, value in recorded.items() if key in _COMPARED}
@@ -91,7 +91,7 @@ def _run(workspace: Workspace, run: Run, plugins: Sequence[Path]) -> list[str]:
 
 def _paper_run(workspace: Workspace, run: Run, plugins: Sequence[Path]) -> list[str]:
     """Trade its rows again, and compare the counts and the accounts."""
-    with files.scratch(workspace.cache / "scratch") as scratch:
+    with files.scratch(workspace.scratch) as scratch:
         again = paper.repeat(workspace, Session(scratch), run, plugins)
         process.require_success(process.follow(again))
         recorded, now = (own.result().summary()["paper"] for own in (run, again))

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 
+from lobtui import spill
 from lobtui.dataset.mirror import Mirror, mirrored_targets
-from lobtui.dataset.scaling import Rows, take
+from lobtui.dataset.scaling import Rows, shards, take
 from lobtui.metrics.thinning import thinned
 from lobtui.models.stepping import HistoryStepper, Score, Stepper
 from lobtui.results.models import FitFacts
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 State = dict[str, np.ndarray]
 Settings = TypeVar("Settings")
-_BLOCK_VALUES = 2**24
+_BLOCK_VALUES = 2**21
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +42,8 @@ class Inputs:
 
     def lagged(self, rows: np.ndarray, lags: int) -> Iterator[np.ndarray]:
         """The last `lags` rows of features for each of the sorted rows, flattened, a block at a time."""
-        block = max(_BLOCK_VALUES // (self.x.shape[1] * lags), 1)
-        for group in np.split(rows, np.flatnonzero(np.diff(rows // block)) + 1):
+        for group in shards(rows, max(_BLOCK_VALUES // (self.x.shape[1] * lags), 1)):
+            spill.release()
             if lags == 1:
                 yield take(self.x, group)
                 continue
@@ -62,6 +63,9 @@ class _Mirrored:
     def __getitem__(self, rows: slice) -> np.ndarray:
         return self.mirror(self.table[rows])
 
+    def at(self, rows: np.ndarray) -> np.ndarray:
+        return self.mirror(take(self.table, rows))
+
 
 @dataclass(frozen=True, eq=False)
 class Task:
@@ -71,8 +75,13 @@ class Task:
     validation: np.ndarray
     seed: int
 
+    def class_counts(self) -> np.ndarray:
+        """Of the training rows."""
+        pieces = (self.y[self.train[own]] for own in spill.pieces(len(self.train)))
+        return np.sum([np.bincount(classes, minlength=self.inputs.outputs) for classes in pieces], axis=0)
+
     def class_weights(self) -> np.ndarray:
-        counts = np.bincount(self.y[self.train], minlength=self.inputs.outputs)
+        counts = self.class_counts()
         if self.inputs.mirror:
             counts = (counts + counts[::-1]) / 2
         return len(self.train) / (self.inputs.outputs * np.maximum(counts, 1))

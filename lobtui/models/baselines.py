@@ -10,7 +10,7 @@ class Majority(Model[object]):
     """The class shares of the training rows."""
 
     def fit(self, task: Task) -> State:
-        return {"shares": np.bincount(task.y[task.train], minlength=task.inputs.outputs) / len(task.train)}
+        return {"shares": task.class_counts() / len(task.train)}
 
     def predict(self, state: State, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
         return np.tile(state["shares"].astype(np.float32), (len(rows), 1))

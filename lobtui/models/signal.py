@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from lobtui import spill
 from lobtui.errors import InputError
 from lobtui.metrics.scores import from_direction
 from lobtui.models.base import Inputs, Model, State, Task
@@ -14,12 +15,13 @@ class Signal(Model[object]):
     reads = ("signal",)
 
     def fit(self, task: Task) -> State:
-        values = self._values(task.inputs, task.train)
-        scale = np.abs(values[values != 0]).mean() if values.any() else 1.0
+        values = spill.rowwise(partial(self._values, task.inputs), task.train)
         if task.inputs.classify:
-            return {"scale": np.array([scale])}
+            sizes = spill.rowwise(np.abs, spill.where(lambda own: own != 0, values))
+            return {"scale": np.array([sizes.mean() if len(sizes) else 1.0])}
         # In units of return, by least squares. A signal that points the wrong way stays wrong.
-        slopes = np.abs(values @ task.y[task.train]) / (values @ values) if values.any() else np.ones(task.y.shape[1])
+        products = sum(values[own] @ task.y[task.train[own]] for own in spill.pieces(len(values)))
+        slopes = np.abs(products) / (values @ values) if values.any() else np.ones(task.y.shape[1])
         return {"slopes": slopes}
 
     def predict(self, state: State, inputs: Inputs, rows: np.ndarray) -> np.ndarray:

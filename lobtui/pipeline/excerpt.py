@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from lobtui.dataset.scaling import take
 from lobtui.dataset.sources.base import Source
 from lobtui.models.base import Inputs
 from lobtui.pipeline.artifacts import FittedModel
 from lobtui.study.schema import Study
-from lobtui.training.windows import read
 
 _BATCH_VALUES = 2**23  # of the copies that are scored in one call
 
@@ -29,7 +29,7 @@ def columns_by_group(source: Source, name: str) -> dict[str, dict[str, int]]:
 class Excerpt:
     def __init__(self, inputs: Inputs, rows: np.ndarray, held: np.ndarray, window: int) -> None:
         """`held` has the sorted `rows`, and at least a whole `window` for each."""
-        self.x, self._rows = read(inputs.x, held), np.searchsorted(held, rows)
+        self.x, self._rows = take(inputs.x, held), np.searchsorted(held, rows)
         self._starts = np.flatnonzero((np.diff(held, prepend=-2) > 1) | np.isin(held, inputs.starts))
         self._inputs = replace(inputs, window=window, series={})
 

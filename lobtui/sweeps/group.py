@@ -138,7 +138,7 @@ class _Group:
 
     def trains_on_gpu(self) -> bool:
         with ExitStack() as held:
-            run = Run(held.enter_context(files.scratch(self._workspace.cache / "scratch")))
+            run = Run(held.enter_context(files.scratch(self._workspace.scratch)))
             run.log(Queued("scout"))
             try:
                 context = self._context(run, {axis.key: axis.examples[0] for axis in self._plan.axes})

@@ -13,10 +13,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lobtui import spill
 from lobtui.dataset.mirror import mirrored_targets
+from lobtui.dataset.scaling import shards, take
 from lobtui.models.base import Task
 from lobtui.training.devices import upload
-from lobtui.training.windows import packed, read
+from lobtui.training.windows import packed
 
 CPU_BUDGET_BYTES = 2**27
 
@@ -45,7 +47,7 @@ class Feed:
         self._task, self._seeds, self._device, self._scored = task, seeds, device, scored
         window, features = task.inputs.window, task.inputs.x.shape[1]
         most = budget_rows(device, 4 * (features + task.inputs.outputs) + 8)
-        self._shards = np.split(task.train, np.flatnonzero(np.diff((task.train - task.train[0]) // most)) + 1)
+        self._shards = shards(task.train, most)
         self.batch = self.batch_for(task, batch)
         sizes = [self._lay(rows).size for rows in self._shards]
         self._steps = [self._steps_in(rows, size) for rows, size in zip(self._shards, sizes, strict=True)]
@@ -112,6 +114,7 @@ class Feed:
                 skip = max(skip - self._steps[shard], 0)
 
     def _lay(self, train: np.ndarray) -> _Layout:
+        spill.release()
         rows, places = packed(train, self._task.inputs.window)
         return _Layout(rows, np.arange(len(rows)), places, len(rows))
 
@@ -133,7 +136,9 @@ class Feed:
         layout = self._lay(train)
         x, counts = np.zeros((layout.size, task.inputs.x.shape[1]), np.float32), np.zeros(layout.size, np.float32)
         y = np.zeros((layout.size, *task.y.shape[1:]), task.y.dtype)
-        x[layout.held], y[layout.trained], counts[layout.trained] = read(task.inputs.x, layout.rows), task.y[train], 1
+        for own in spill.pieces(len(layout.rows), x.shape[1]):
+            x[layout.held[own]] = take(task.inputs.x, layout.rows[own])
+        y[layout.trained], counts[layout.trained] = task.y[train], 1
         tensors = [torch.from_numpy(array) for array in (x, y, counts)]
         if self._device.type != "cuda":
             return layout, tensors
@@ -159,6 +164,7 @@ class StatefulFeed(Feed):
         return min(asked, max(len(task.train) // (StatefulFeed.LEAST_WINDOWS * task.inputs.window), 1))
 
     def _lay(self, train: np.ndarray) -> _Layout:
+        spill.release()
         window = self._task.inputs.window
         rows, places = packed(train, window)
         begins = np.flatnonzero((np.diff(rows, prepend=-2) > 1) | np.isin(rows, self._task.inputs.starts))

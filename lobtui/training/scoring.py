@@ -12,11 +12,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lobtui.dataset.scaling import shards, take
 from lobtui.models.base import Inputs
 from lobtui.models.networks import Population
 from lobtui.training.devices import upload
 from lobtui.training.feed import budget_rows
-from lobtui.training.windows import packed, read
+from lobtui.training.windows import packed
 
 _BATCH_ROWS, _BATCH_ROWS_ON_GPU = {"cpu": 12_800, "mps": 2**16}, 2**19
 
@@ -34,7 +35,7 @@ class Scorer:
         self._inputs, self._scored, self._members, self._device = inputs, scored, members, device
         self._batch = max(_BATCH_ROWS.get(device.type, _BATCH_ROWS_ON_GPU) // (inputs.window * members) // 16, 1) * 16
         self.rows_run, most = len(rows), budget_rows(device, 4 * inputs.x.shape[1])
-        self._groups = np.split(rows, np.flatnonzero(np.diff((rows - rows[0]) // most)) + 1)
+        self._groups = shards(rows, most)
         self.resident = len(self._groups) == 1  # whether all its rows stay on the device
         self._held = list(self._blocks()) if self.resident else None
 
@@ -46,7 +47,7 @@ class Scorer:
             begins, sequence = np.unique(start + stretch * self._scored, return_inverse=True)
             held, ends = packed(begins + inputs.window - 1, inputs.window)
             # Rows after the last wanted one cannot reach it, so zeros stand in for them.
-            x = np.pad(read(inputs.x, held[held <= rows[-1]]), ((0, self._scored), (0, 0)))
+            x = np.pad(take(inputs.x, held[held <= rows[-1]]), ((0, self._scored), (0, 0)))
             edges = np.searchsorted(sequence, np.arange(0, len(begins) + self._batch, self._batch)).tolist()
             picks = sequence % self._batch * self._scored + step
             x_, begins_, picks_ = (upload(a, self._device) for a in (x, ends - inputs.window + 1, picks))

@@ -114,8 +114,8 @@ def test_caches_are_made_again(lab, original):
             return features, np.array(bars.x[:]).tobytes()
 
     before = read()
-    cached = [path for path in lab.workspace.cache.rglob("*") if path.suffix in (".arrow", ".npy")]
-    assert {path.suffix for path in cached} == {".arrow", ".npy"}
+    cached = list(lab.workspace.cache.glob("features/*/*"))
+    assert len(cached) > 3
     for path in cached:
         flip(path, 8 * (path.stat().st_size // 2))
     assert read() == before

@@ -5,7 +5,6 @@ import pytest
 
 from lobtui.data.columns import SNAPSHOT_VALUES
 from lobtui.dataset import scaling
-from lobtui.dataset.sources.book.features import BookFeatures
 from lobtui.errors import InputError
 from lobtui.models.base import Inputs, Task
 from lobtui.study.groups import BOOK_GROUPS
@@ -75,16 +74,6 @@ def test_no_window_crosses_a_halt_or_a_gap(lab, tmp_path):
         assert samples.seq[samples.with_window()].tolist() == [3, 4, 11, 12, 16, 17]
     with pytest.raises(InputError, match=r"4 samples, and features\.window is 100"), sampled(lab, folder) as samples:
         samples.with_window()
-
-
-def test_appending_a_day_computes_only_that_day(lab, week, monkeypatch):
-    computed, compute = [], BookFeatures.compute
-    monkeypatch.setattr(BookFeatures, "compute", lambda *args: computed.append(args[2].date) or compute(*args))
-    for end in ("2024-01-08", "2024-01-09"):
-        computed.clear()
-        with sampled(lab, week, "data.symbols=aaa", f"data.end={end}") as samples:
-            assert np.array_equal(samples.x[500:2500], samples.x[:][500:2500])
-    assert computed == ["2024-01-09"]
 
 
 def test_the_scaler_sees_only_training_rows():

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -137,13 +138,17 @@ def chosen(study: Study, bars: bool) -> list[str]:
     return [name for name in dict.fromkeys(study.features.groups) if name not in foreign]
 
 
-def cache_key(settings: object, names: Iterable[str], bars: bool) -> str:
-    """Changes with the settings, and with the code that makes samples and these groups."""
-    plugged = (Path(inspect.unwrap(group(name, bars)).__code__.co_filename) for name in names)
-    digest = hashlib.sha256(json.dumps(settings).encode())
-    for path in sorted({*Path(__file__).parents[1].rglob("*.py"), *plugged}):
-        digest.update(path.read_bytes())
+def cache_key(settings: object, name: str | None, bars: bool) -> str:
+    """Changes with the settings, and with the code that makes samples and this group, if one is named."""
+    digest = hashlib.sha256(json.dumps([settings, name]).encode() + _bundled_code())
+    if name:
+        digest.update(Path(inspect.unwrap(group(name, bars)).__code__.co_filename).read_bytes())
     return digest.hexdigest()[:16]
+
+
+@cache
+def _bundled_code() -> bytes:
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parents[1].rglob("*.py"))))).digest()
 
 
 def require_distinct(names: list[str]) -> None:

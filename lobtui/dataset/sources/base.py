@@ -2,7 +2,7 @@
 
 Samples come in parts, each of one symbol and in time order. A book has a part for each day and symbol, by date and then
 symbol, or by symbol and then date if any day runs on across midnight. Bars have one for each symbol. Features may stay
-on disk, and are read a range at a time.
+on disk, and are read a range at a time. So may any array with a value for each sample: see `spill`.
 """
 
 import copy
@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
@@ -18,6 +19,7 @@ import duckdb
 import numpy as np
 import polars as pl
 
+from lobtui import spill
 from lobtui.data.facts import Facts
 from lobtui.data.store import Part, Pool, Seal
 from lobtui.dataset import scaling, selection
@@ -61,7 +63,7 @@ class Fold:
     test: np.ndarray
 
     def where(self, keep: np.ndarray) -> "Fold":
-        return Fold(*(rows[keep[rows]] for rows in (self.train, self.validation, self.test)))
+        return Fold(*(spill.where(lambda own: keep[own], rows) for rows in (self.train, self.validation, self.test)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,7 +154,7 @@ class Source(ABC):
 
     def stretch_starts(self) -> np.ndarray:
         """For each sample, the first sample of its unbroken stretch."""
-        return np.repeat(self.starts, np.diff(self.starts, append=len(self)))
+        return _repeated(self.starts, np.diff(self.starts, append=len(self)))
 
     @property
     def untradable(self) -> str:
@@ -210,11 +212,18 @@ class Source(ABC):
         return self._per_sample(np.searchsorted(self.symbols, [part.symbol for part in self.pool.parts]))
 
     def _per_sample(self, per_part: np.ndarray) -> np.ndarray:
-        return np.repeat(per_part.astype(np.int32), np.diff(self.offsets))
+        return _repeated(per_part.astype(np.int32), np.diff(self.offsets))
 
     def stretches(self) -> Iterator[tuple[Part, slice]]:
         for start, stop in zip(self.starts, [*self.starts[1:], len(self)], strict=True):
             yield self.pool.parts[np.searchsorted(self.offsets, start, side="right") - 1], slice(start, stop)
+
+    def parts(self) -> Iterator[tuple[Part, slice]]:
+        """Each part that has samples, and its samples."""
+        for part, (start, stop) in zip(self.pool.parts, pairwise(self.offsets.tolist()), strict=True):
+            if stop > start:
+                spill.release()
+                yield part, slice(start, stop)
 
     def by_part(self, rows: np.ndarray) -> Iterator[tuple[Part, slice]]:
         """For sorted rows, each part that has some, and their positions in `rows`."""
@@ -226,11 +235,17 @@ class Source(ABC):
     def with_window(self) -> np.ndarray:
         """The samples that have a whole window behind them."""
         window = self.study.features.window
-        spans = [np.arange(rows.start + window - 1, rows.stop) for _, rows in self.stretches()]
-        if not any(map(len, spans)):
+        spans = [
+            (rows.start + window - 1, rows.stop) for _, rows in self.stretches() if rows.stop - rows.start >= window
+        ]
+        if not spans:
             longest = max((rows.stop - rows.start for _, rows in self.stretches()), default=0)
             raise too_few(f"the longest unbroken stretch has {longest:,} samples, and features.window is {window}")
-        return np.concatenate(spans)
+        return spill.joined(
+            np.arange(start + own.start, start + own.stop)
+            for start, stop in spans
+            for own in spill.pieces(stop - start)
+        )
 
     def decisions(self) -> np.ndarray:
         """The samples that may be scored and traded on. Nothing follows those of the last time."""
@@ -238,7 +253,7 @@ class Source(ABC):
         return rows[self.seq[rows] < self.seq.max()]
 
     def require_positive(self, needs: str) -> None:
-        if (self.mid <= 0).any():
+        if spill.count(lambda mid: mid <= 0, self.mid):
             symbol = self.symbols[self.symbol[np.argmax(self.mid <= 0)]]
             raise InputError(f"{needs} needs prices above zero, and {symbol} has some that are not.")
 
@@ -275,9 +290,14 @@ class Source(ABC):
         """How many of these samples, which are in time order, come before the holdout."""
         assert self.seal
         count = int(np.argmax(np.append(self.sealed(self.seal.date)[samples], True)))
+        return self.checked_unsealed(count, len(samples))
+
+    def checked_unsealed(self, count: int, total: int) -> int:
+        """So many of the places where periods may be cut come before the holdout. Refuses too few, or all."""
+        assert self.seal
         if count < 2:
             raise selection.nothing_before(self.seal)
-        if count == len(samples) and not self.seal.hidden:
+        if count == total and not self.seal.hidden:
             raise selection.nothing_sealed(self.seal)
         return count
 
@@ -311,6 +331,15 @@ class Source(ABC):
         per_symbol, days = np.bincount(self.symbol[rows]).max(), len(np.unique(self.day[rows]))
         as_shares = blocks * max(BLOCK_HORIZONS * horizon_samples, MIN_BLOCK_ROWS) / per_symbol
         return float(min(as_shares, max(MIN_DAYS / days, blocks * 2 * horizon_samples / per_symbol)))
+
+
+def _repeated(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """As `np.repeat`."""
+    return spill.joined(
+        np.full(own.stop - own.start, value)
+        for value, count in zip(values, counts, strict=True)
+        for own in spill.pieces(count)
+    )
 
 
 def too_few(cause: str) -> InputError:

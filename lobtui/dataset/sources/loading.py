@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from lobtui import files, spill
+from lobtui import cache, spill
 from lobtui.data.store import Pool
 from lobtui.dataset import automatic, features, selection
 from lobtui.dataset.sources.bars.source import BarSource, SeriesSource
@@ -33,14 +33,16 @@ def load(
     if resolution:
         study = _at_resolution(study, resolution)
     own = selection.sampled(pool, study.data)
-    with files.scratch(workspace.cache / "scratch") as scratch, spill.into(scratch):
+    with cache.using(workspace) as (cached, scratch), spill.into(scratch):
         if selection.interval(own, study.data):
             bars = SeriesSource if own.parts[0].kind == "series" else BarSource
-            source: Source = bars.load(workspace, pool, own, study, signals, scratch)
+            source: Source = bars.load(workspace, pool, own, study, signals, scratch, cached)
         else:
             book = Fi2010Source if any(part.instrument == "normalised" for part in own.parts) else BookSource
             levels = resolution.levels if resolution else None
-            source = book.load(workspace, pool, own, study, signals, scratch, progress, levels)
+            source = book.load(workspace, pool, own, study, signals, scratch, cached, progress, levels)
+        if cached.has_grown:
+            cache.trim(workspace)  # now too, since the run may be long
         yield replace(source, pool=replace(source.pool, seal=pool.seal)) if pool.seal else source
 
 

@@ -3,9 +3,10 @@
 import numpy as np
 import polars as pl
 
+from lobtui import spill
 from lobtui.dataset.features import BPS
 from lobtui.dataset.sources.base import Fold, PricePath, Source
-from lobtui.dataset.targets.labels import Labels, require_book
+from lobtui.dataset.targets.labels import Labels, pieces_of_stretches, require_book
 from lobtui.text import counted
 
 LEAST_RETURNS = 10  # that a volatility is measured on
@@ -15,9 +16,9 @@ _ROUNDING = 1e-11  # of a log price: a barrier that is met exactly is touched, a
 def triple_barrier(source: Source, first_period: Fold) -> Labels:
     source.require_positive("A `barrier` label")
     label, (limit_ns, limit_is_known) = source.study.label, _limits(source)
-    unit = _volatilities(source) if label.barrier_units == "volatility" else np.full(len(source), 1 / BPS)
-    labels, usable = Labels.unfilled(len(source)), limit_is_known & np.isfinite(unit)
-    ambiguous = 0
+    unit = _volatilities(source) if label.barrier_units == "volatility" else np.broadcast_to(1 / BPS, len(source))
+    labels, ambiguous = Labels.unfilled(len(source)), 0
+    usable = spill.rowwise(lambda known, own: known & np.isfinite(own), limit_is_known, unit)
     for part_rows, path in source.price_paths(limit_ns):
         rows = part_rows.start + np.flatnonzero(usable[part_rows])
         up, down = (np.maximum(width * unit[rows] - _ROUNDING, _ROUNDING) for width in label.barriers)
@@ -36,19 +37,22 @@ def triple_barrier(source: Source, first_period: Fold) -> Labels:
 
 def _limits(source: Source) -> tuple[np.ndarray, np.ndarray]:
     """Each sample's time limit, and whether its stretch lasts until then."""
-    label, stops = source.study.label, np.append(source.starts[1:], len(source))
-    last = np.repeat(stops - 1, stops - source.starts)
-    if label.horizon_ms:
-        limit_ns = require_book(source).ts + round(label.horizon_ms * 1e6)
-        return limit_ns, limit_ns <= source.ts[last]
-    ends = np.arange(len(source)) + label.horizon
-    return source.ts[np.minimum(ends, last)], ends <= last
+    label, limits, are_known = source.study.label, spill.Pile(), spill.Pile()
+    for stretch, rows in pieces_of_stretches(source):
+        if label.horizon_ms:
+            limit_ns = require_book(source).ts[rows] + round(label.horizon_ms * 1e6)
+            is_known = limit_ns <= source.ts[stretch.stop - 1]
+        else:
+            ends = np.arange(rows.start, rows.stop) + label.horizon
+            limit_ns, is_known = source.ts[np.minimum(ends, stretch.stop - 1)], ends < stretch.stop
+        limits.add(limit_ns)
+        are_known.add(is_known)
+    return limits.whole(), are_known.whole()
 
 
 def _volatilities(source: Source) -> np.ndarray:
     """The standard deviation of a move over the time limit, if the last returns of the stretch are a guide."""
     label = source.study.label
-    stretch = source.stretch_starts()
     elapsed = (
         pl.col("ts").diff() / (label.horizon_ms * 1e6) if label.horizon_ms else pl.col("row").diff() / label.horizon
     )
@@ -56,8 +60,16 @@ def _volatilities(source: Source) -> np.ndarray:
         steps.rolling_sum(label.volatility_window, min_samples=LEAST_RETURNS)
         for steps in (pl.col("mid").log().diff() ** 2, elapsed)
     )
-    frame = pl.DataFrame({"mid": source.mid, "ts": source.ts, "row": np.arange(len(source)), "stretch": stretch})
-    return frame.select((squares.clip(0) / limits).sqrt().over("stretch")).to_series().to_numpy()
+    volatility = (squares.clip(0) / limits).sqrt().over("stretch")
+    stretch = source.stretch_starts()
+
+    def of(rows: slice) -> np.ndarray:
+        seen = slice(max(rows.start - label.volatility_window, 0), rows.stop)
+        frame = pl.DataFrame({"mid": source.mid[seen], "ts": source.ts[seen], "stretch": stretch[seen]})
+        frame = frame.with_columns(row=pl.int_range(pl.len()))
+        return frame.select(volatility).to_series().to_numpy()[rows.start - seen.start :]
+
+    return spill.joined(map(of, spill.pieces(len(source))))
 
 
 def _exits(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from lobtui import spill
 from lobtui.dataset.sources.base import Source
 from lobtui.dataset.targets.base import Columns, References, Skill, Target, TargetFit, Truth, or_worst, weakest
 from lobtui.dataset.targets.forecast_targets import Changes
@@ -28,20 +29,27 @@ class Classes(Target):
 
     def values(self, labels: Labels, margin_bps: float) -> np.ndarray:
         """Class numbers, and -1 where there is no label."""
-        move, gain = labels.moves[:, -1] if labels.signs is None else labels.signs, len(self.classes) - 1
-        # Moves are float32, so one that equals its margin can come out a few parts in ten million above it.
-        margin = (margin_bps if labels.margin is None else labels.margin) * (1 + 1e-5) + ROUNDING_BPS
-        numbers = np.select([~labels.labelled, move > margin, move >= -margin], [-1, gain, gain - 1], 0)
-        return numbers.astype(np.int8)
+        moves, gain = labels.moves[:, -1] if labels.signs is None else labels.signs, len(self.classes) - 1
+
+        def numbers(rows: slice) -> np.ndarray:
+            margin = margin_bps if labels.margin is None else np.broadcast_to(labels.margin, len(moves))[rows]
+            # Moves are float32, so one that equals its margin can come out a few parts in ten million above it.
+            move, edge = moves[rows], margin * (1 + 1e-5) + ROUNDING_BPS
+            cases = [labels.known_row[rows] < 0, move > edge, move >= -edge]
+            return np.select(cases, [-1, gain, gain - 1], 0).astype(np.int8)
+
+        return spill.joined(map(numbers, spill.pieces(len(moves))))
 
     def fit(self, labels: Labels, train: np.ndarray) -> TargetFit:
-        margin_bps = labels.fit_margin(train)
-        numbers, moves = self.values(labels, margin_bps)[train], []
+        margin_bps, moves = labels.fit_margin(train), []
+        numbers = spill.take(self.values(labels, margin_bps), train)
+        trained = spill.rowwise(lambda own: labels.moves[own, -1], train)
         for number, name in enumerate(self.classes):
-            if not np.any(numbers == number):
+            own = spill.joined(trained[rows][numbers[rows] == number] for rows in spill.pieces(len(train)))
+            if not len(own):
                 remedy = _REMEDIES.get(self.source.study.label.kind, _REMEDY)
                 raise InputError(f"No training row has the class {name!r}, so no model could learn it. {remedy}")
-            moves.append(float(labels.moves[train[numbers == number], -1].mean()))
+            moves.append(float(own.mean()))
         return TargetFit(list(self.classes), margin_bps, moves)
 
     def signal(self, outputs: np.ndarray) -> np.ndarray:

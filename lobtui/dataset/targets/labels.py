@@ -1,11 +1,12 @@
 """What each sample's future held. A label never reaches past the end of its unbroken stretch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
+from lobtui import spill
 from lobtui.dataset.features import BPS
 from lobtui.dataset.sources.bars.source import BarSource
 from lobtui.dataset.sources.base import Fold, Source
@@ -17,6 +18,7 @@ from lobtui.errors import InputError
 ROUNDING_BPS = 1e-7  # far below any tick, and far above the error of a double
 _NO_MARGIN = np.zeros(1, np.float32)
 # Takes a stretch's mids, and gives the later price, the price that it is compared with, and the row that settles it.
+# That row is past the last if more are needed, and -1 if there is no label. It reads no more than a horizon back.
 Comparison = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray, np.ndarray]]
 
 
@@ -36,8 +38,7 @@ class Labels:
     @classmethod
     def unfilled(cls, samples: int) -> "Labels":
         """With no label yet, for `enter` to fill."""
-        moves, unknown = np.full((samples, 1), np.nan, np.float32), np.full(samples, -1)
-        return cls(moves, unknown, np.zeros(samples, np.int64), _NO_MARGIN, signs=np.zeros(samples, np.int8))
+        return replace(_blank(samples, horizons=1), signs=spill.full(samples, 0, np.int8))
 
     def enter(
         self, source: Source, part: slice, rows: np.ndarray, moves: np.ndarray, known_ns: np.ndarray, signs: np.ndarray
@@ -51,11 +52,18 @@ class Labels:
 
     @property
     def labelled(self) -> np.ndarray:
-        return self.known_row >= 0
+        return spill.rowwise(lambda known: known >= 0, self.known_row)
+
+    def labelled_rows(self) -> np.ndarray:
+        known = self.known_row
+        return spill.joined(own.start + np.flatnonzero(known[own] >= 0) for own in spill.pieces(len(known)))
 
     def fit_margin(self, train: np.ndarray) -> float:
         """The margin that makes a third of the training rows `const`, unless the label has its own."""
-        return float(np.quantile(np.abs(self.moves[train, -1]), 1 / 3)) if self.margin is None else 0.0
+        if self.margin is not None:
+            return 0.0
+        sizes = spill.rowwise(lambda own: np.abs(self.moves[own, -1]), train)
+        return float(np.quantile(sizes, 1 / 3, overwrite_input=True))
 
 
 def move(source: Source, first_period: Fold) -> Labels:
@@ -74,7 +82,7 @@ def next_changes(source: Source, first_period: Fold) -> Labels:
         passed = np.searchsorted(changes, np.arange(len(mid)), side="right")
         end = changes[np.minimum(passed + horizon - 1, len(changes) - 1)]
         later = mid[np.minimum(end, len(mid) - 1)]
-        return later, mid, np.where(later == mid, len(mid), end)
+        return later, mid, np.where((later == mid) & (end < len(mid)), -1, end)
 
     return _in_samples(source, after_changes)
 
@@ -95,7 +103,7 @@ def smoothed_past(source: Source, first_period: Fold) -> Labels:
 def known_part(source: Source) -> np.ndarray:
     """The guess at a `smoothed_past` label that needs no learning, since it is already in the past."""
     mids, horizon = (source.mid[rows] for _, rows in source.stretches()), source.study.label.horizon
-    return np.concatenate([((mid / past_mean(mid, horizon) - 1) * BPS).round(6) for mid in mids])
+    return spill.joined(((mid / past_mean(mid, horizon) - 1) * BPS).round(6) for mid in mids)
 
 
 def over_median(source: Source, first_period: Fold) -> Labels:
@@ -144,46 +152,66 @@ def _ahead(mid: np.ndarray, horizon: int) -> tuple[np.ndarray, np.ndarray, np.nd
 def _in_samples(source: Source, compare: Comparison) -> Labels:
     """Moves over a horizon that counts samples."""
     source.require_positive(f"A `{source.study.label.kind}` label")
-    labels = _blank(source, horizons=1)
-    for _, rows in source.stretches():
-        mid, ts = source.mid[rows], source.ts[rows]
-        later, base, end = compare(mid, source.study.label.horizon)
-        _fill(labels, rows, ((later - base) / mid * BPS)[:, None], end, ts[np.minimum(end, len(ts) - 1)])
+    labels, horizon = _blank(len(source), horizons=1), source.study.label.horizon
+    for stretch, rows in pieces_of_stretches(source):
+        start, reach = max(rows.start - horizon, stretch.start), horizon
+        own = slice(rows.start - start, rows.stop - start)
+        while True:  # a horizon that counts changes of the mid may reach any distance
+            seen = slice(start, min(rows.stop + reach, stretch.stop))
+            mid, ts = source.mid[seen], source.ts[seen]
+            later, base, end = (column[own] for column in compare(mid, horizon))
+            if seen.stop == stretch.stop or end.max() < len(mid):
+                break
+            reach *= 16
+        end = np.where(end < 0, len(mid), end)
+        moves = ((later - base) / mid[own] * BPS)[:, None]
+        known_ns = np.where(end < len(mid), ts[np.minimum(end, len(mid) - 1)], source.ts[stretch.stop - 1])
+        _fill(labels, rows, moves, np.where(end < len(mid), start + end, -1), known_ns)
     return labels
+
+
+def pieces_of_stretches(source: Source) -> Iterator[tuple[slice, slice]]:
+    """Short runs of samples, each after its unbroken stretch. On a book that never closes, that may be all the data."""
+    for _, stretch in source.stretches():
+        for own in spill.pieces(stretch.stop - stretch.start):
+            yield stretch, slice(stretch.start + own.start, stretch.start + own.stop)
 
 
 def _in_time(source: BookSource, horizons_ms: dict[str, list[float]], delay_ms: float | None) -> Labels:
     """Moves over horizons in time, from the sample's own mid, or from the mid a delay later."""
-    labels = _blank(source, len(horizons_ms[source.symbols[0]]))
+    labels = _blank(len(source), len(horizons_ms[source.symbols[0]]))
     assert isinstance(labels.moves, np.ndarray)
-    for part, rows in source.by_part(np.arange(len(source))):
+    for part, rows in source.parts():
         times = [source.ts[rows] + round(ms * 1e6) for ms in (delay_ms or 0, *horizons_ms[part.symbol])]
         labels.known_ns[rows] = np.maximum(times[0], times[-1])
         book_ts, book_mid = source.mids(part, labels.known_ns[rows][-1])
         delayed, *later = (book_mid[np.searchsorted(book_ts, moments, "right") - 1] for moments in times)
         base = source.mid[rows] if delay_ms is None else delayed
         labels.moves[rows] = (np.column_stack(later) / base[:, None] - 1) * BPS
-    for _, rows in source.stretches():
+    for stretch, rows in pieces_of_stretches(source):
         known_ns = labels.known_ns[rows]
-        _fill(labels, rows, labels.moves[rows], np.searchsorted(source.ts[rows], known_ns), known_ns)
+        end = stretch.start + np.searchsorted(source.ts[stretch], known_ns)
+        _fill(labels, rows, labels.moves[rows], np.where(end < stretch.stop, end, -1), known_ns)
     return replace(labels, horizons_ms=horizons_ms)
 
 
-def _blank(source: Source, horizons: int) -> Labels:
-    moves = np.empty((len(source), horizons), np.float32)
-    return Labels(moves, np.full(len(source), -1), np.zeros(len(source), np.int64), _NO_MARGIN)
+def _blank(samples: int, horizons: int) -> Labels:
+    moves = spill.full((samples, horizons), np.nan, np.float32)
+    return Labels(moves, spill.full(samples, -1, np.int64), spill.full(samples, 0, np.int64), _NO_MARGIN)
 
 
-def _fill(labels: Labels, stretch: slice, moves: np.ndarray, end: np.ndarray, known_ns: np.ndarray) -> None:
-    """Enter one stretch's labels. `end` counts from its start, and a label that ends beyond it is none."""
+def _fill(labels: Labels, rows: slice, moves: np.ndarray, known_row: np.ndarray, known_ns: np.ndarray) -> None:
     assert isinstance(labels.moves, np.ndarray)
-    within = end < len(end)
-    labels.moves[stretch] = np.where(within[:, None], moves, np.nan)
-    labels.known_row[stretch], labels.known_ns[stretch] = np.where(within, end + stretch.start, -1), known_ns
+    labels.moves[rows] = np.where(known_row[:, None] >= 0, moves, np.nan)
+    labels.known_row[rows], labels.known_ns[rows] = known_row, known_ns
 
 
 def _spreads_bps(source: Source, multiple: float | None) -> np.ndarray | None:
-    return None if multiple is None else (multiple * source.spread / source.mid * BPS).astype(np.float32)
+    if multiple is None:
+        return None
+    return spill.rowwise(
+        lambda spread, mid: (multiple * spread / mid * BPS).astype(np.float32), source.spread, source.mid
+    )
 
 
 def require_book(source: Source) -> BookSource:

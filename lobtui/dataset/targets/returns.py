@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lobtui import spill
 from lobtui.dataset import scaling
 from lobtui.dataset.targets.base import (
     Columns,
@@ -38,7 +39,7 @@ class Returns(Target):
 
     def scaled(self, values: Any, fit: TargetFit) -> Any:
         assert fit.scaler
-        return fit.scaler(values)
+        return spill.rowwise(fit.scaler, values)
 
     def unscaled(self, members: np.ndarray, fit: TargetFit) -> np.ndarray:
         assert fit.scaler

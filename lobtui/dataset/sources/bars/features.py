@@ -1,20 +1,22 @@
-"""The features of a study's bars, cached by content so that they are computed once."""
+"""The features of a study's bars, of which each group is computed once, and then read from the cache."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Self
 
 import numpy as np
 import polars as pl
+import xxhash
 
-from lobtui import checksums, files
+from lobtui import spill
+from lobtui.cache import FeatureCache
 from lobtui.dataset import features
 from lobtui.dataset.features.bars import Bars
 from lobtui.dataset.sources.bars.history import History
 from lobtui.errors import InputError
 from lobtui.study.schema import Study
 
-_BLOCK_ROWS = 2**16
+# The keys under `features` that change no group's values.
+_NOT_IN_KEY = {"groups", "window", "sql", "clip", "scaling", "mirror", "signed", "unsigned"}
 
 
 def columns_of(bars: Bars, group: str) -> pl.DataFrame:
@@ -46,25 +48,24 @@ class BarFeatures:
         """One group's columns for prepared rows."""
         return columns_of(self._context(frame), group)
 
-    def cached(self, frame: pl.DataFrame, source_ids: list[str], cache: Path) -> np.ndarray:
-        """Bars × features, mapped from a file that is made if it is not there."""
+    def table(self, frame: pl.DataFrame, source_ids: list[str], cache: FeatureCache, added: np.ndarray) -> np.ndarray:
+        """Bars × the columns of every group, and then those of `added`."""
         study = self.study
-        settings = [study.data.model_dump(mode="json"), study.features.model_dump(exclude={"window", "clip", "sql"})]
-        key = features.cache_key([settings, study.is_panel, self.groups, source_ids], self.groups, bars=True)
-        path = cache / "features" / f"{key}.npy"
-        if not self.names:
-            return np.empty((frame.height, 0), np.float32)
-        if not checksums.is_cached(path):
-            with checksums.caching(path) as scratch:
-                table = np.lib.format.open_memmap(scratch, "w+", np.float32, (frame.height, len(self.names)))
-                files.reserve(scratch)
-                start = 0
-                for group, names in self.groups.items():
-                    for row, block in enumerate(self.compute(frame, group).iter_slices(_BLOCK_ROWS)):
-                        table[row * _BLOCK_ROWS :][: block.height, start : start + len(names)] = block.to_numpy()
-                    start += len(names)
-                table.flush()
-        return np.asarray(np.load(path, "r"))
+        settings = [study.data.model_dump(mode="json"), study.features.model_dump(exclude=_NOT_IN_KEY), study.is_panel]
+        keys = {group: features.cache_key([settings, names], group, bars=True) for group, names in self.groups.items()}
+        cache.claim(keys.values())
+        name = xxhash.xxh3_128_hexdigest(" ".join(source_ids).encode())
+        groups = [self._values(frame, group, cache, key, name) for group, key in keys.items()]
+        return spill.rowwise(lambda *own: np.hstack(own, dtype=np.float32), *groups, added)
+
+    def _values(self, frame: pl.DataFrame, group: str, cache: FeatureCache, key: str, name: str) -> np.ndarray:
+        shape = frame.height, len(self.groups[group])
+        if cache.verified_size(key, name) is not None and (found := cache.mapped(key, name, shape)) is not None:
+            return found
+        values = self.compute(frame, group).to_numpy(order="c")
+        cache.write(key, name, values)
+        found = cache.mapped(key, name, shape)  # so that no more than one group is in memory
+        return values if found is None else found
 
     @classmethod
     def of(cls, study: Study, history: History) -> Self:

@@ -10,6 +10,7 @@ import duckdb
 import numpy as np
 import polars as pl
 
+from lobtui.cache import FeatureCache
 from lobtui.data import facts, holdout
 from lobtui.data.store import Pool
 from lobtui.dataset import selection, sql_features
@@ -50,7 +51,14 @@ class BarSource(Source):
 
     @classmethod
     def load(
-        cls, workspace: Workspace, pool: Pool, own: Pool, study: Study, signals: Path | None, scratch: Path
+        cls,
+        workspace: Workspace,
+        pool: Pool,
+        own: Pool,
+        study: Study,
+        signals: Path | None,
+        scratch: Path,
+        cache: FeatureCache,
     ) -> Self:
         """Sample the bars of `own`. The study's SQL may read all of `pool`."""
         history = load_history(pool, own, study.data, study.is_panel)
@@ -62,9 +70,8 @@ class BarSource(Source):
         }
         needed = selection.needed(pool, study).parts
         others = [part for part in needed if part.kind != "bars" or part.interval == history.interval]  # as SQL sees
-        x = features.cached(bars, [part.id for part in needed], workspace.cache)
-        if "features.sql" in values:
-            x = np.hstack([x, values.pop("features.sql")])
+        added = values.pop("features.sql", np.empty((bars.height, 0), np.float32))
+        x = features.table(bars, [part.id for part in needed], cache, added)
         return cls(
             study=study,
             pool=Pool(own.store, history.parts),
@@ -131,7 +138,7 @@ class BarSource(Source):
             high=pl.max_horizontal("open", "high", "close"),
             low=pl.min_horizontal("open", "low", "close"),
         ).to_numpy()
-        for _, rows in self.by_part(np.arange(len(self))):
+        for _, rows in self.parts():
             opens, highs, lows = prices[rows].T
             yield rows, PricePath(self.ts[rows], opens, highs, lows, self.mid[rows])
 

@@ -1,10 +1,9 @@
-"""One day's samples and features, cached by content so that a day is computed once."""
+"""How one day's samples and features are computed."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -19,12 +18,25 @@ from lobtui.errors import InputError
 from lobtui.study.groups import BOOK_GROUPS, NEEDS
 from lobtui.study.schema import Study
 
-_INDEX = {"seq": pl.Int64, "ts": pl.Int64, "first": pl.Boolean, "mid": pl.Float64, "before": pl.Float64}
-_INDEX |= {"spread": pl.Float32, "imbalance": pl.Float32}
+# What every sample has besides its features. `first` marks the start of a segment.
+INDEX = np.dtype(
+    {
+        "names": ["seq", "ts", "first", "mid", "before", "spread", "imbalance"],
+        "formats": ["i8", "i8", "?", "f8", "f8", "f4", "f4"],
+    }
+)
 _EVENTS = ["symbol", "date", "seq", "ts", "local_time", "type", "size", "price", "side", "halted", "mid", "spread"]
 _ONE = np.zeros(1, np.int64)
 PREFIX = "feature:"
 AS_BARS = 'Study it as bars, with data.kind = "bars" and a data.interval, or import a book with sizes.'
+
+
+class Ticks(NamedTuple):
+    """An unbroken segment of a book, its sampled rows and their times. The first only starts the differences."""
+
+    segment: pl.DataFrame
+    rows: np.ndarray
+    times: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -50,6 +62,12 @@ class BookFeatures:
     def has_plugins(self) -> bool:
         return any(name not in BOOK_GROUPS for name in self.groups)
 
+    def only(self, groups: list[str]) -> Self:
+        study = self.study
+        return replace(
+            self, study=study.model_copy(update={"features": study.features.model_copy(update={"groups": groups})})
+        )
+
     def columns(self) -> list[str]:
         """The book's columns that it reads."""
         used = {name for column in self.expressions(self._context(_ONE, _ONE)) for name in column.meta.root_names()}
@@ -61,38 +79,46 @@ class BookFeatures:
 
     def expressions(self, context: features.Context) -> list[pl.Expr]:
         """A sample's seq, mid, mid before, spread and imbalance, and then its features."""
-        named = [item for name in self.groups for item in features.group(name)(context).items()]
-        return [
-            context.at(pl.col("seq")),
-            context.at(pl.col("mid")),
-            context.at(pl.col("mid")).shift().alias("before"),
-            context.at(pl.col("spread")).cast(pl.Float32),
-            imbalance(context)["imbalance"].cast(pl.Float32).alias("imbalance"),
-            *(column.cast(pl.Float32).alias(PREFIX + name) for name, column in named),
-        ]
+        return _of_index(context) + [column for group in self.groups for column in _of_group(context, group)]
 
-    def compute(self, book: pl.DataFrame, part: Part, traded: float = 0.0) -> pl.DataFrame:
-        """A row per sample. Each segment's first tick only starts the differences, and is not a sample.
+    def segments(self, book: pl.DataFrame, part: Part, traded: float = 0.0) -> list[Ticks]:
+        """Those that have samples.
 
         The book may start with the end of the day before. `traded` is then the size that its stretch had traded.
         """
-        schema = _INDEX | dict.fromkeys((PREFIX + name for name in self.names), pl.Float32)
-        frames = [pl.DataFrame(schema=schema)]
-        for segment, rows, times in self._ticks(book, part, traded):
-            if len(rows) < 2:
-                continue
-            frame = self.at_ticks(segment, rows, times)
-            frames.append(frame.with_columns(ts=times, first=np.arange(len(rows)) == 1).select(list(schema)).slice(1))
-        return pl.concat(frames)
+        return [Ticks(*found) for found in self._ticks(book, part, traded) if len(found[1]) > 1]
+
+    def index(self, segments: list[Ticks]) -> np.ndarray:
+        """Each sample's `INDEX`."""
+        pieces = [np.empty(0, INDEX)]
+        for segment, rows, times in segments:
+            piece = np.empty(len(rows), INDEX)
+            piece["ts"], piece["first"] = times, np.arange(len(rows)) == 1
+            for column in _evaluated(segment, _of_index(self._context(rows, times))):
+                piece[column.name] = column.to_numpy()
+            pieces.append(piece[1:])
+        return np.concatenate(pieces)
+
+    def values(self, segments: list[Ticks], group: str) -> np.ndarray:
+        """Samples × one group's columns, as float32. A missing value is NaN."""
+        out = np.empty((sum(len(own.rows) - 1 for own in segments), len(self.groups[group])), np.float32)
+        start = 0
+        for segment, rows, times in segments:
+            context = self._context(rows, times)
+            frame = _evaluated(segment, [context.at(pl.col("seq")), *_of_group(context, group)])  # seq sets the length
+            out[start : start + len(rows) - 1] = frame.drop("seq").slice(1).to_numpy()
+            start += len(rows) - 1
+        return out
+
+    def compute(self, book: pl.DataFrame, part: Part) -> pl.DataFrame:
+        """The seq and all the features of each sample, in one table."""
+        schema = {"seq": pl.Int64} | dict.fromkeys((PREFIX + name for name in self.names), pl.Float32)
+        frames = [self.at_ticks(*own).select(list(schema)).slice(1) for own in self.segments(book, part)]
+        return pl.concat([pl.DataFrame(schema=schema), *frames])
 
     def at_ticks(self, segment: pl.DataFrame, rows: np.ndarray, times: np.ndarray) -> pl.DataFrame:
         """The values of `expressions`, at these rows of an unbroken segment."""
-        try:  # the streaming engine is 30 times slower at gathers
-            return segment.lazy().select(self.expressions(self._context(rows, times))).collect(engine="in-memory")
-        except pl.exceptions.PolarsError as error:
-            raise InputError(
-                f"features.groups: {str(error).splitlines()[0]}. A feature needs one number per sample."
-            ) from None
+        return _evaluated(segment, self.expressions(self._context(rows, times)))
 
     def _ticks(
         self, book: pl.DataFrame, part: Part, traded: float
@@ -103,15 +129,11 @@ class BookFeatures:
             yield segment, *clocks.ticks(segment, self.study, (first_ns, part.last_ts_ns), self.tied_rows, traded)
             traded = 0.0
 
-    @cached_property
-    def key(self) -> str:
-        study = self.study
-        settings = [study.samples.model_dump(), str(study.data.hours), self.groups, self.levels, self.tied_rows]
-        return features.cache_key(settings, self.groups, bars=False)
-
-    def path(self, cache: Path, name: str) -> Path:
-        """Where the samples of a day are cached."""
-        return cache / "features" / self.key / f"{name}.arrow"
+    def key(self, group: str | None = None) -> str:
+        """What the cache knows a group by, or else the index. It does not depend on the study's other groups."""
+        study, columns = self.study, self.groups[group] if group else []
+        settings = [study.samples.model_dump(), str(study.data.hours), columns, self.levels, self.tied_rows]
+        return features.cache_key(settings, group, bars=False)
 
     def images(self, groups: dict[str, list[str]]) -> dict[str, Image]:
         """Each column of these groups in the mirror. There is none unless it is known what becomes of them all."""
@@ -180,3 +202,26 @@ class BookFeatures:
                 f"The data holds no trades, which the {clock} clock needs. "
                 "To train on it, set samples.clock to events, mid_changes or time."
             )
+
+
+def _of_index(context: features.Context) -> list[pl.Expr]:
+    return [
+        context.at(pl.col("seq")),
+        context.at(pl.col("mid")),
+        context.at(pl.col("mid")).shift().alias("before"),
+        context.at(pl.col("spread")).cast(pl.Float32),
+        imbalance(context)["imbalance"].cast(pl.Float32).alias("imbalance"),
+    ]
+
+
+def _of_group(context: features.Context, group: str) -> list[pl.Expr]:
+    return [column.cast(pl.Float32).alias(PREFIX + name) for name, column in features.group(group)(context).items()]
+
+
+def _evaluated(segment: pl.DataFrame, expressions: list[pl.Expr]) -> pl.DataFrame:
+    try:  # the streaming engine is 30 times slower at gathers
+        return segment.lazy().select(expressions).collect(engine="in-memory")
+    except pl.exceptions.PolarsError as error:
+        raise InputError(
+            f"features.groups: {str(error).splitlines()[0]}. A feature needs one number per sample."
+        ) from None

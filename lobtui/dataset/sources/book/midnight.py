@@ -1,21 +1,21 @@
 """A book that never closes runs on across midnight. It is still stored, sampled and traded a day at a time."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import cached_property
 from itertools import pairwise
-from pathlib import Path
+from typing import Self
 
 import numpy as np
 import polars as pl
 import xxhash
 
-from lobtui import checksums, files
 from lobtui.data.quality import GAP_NS
 from lobtui.data.store import Part, Pool
 from lobtui.dataset import features
 from lobtui.dataset.sources.book import clocks
-from lobtui.dataset.sources.book.features import BookFeatures
+from lobtui.dataset.sources.book.features import BookFeatures, Ticks
+from lobtui.study.groups import BOOK_GROUPS
 from lobtui.study.schema import Study
 
 UNDECLARED_LOOK_BACK = 1000  # samples, for a plugin's group that does not say
@@ -48,34 +48,36 @@ class Tail:
     traded: float  # in its stretch before these rows, which the volume clock counts on from
 
 
-def sample_files(made: BookFeatures, pool: Pool, run: list[Part], cache: Path) -> Iterator[Path]:
-    """The Arrow files of the samples of a run of days, each made if it is not there.
+@dataclass(frozen=True)
+class Day:
+    """A day, and the tail of the days before that is put in front of it.
 
-    A day's file starts with the `time` clock's ticks between its first row and the last of the day before.
+    Its samples start with the `time` clock's ticks between its first row and the last of the day before.
     """
-    tail = Tail(0, 0.0)
-    for index, part in enumerate(run):
-        earlier = _last_rows(run[:index], tail.rows)
-        history = xxhash.xxh64_hexdigest(repr([[(own.id, rows) for own, rows in earlier], tail.traded]).encode())
-        path = made.path(cache, f"{part.id}.after-{history}" if earlier else part.id)
-        tail_path, runs_on = path.with_suffix(".json"), index < len(run) - 1
-        has_samples = checksums.is_cached(path)
-        if not has_samples or (runs_on and not checksums.is_cached(tail_path)):
-            scans = [pool.scan(own).tail(rows) for own, rows in earlier] + [pool.scan(part)]
-            book = pl.concat((scan.select(made.columns()) for scan in scans), how="vertical_relaxed").collect()
-            if not has_samples:
-                samples = made.compute(book, part, tail.traded)
-                if earlier:
-                    samples = samples.filter(pl.col("ts") > run[index - 1].last_ts_ns)
-                with checksums.caching(path) as scratch:
-                    samples.write_ipc(scratch)
-                del samples
-            if runs_on:
-                with checksums.caching(tail_path) as scratch:
-                    files.write_json(scratch, asdict(_tail_of(made, book, part, tail.traded)))
-            del book  # or it would be held while the next day is read
-        yield path
-        tail = Tail(**files.read_json(tail_path)) if runs_on else tail
+
+    part: Part
+    earlier: list[tuple[Part, int]]  # the days that hold the tail, and how many of its rows each holds
+    traded: float  # before the tail
+
+    @classmethod
+    def of(cls, run: list[Part], place: int, tail: Tail) -> Self:
+        return cls(run[place], _last_rows(run[:place], tail.rows), tail.traded)
+
+    @cached_property
+    def name(self) -> str:
+        """Of its rows, in the cache."""
+        history = repr([[(own.id, rows) for own, rows in self.earlier], self.traded])
+        return f"{self.part.id}.after-{xxhash.xxh64_hexdigest(history.encode())}" if self.earlier else self.part.id
+
+    def read(self, pool: Pool, columns: list[str]) -> pl.DataFrame:
+        scans = [pool.scan(own).tail(rows) for own, rows in self.earlier] + [pool.scan(self.part)]
+        return pl.concat((scan.select(columns) for scan in scans), how="vertical_relaxed").collect()
+
+    def own_samples(self, segments: list[Ticks]) -> slice:
+        """Of the samples of what `read` gave, those that are not the day before's."""
+        if not self.earlier:
+            return slice(None)
+        return slice(sum(int(np.sum(own.times[1:] <= self.earlier[-1][0].last_ts_ns)) for own in segments), None)
 
 
 def runs(parts: list[Part], later: dict[str, Part]) -> list[list[Part]]:
@@ -99,16 +101,20 @@ def _last_rows(days: list[Part], rows: int) -> list[tuple[Part, int]]:
     return found
 
 
-def _tail_of(made: BookFeatures, book: pl.DataFrame, part: Part, traded: float) -> Tail:
-    """`traded` is that of the tail which `book` starts with."""
+def look_back(made: BookFeatures) -> int:
+    """The samples that a tail holds. It suits every bundled group, so that no group's values depend on the others."""
+    declared = (features.look_back_of(name) for name in {*BOOK_GROUPS, *made.groups})
+    # The first tick of a tail may be lost, and the next only starts the differences.
+    return max(UNDECLARED_LOOK_BACK if own is None else own for own in declared) + 3
+
+
+def tail_of(made: BookFeatures, book: pl.DataFrame, day: Day, kept: int) -> Tail:
+    """The end of what `day.read` gave, as far back as so many samples."""
     if book["halted"][-1]:
         return Tail(0, 0.0)
-    *earlier, segment = clocks.segments(book, part.closures)
-    traded = 0.0 if earlier else traded
-    ticks = clocks.ticks(segment, made.study, (-(2**62), part.last_ts_ns), made.tied_rows, traded)[0]
-    look_backs = (features.look_back_of(name) for name in made.groups)
-    # The first tick of a tail may be lost, and the next only starts the differences.
-    kept = max((UNDECLARED_LOOK_BACK if own is None else own for own in look_backs), default=0) + 3
+    *earlier, segment = clocks.segments(book, day.part.closures)
+    traded = 0.0 if earlier else day.traded
+    ticks = clocks.ticks(segment, made.study, (-(2**62), day.part.last_ts_ns), made.tied_rows, traded)[0]
     first = int(ticks[-kept]) if len(ticks) > kept else 0
     if made.study.samples.clock != "volume":
         return Tail(segment.height - first, 0.0)

@@ -12,36 +12,20 @@ from typing import ClassVar, Self
 import numpy as np
 import polars as pl
 
+from lobtui import spill
+from lobtui.cache import FeatureCache
 from lobtui.data import facts, sql
 from lobtui.data.store import Part, Pool
 from lobtui.dataset import contents, selection, sql_features
 from lobtui.dataset.mirror import Image, Mirror
 from lobtui.dataset.sources.base import Fold, PricePath, Resolution, Source, Spans, epoch_ns, share_of, too_few
 from lobtui.dataset.sources.book import clocks, midnight, probes
-from lobtui.dataset.sources.book.features import AS_BARS, PREFIX, BookFeatures
+from lobtui.dataset.sources.book.days import CachedDays, Matrix
+from lobtui.dataset.sources.book.features import AS_BARS, BookFeatures
 from lobtui.dataset.sources.probes import LeakCheck, Read
 from lobtui.errors import InputError
 from lobtui.study.schema import Study
 from lobtui.workspace import Workspace
-
-
-class Matrix:
-    """The features of all days as one float32 table, without loading them."""
-
-    def __init__(self, days: list[list[Path]], offsets: np.ndarray, width: int) -> None:
-        self._days, self._offsets = days, offsets
-        self.shape = (int(offsets[-1]), width)
-
-    def __getitem__(self, rows: slice) -> np.ndarray:
-        start, stop, _ = rows.indices(self.shape[0])
-        out = np.empty((stop - start, self.shape[1]), np.float32)
-        first_day = int(np.searchsorted(self._offsets, start, side="right")) - 1
-        for index in range(first_day, int(np.searchsorted(self._offsets, stop))):
-            low, high = max(start, self._offsets[index]), min(stop, self._offsets[index + 1])
-            scans = [pl.scan_ipc(path, glob=False).select(f"^{PREFIX}.*$") for path in self._days[index]]
-            pieces = [scan.slice(int(low - self._offsets[index]), int(high - low)).collect() for scan in scans]
-            out[low - start : high - start] = np.hstack([piece.to_numpy() for piece in pieces if piece.width])
-        return out
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +47,7 @@ class BookSource(Source):
         study: Study,
         signals: Path | None,
         scratch: Path,
+        cache: FeatureCache,
         progress: Callable[[int, int], None],
         levels: int | None,
     ) -> Self:
@@ -75,31 +60,28 @@ class BookSource(Source):
         keyed = sql_features.gather(connect, sql_features.queries(study, "book"), study, signals, scratch)
         added = keyed.pop("features.sql", None)
         groups = sql_features.with_sql_group(features.groups, added)
-        index, days, values = [], [], {key: list[np.ndarray]() for key in keyed}
-        cached = chain.from_iterable(
-            midnight.sample_files(features, own, run, workspace.cache) for run in midnight.runs(own.parts, later)
-        )
-        early = np.zeros(len(own.parts) + 1, int)  # how many of each file's samples are on a row of the day before
+        cached, days, starts = CachedDays(features, own, cache), [], []
+        loaded = chain.from_iterable(map(cached.load, midnight.runs(own.parts, later)))
+        columns = {name: spill.Pile() for name in ("seq", "ts", "mid", "before", "spread", "imbalance")}
+        values, added_values = {key: spill.Pile() for key in keyed}, spill.Pile()
+        # `early` is how many of each day's samples are on a row of the day before.
+        offsets, early = np.zeros((2, len(own.parts) + 1), np.int64)
         for done, part in enumerate(own.parts):
             progress(done, len(own.parts))
-            paths = [next(cached)]
-            index.append(pl.scan_ipc(paths[0], glob=False).select(pl.exclude(f"^{PREFIX}.*$")).collect())
-            seq, early[done] = index[-1]["seq"].to_numpy(), (index[-1]["ts"] < part.first_ts_ns).sum()
+            day, index = next(loaded)
+            days.append(day)
+            starts.append(offsets[done] + np.flatnonzero(index["first"]))
+            offsets[done + 1], early[done] = offsets[done] + len(index), np.sum(index["ts"] < part.first_ts_ns)
+            for name, pile in columns.items():
+                pile.add(index[name])
+            seq = index["seq"].copy()
             pieces = [(own.parts[done - 1], seq[: early[done]])] if early[done] else []
-            pieces.append((part, seq[early[done] :]))
-            if added:
-                paths.append(scratch / f"{part.id}.arrow")
-                schema = [f"{PREFIX}{i}" for i in range(len(added.names))]
-                pl.DataFrame(np.concatenate([added.at(*piece) for piece in pieces]), schema, orient="row").write_ipc(
-                    paths[1]
-                )
-            for key, signal in keyed.items():
-                values[key].extend(signal.at(*piece)[:, 0] for piece in pieces)
-            days.append(paths)
-        offsets = np.cumsum([0, *map(len, index)])
+            for piece in [*pieces, (part, seq[early[done] :])]:
+                added_values.add(added.at(*piece) if added else np.empty((len(piece[1]), 0), np.float32))
+                for key, signal in keyed.items():
+                    values[key].add(signal.at(*piece)[:, 0])
         if not offsets[-1]:
             raise too_few("the clock gives no samples in these hours")
-        columns = {column.name: column.to_numpy() for column in pl.concat(index)}
         return cls(
             study=study,
             pool=own,
@@ -107,17 +89,17 @@ class BookSource(Source):
             facts=facts.of(workspace, own.parts, selection.needed(pool, study).parts, study.has_sql),
             resolution=Resolution(levels=features.levels),
             offsets=offsets + early,
-            starts=np.flatnonzero(columns.pop("first")),
-            x=Matrix(days, offsets, sum(map(len, groups.values()))),
+            starts=np.concatenate(starts),
+            x=Matrix(cached, days, offsets, added_values.whole()),
             groups=groups,
-            signals={key.split(".")[1]: np.concatenate(pieces) for key, pieces in values.items()},
+            signals={key.split(".")[1]: pile.whole() for key, pile in values.items()},
             remarks=features.remarks(groups),
             connect=connect,
             given_periods=None,
             images=features.images(groups),
             features=features,
             later=later,
-            **columns,
+            **{name: pile.whole() for name, pile in columns.items()},
         )
 
     @cached_property
@@ -157,7 +139,8 @@ class BookSource(Source):
     def decisions(self) -> np.ndarray:
         """Nothing follows a day's last sample, unless the day runs on."""
         rows, ends = self.with_window(), [not self.following(part) for part in self.pool.parts]
-        return rows[~np.isin(rows, self.offsets[1:][ends] - 1)]
+        last = self.offsets[1:][ends] - 1
+        return spill.where(lambda own: ~np.isin(own, last), rows)
 
     def split_periods(self) -> list[Fold]:
         """Every symbol is cut at the same dates, or at the same instants."""
@@ -169,21 +152,24 @@ class BookSource(Source):
         rows = self.decisions()
         if len(rows) < 3:
             raise too_few(f"only {len(rows)} samples have a whole window")
-        days, start = np.unique(self.day[rows]), self.test_start()
+        days = np.unique(np.searchsorted(self.dates, [part.date for part, _ in self.by_part(rows)]))
+        start = self.test_start()
         midnights = [self.at_venue(datetime.fromisoformat(self.dates[day])) for day in days]
         if start is None and len(days) > 1:
             start = midnights[min(max(len(days) - share_of(len(days), split.test), 2), len(days) - 1)]
         # Validation is whole days too, where two come before the test.
         if start and start.time() == time() and len(days) > 1 and start > midnights[1] and self.has_day_marks:
-            place, marks, first = self.day[rows], days, bisect_left(midnights, start)
+            place, marks, first = spill.take(self.day, rows), days, bisect_left(midnights, start)
         else:
             # One symbol's samples can be cut between tied times; several symbols share only the clock.
-            place = rows if len(self.symbols) == 1 else self.ts[rows]
-            marks, first = np.sort(place), min(max(len(rows) - share_of(len(rows), split.test), 2), len(rows) - 1)
-            first = int(np.sum(self.ts[rows] < epoch_ns(start))) if start else first
+            place = marks = rows
+            if len(self.symbols) > 1:
+                place = spill.take(self.ts, rows)
+                marks = spill.ordered(place[own] for own in spill.pieces(len(rows)))
+            first = min(max(len(rows) - share_of(len(rows), split.test), 2), len(rows) - 1)
+            first = spill.count(lambda own: self.ts[own] < epoch_ns(start), rows) if start else first
         if self.seal:
-            order = np.argsort(place, kind="stable")
-            first = self.count_unsealed(rows[order[np.searchsorted(place[order], marks)]])
+            first = self._marks_before_seal(rows, place, marks)
         elif not 2 <= first < len(marks):
             raise InputError(
                 f"split.test_start leaves nothing to {'test' if first == len(marks) else 'train and validate'} on. "
@@ -192,10 +178,10 @@ class BookSource(Source):
         folds = 1 if split.kind == "holdout" or self.test_is_hidden else min(split.folds, len(marks) - first)
         validation = max(share_of(first, split.validation), 1)
         cuts = np.linspace(first, len(marks), folds + 1).astype(int)
-        marks = np.append(marks, marks[-1] + 1)
 
         def between(low: int, high: int) -> np.ndarray:
-            return rows[(place >= marks[low]) & (place < marks[high])]
+            least, beyond = (marks[mark] if mark < len(marks) else marks[-1] + 1 for mark in (low, high))
+            return spill.where(lambda _, own: (own >= least) & (own < beyond), rows, place)
 
         return [
             Fold(
@@ -206,6 +192,14 @@ class BookSource(Source):
             for low, high in pairwise(cuts)
         ]
 
+    def _marks_before_seal(self, rows: np.ndarray, place: np.ndarray, marks: np.ndarray) -> int:
+        assert self.seal
+        first_day = np.searchsorted(self.dates, self.seal.date)
+        sealed = spill.where(lambda _, own: self.day[own] >= first_day, place, rows)
+        return self.checked_unsealed(
+            int(np.searchsorted(marks, sealed.min())) if len(sealed) else len(marks), len(marks)
+        )
+
     def leak_checks(self, readable: Pool) -> Iterator[LeakCheck]:
         return probes.leak_checks(self, readable)
 
@@ -213,7 +207,7 @@ class BookSource(Source):
         return probes.query_check(self, readable, key, query, read)
 
     def price_paths(self, until_ns: np.ndarray) -> Iterator[tuple[slice, PricePath]]:
-        for part, rows in self.by_part(np.arange(len(self))):
+        for part, rows in self.parts():
             ts, mid = self.mids(part, until_ns[rows].max())
             settled = np.append(ts[1:] != ts[:-1], True)  # nobody can trade between the rows of one instant
             yield rows, PricePath(ts[settled], *[mid[settled]] * 4)
