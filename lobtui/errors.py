@@ -1,5 +1,6 @@
 """The errors that users see. Each carries its exit status; `explain` turns any exception into a message."""
 
+import errno
 import importlib.util
 import os
 import re
@@ -15,6 +16,9 @@ EXTRAS = {
     "gym": ["gymnasium>=1.0"],
     "onnx": ["onnxruntime>=1.20", "onnxscript>=0.5"],
 }
+
+LESS_MEMORY = "Choose fewer days, symbols or features, or a smaller model"
+_NO_MEMORY = ("out of memory", "can't allocate memory", "alloc_failed")  # in the words of torch, CUDA and DuckDB
 
 
 class LobtuiError(Exception):
@@ -45,17 +49,23 @@ class Stopped(LobtuiError):
     exit_code = 130
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    if isinstance(error, OSError):
+        return error.errno == errno.ENOMEM
+    return isinstance(error, MemoryError) or any(words in str(error).lower() for words in _NO_MEMORY)
+
+
 def explain(error: BaseException) -> tuple[str, int]:
     """The message and exit status for an exception."""
     if isinstance(error, LobtuiError):
         return str(error), error.exit_code
+    if is_out_of_memory(error):
+        return f"Out of memory{' on the GPU' if 'CUDA' in str(error) else ''}. {LESS_MEMORY}.", 1
     if isinstance(error, OSError):
         place = f"{error.filename}: " if error.filename else ""
         return f"{place}{error.strerror or error}", 1
     if match := re.search(r"\(os error (\d+)\)", str(error)):  # how polars passes on a full disk
         return f"A file could not be written or read: {os.strerror(int(match[1]))}", 1
-    if isinstance(error, MemoryError):
-        return "Out of memory. Choose fewer days, symbols or features.", 1
     return f"Internal error, please report it: {type(error).__name__}: {error}", 1
 
 

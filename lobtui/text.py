@@ -28,6 +28,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
+def byte_size(count: float) -> str:
+    unit, name = next(pair for pair in ((1e12, "TB"), (1e9, "GB"), (1e6, "MB")) if count >= pair[0] or pair[0] == 1e6)
+    return f"{count / unit:,.{0 if count >= 100 * unit else 1}f} {name}"
+
+
 def percent(share: float) -> str:
     """Years of compounding can reach figures that only a multiple makes readable."""
     if share >= 1000:

@@ -30,7 +30,7 @@ def own_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name in ("LOBTUI_WORKSPACE", "LOBTUI_THEME", "LOBTUI_GLYPHS", "LOBTUI_SLOTS", "NO_COLOR"):
+    for name in ("LOBTUI_WORKSPACE", "LOBTUI_THEME", "LOBTUI_GLYPHS", "LOBTUI_SLOTS", "LOBTUI_MEMORY_GB", "NO_COLOR"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr(plugins, "NETWORKS", {})
     monkeypatch.setattr(plugins, "FEATURES", {})

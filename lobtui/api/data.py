@@ -120,10 +120,11 @@ class DataLab:
     def resample(self, interval: str, symbols: Sequence[str] = (), kind: Kind | None = None) -> pl.DataFrame:
         import polars as pl
 
-        from lobtui.data import extracts
+        from lobtui.data import extracts, sql
 
         self._say_sealed()
-        return pl.DataFrame(extracts.resampled(self.pool(), interval, as_names(symbols), kind).read_all())
+        bars = extracts.resampled(self.pool(), interval, as_names(symbols), kind)
+        return pl.DataFrame(sql.whole(bars, "Take longer bars, or write them with `lobtui resample --output FILE`"))
 
     def sql(self, query: str) -> pl.DataFrame:
         """Run a query: SQL text, a file, or the name of a saved query."""
@@ -136,5 +137,5 @@ class DataLab:
         if sql.mentions(text, sql.DATA_VIEWS):
             self._say_sealed()
         with connect(self.workspace, text) as connection:
-            table = sql.answer(connection, text, lambda rows: rows.to_arrow_table())
+            table = sql.answer(connection, text, sql.whole)
         return pl.DataFrame(table.rename_columns(export.unique_names(table.column_names)))

@@ -258,7 +258,10 @@ def query(
             output.say_sealed(place)
             for kind in sorted({p.kind for p in sql.needed(catalog.available(place), text).parts if p.simulated}):
                 output.say(f"The {kind} {'holds' if kind == 'book' else 'hold'} simulated data.")
-        sql.answer(connection, text, lambda rows: output.deliver(rows.to_arrow_reader(100_000), form, path))
+        if path:
+            output.say_written(sql.answer(connection, text, lambda rows: sql.to_file(rows, path)), path)
+        else:
+            sql.answer(connection, text, lambda rows: output.deliver(rows.to_arrow_reader(100_000), form, None))
 
 
 COMMANDS: dict[str, Callable[..., None]] = {

@@ -67,12 +67,16 @@ def say_sealed(workspace: Workspace) -> None:
         say(holdout.notice(day))
 
 
+def say_written(rows: int, path: Path) -> None:
+    say(f"Wrote {counted(rows, 'row')} to {path}.")
+
+
 def deliver(reader: "pa.RecordBatchReader", form: str, path: Path | None) -> None:
     from lobtui.charts import listings
     from lobtui.data import export
 
     if path:
-        say(f"Wrote {counted(export.to_file(reader, path), 'row')} to {path}.")
+        say_written(export.to_file(reader, path), path)
         return
     if form == "parquet" and sys.stdout.isatty():
         raise InputError("Parquet is not text. Redirect it, or give --output FILE.")

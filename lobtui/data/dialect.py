@@ -71,7 +71,7 @@ def header(above: list[list[str]]) -> tuple[list[str], list[str]]:
 
 @cache
 def _sniffer() -> duckdb.DuckDBPyConnection:
-    return duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
+    return duckdb.connect(config={"threads": 1, "memory_limit": "256MB", "autoinstall_known_extensions": False})
 
 
 def delimiter(line: str) -> str:

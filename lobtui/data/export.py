@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from lobtui import files
 from lobtui.errors import InputError
-from lobtui.text import printable
+from lobtui.text import byte_size, printable
 
 if TYPE_CHECKING:
     import polars as pl
@@ -22,13 +22,13 @@ FORMATS = ("csv", "json", "parquet")
 _FORMULA = r"^([=@\t\r]|[-+][^\d.]|[-+][\d.].*[^\d.eE+-])"  # what a spreadsheet would run, but not "-1.5"
 
 
-def to_file(reader: pa.RecordBatchReader, path: Path) -> int:
+def to_file(reader: pa.RecordBatchReader, path: Path, most_bytes: float = math.inf) -> int:
     """Write in the format that the name gives. Returns the number of rows."""
     kind = path.suffix.lower().lstrip(".")
     if kind not in FORMATS:
         raise InputError(f"Cannot tell the format of {path}. End its name in .csv, .json or .parquet.")
     with files.replacing(path) as scratch, scratch.open("wb") as stream:
-        return write(reader, stream, kind)
+        return write(reader, stream, kind, most_bytes)
 
 
 def as_reader(first: "pl.DataFrame", rest: Iterable["pl.DataFrame"]) -> pa.RecordBatchReader:
@@ -36,13 +36,18 @@ def as_reader(first: "pl.DataFrame", rest: Iterable["pl.DataFrame"]) -> pa.Recor
     return pa.RecordBatchReader.from_batches(first.to_arrow().schema, (b for t in tables for b in t.to_batches()))
 
 
-def write(reader: pa.RecordBatchReader, stream: IO[bytes], kind: str) -> int:
+def write(reader: pa.RecordBatchReader, stream: IO[bytes], kind: str, most_bytes: float = math.inf) -> int:
     names, rows = unique_names(reader.schema.names), 0
 
     def batches() -> Iterator[pa.RecordBatch]:
         nonlocal rows
         yield pa.RecordBatch.from_pylist([], reader.schema).rename_columns(names)  # an empty result has columns too
         for batch in reader:
+            if most_bytes < math.inf and stream.tell() > most_bytes:
+                raise InputError(
+                    f"The result passed {byte_size(most_bytes)}, which is its limit on this disk, at row {rows:,}. "
+                    "Look for a join that lacks a condition, or write it to a larger disk."
+                )
             rows += batch.num_rows
             yield batch.rename_columns(names)
 

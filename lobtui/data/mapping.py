@@ -3,9 +3,11 @@
 from dataclasses import replace
 from pathlib import Path
 
+import duckdb
 import polars as pl
+import pyarrow.parquet as pq
 
-from lobtui.data import export, sql
+from lobtui.data import sql
 from lobtui.data.conversion import stand_in
 from lobtui.data.dialect import MISSING, Numbers
 from lobtui.data.input_files import InputFile
@@ -13,6 +15,7 @@ from lobtui.data.notes import Notes
 from lobtui.data.table import LINE, NoRows, Table, TextTable, open_table, scan_parquet
 from lobtui.errors import InputError
 
+_ALWAYS_ALLOWED_ROWS = 1_000_000
 _TYPES = (pl.Int64, pl.Float64, pl.String)  # a column takes the first that fits all its cells
 
 
@@ -31,13 +34,20 @@ def mapped(file: InputFile, query: str, scratch: Path) -> InputFile:
     with sql.blank(scratch / "spill") as connection:
         connection.execute(f"CREATE VIEW file AS SELECT * FROM {sql.read_parquet([source])}")
         sql.seal(connection, [source])
+        cells = pq.read_metadata(source).num_rows * len(table.names)
         try:
-            sql.answer(connection, query, lambda rows: export.to_file(rows.to_arrow_reader(200_000), path))
+            sql.answer(connection, query, lambda rows: _write(rows, path, max(cells, _ALWAYS_ALLOWED_ROWS)))
         except sql.QueryError as error:
             columns = ", ".join(list(_names(table).values())[:20])
             raise InputError(f"--select, on {file}: {error}\nThe table `file` has: {columns}") from None
     source.unlink()
     return result
+
+
+def _write(rows: duckdb.DuckDBPyRelation, path: Path, most: int) -> None:
+    """Even a query that unpivots gives no more than a row for each cell."""
+    if sql.to_file(rows.limit(most + 1), path) > most:
+        raise sql.QueryError(f"It gives over {most:,} rows, the limit. Look for a join that lacks a condition.")
 
 
 def _names(table: Table) -> dict[str, str]:

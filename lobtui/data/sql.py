@@ -2,23 +2,25 @@
 
 import glob
 import re
-import secrets
+import shutil
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import TypeVar
 
 import duckdb
+import pyarrow as pa
 
-from lobtui import files, resources
-from lobtui.data import holdout
+from lobtui import files, memory, resources
+from lobtui.data import export, holdout
 from lobtui.data.columns import BAR_EXTRAS, BAR_VALUES, KEYS, SNAPSHOT_VALUES, level_columns
 from lobtui.data.store import Kind, Part, Pool, overlapping
 from lobtui.errors import InputError
-from lobtui.text import sql_name, sql_string
+from lobtui.text import byte_size, sql_name, sql_string
 from lobtui.workspace import Workspace
 
 Value = TypeVar("Value")
@@ -37,6 +39,8 @@ _COLUMNS: dict[Kind, dict[str, str]] = {
     "sectors": dict.fromkeys(("symbol", "sector", "industry"), "VARCHAR"),
 }
 _CONFIG = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+_BATCH_ROWS = 50_000
+_JOIN_ADVICE = "Look for a join that lacks a condition, or ask for fewer rows or columns"
 _SESSION = "SET TimeZone = 'UTC'; SET python_enable_replacements = false; SET enable_progress_bar = false"
 
 
@@ -48,10 +52,34 @@ class QueryError(InputError):
         self.place = place
 
 
+def _memory_bytes() -> int:
+    """What DuckDB may hold. A result that is brought back whole may hold as much again."""
+    return memory.limit() // 2
+
+
+def _disk_bytes(path: Path) -> int:
+    """What a query may write here: half of the free space."""
+    return shutil.disk_usage(next(folder for folder in path.absolute().parents if folder.exists())).free // 2
+
+
 def blank(spill: Path | None = None, threads: int | None = None) -> duckdb.DuckDBPyConnection:
-    """A new in-memory database. Call `seal` before it sees a user's SQL."""
-    connection = duckdb.connect(config={**_CONFIG, "threads": threads or resources.cores()})
+    """A new in-memory database, which spills to this folder. Call `seal` before it sees a user's SQL."""
+    limits = {"threads": threads or resources.cores(), "memory_limit": f"{_memory_bytes()}B"}
+    connection = duckdb.connect(config={**_CONFIG, **limits})
     connection.execute(f"{_SESSION}; SET temp_directory = {sql_string(spill or '')}")
+    if spill:
+        connection.execute(f"SET max_temp_directory_size = '{min(2 * memory.limit(), _disk_bytes(spill))}B'")
+    return connection
+
+
+def _spilling(workspace: Workspace, threads: int | None) -> duckdb.DuckDBPyConnection:
+    """A database that spills to the cache, if that can be written. What a killed process left there is cleared."""
+    held, spill = ExitStack(), None
+    with suppress(OSError):
+        if workspace.store.is_dir():
+            spill = held.enter_context(files.scratch(workspace.cache / "spill"))
+    connection = blank(spill, threads)
+    weakref.finalize(connection, held.close)
     return connection
 
 
@@ -124,8 +152,7 @@ def connect(
     threads: int | None = None,
 ) -> duckdb.DuckDBPyConnection:
     """A connection with views of the pool's unsealed rows, and a view for each of `results`: its SELECT and files."""
-    spill = workspace.store / f".spill-{secrets.token_hex(6)}"  # DuckDB makes it if memory runs out, and removes it
-    connection = blank(spill if workspace.store.is_dir() else None, threads)
+    connection = _spilling(workspace, threads)
     paths: list[Path] = []
     if pool:
         pool = holdout.visible(pool)
@@ -189,6 +216,25 @@ def answer(connection: duckdb.DuckDBPyConnection, query: str, use: Callable[[duc
                 wait([work], 0.05)
 
 
+def whole(rows: duckdb.DuckDBPyRelation | pa.RecordBatchReader, advice: str = _JOIN_ADVICE) -> pa.Table:
+    """Bring a result into memory, unless it is over the limit."""
+    reader = rows if isinstance(rows, pa.RecordBatchReader) else rows.to_arrow_reader(_BATCH_ROWS)
+    batches, size = [], 0
+    for batch in reader:
+        batches.append(batch)
+        if (size := size + batch.nbytes) > _memory_bytes():
+            raise QueryError(
+                f"The result passed its limit of {byte_size(_memory_bytes())} at row {sum(map(len, batches)):,}. "
+                f"{advice}; or raise {memory.VARIABLE}."
+            )
+    return pa.Table.from_batches(batches, reader.schema)
+
+
+def to_file(rows: duckdb.DuckDBPyRelation, path: Path) -> int:
+    """Write a user's result, unless it would take too much of the disk. Returns the number of rows."""
+    return export.to_file(rows.to_arrow_reader(2 * _BATCH_ROWS), path, most_bytes=_disk_bytes(path))
+
+
 @contextmanager
 def reporting(query: str) -> Iterator[None]:
     """Turn DuckDB's errors into ours."""
@@ -201,6 +247,11 @@ def reporting(query: str) -> Iterator[None]:
     except BrokenPipeError:  # whoever reads the rows has had enough
         raise
     except (duckdb.Error, OSError) as error:  # Arrow reports a fault in a later batch as an OSError
+        if str(error).startswith("Out of Memory Error"):
+            raise QueryError(
+                f"The query needs more than its {byte_size(_memory_bytes())} of memory, and what it may spill to the "
+                f"disk. {_JOIN_ADVICE}; or raise {memory.VARIABLE}."
+            ) from None
         raise QueryError(str(error).strip(), _place(str(error), query)) from None
 
 

@@ -36,7 +36,7 @@ def select(connection: duckdb.DuckDBPyConnection, query: str) -> duckdb.DuckDBPy
 
 
 def read(connection: duckdb.DuckDBPyConnection, query: str) -> pl.DataFrame:
-    return pl.DataFrame(select(connection, query).to_arrow_table())
+    return pl.DataFrame(sql.whole(select(connection, query)))
 
 
 def at_samples(connection: duckdb.DuckDBPyConnection, query: str, keys: pl.DataFrame) -> pl.DataFrame:
@@ -45,4 +45,4 @@ def at_samples(connection: duckdb.DuckDBPyConnection, query: str, keys: pl.DataF
     joined = "SELECT sample, label, known_ns FROM given JOIN sampled_keys USING (symbol, date, seq)"
     with sql.reporting(query):
         select(connection, query).create_view("given")
-        return pl.DataFrame(connection.sql(joined).to_arrow_table()).sort("sample")
+        return pl.DataFrame(sql.whole(connection.sql(joined))).sort("sample")

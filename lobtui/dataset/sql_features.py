@@ -40,7 +40,7 @@ def execute(connection: duckdb.DuckDBPyConnection, key: str, query: str) -> pa.R
 
 
 def read(key: str, connection: duckdb.DuckDBPyConnection, query: str) -> pl.DataFrame:
-    return typed(execute(connection, key, query).read_all())
+    return typed(sql.whole(execute(connection, key, query)))
 
 
 def width(connect: Callable[[], duckdb.DuckDBPyConnection], study: Study) -> dict[str, int]:
@@ -143,5 +143,9 @@ def _spool(key: str, reader: pa.RecordBatchReader, path: Path) -> KeyedValues:
     empty = typed(reader.schema.empty_table())
     with pq.ParquetWriter(path, empty.to_arrow().schema) as writer:
         for batch in reader:
-            writer.write_table(typed(batch).to_arrow())
+            rows = typed(batch)
+            # A join that lacks a condition repeats keys from its first rows on, and would go on to fill the disk.
+            if (twice := rows.head(10_000).drop_nulls(KEY).filter(pl.struct(KEY).is_duplicated())).height:
+                raise InputError("{} gives several rows for {} {} seq {}.".format(key, *twice.select(KEY).row(0)))
+            writer.write_table(rows.to_arrow())
     return KeyedValues(key, path, empty.columns[len(KEY) :])

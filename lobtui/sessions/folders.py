@@ -14,10 +14,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from lobtui import chunks, files, resources
-from lobtui.errors import DamagedError, InputError, check_format, unknown
+from lobtui.errors import LESS_MEMORY, DamagedError, InputError, check_format, unknown
 from lobtui.events import log
 from lobtui.events.fold import LIVE, RunState, fold
 from lobtui.events.types import Event, Queued
+from lobtui.sessions import vitals
 from lobtui.sessions.requests import FORMAT, Request
 from lobtui.text import slug
 from lobtui.workspace import Workspace
@@ -241,6 +242,8 @@ def _judged(run: Run, state: RunState, alive: bool) -> RunState:
         elif shutil.disk_usage(run.folder).free < _FULL_BYTES:
             cause = ", and the disk is full"
     message = f"The worker ended without a word{cause}. Resume it to go on."
+    if signs := vitals.lack_of_memory(run.folder):
+        message = f"{signs} {LESS_MEMORY}; or resume it when more is free."
     return replace(state, status="crashed", message=message, exit_code=1)
 
 

@@ -9,8 +9,9 @@ from functools import cache
 from pathlib import Path
 
 from lobtui import files
-from lobtui.errors import InputError, LobtuiError, Stopped
+from lobtui.errors import LESS_MEMORY, InputError, LobtuiError, Stopped
 from lobtui.events.types import Stage, Tried
+from lobtui.sessions import vitals
 from lobtui.sessions.folders import Run
 from lobtui.sessions.trials import Trial, TrialOutcome
 from lobtui.study.networks import UNSHAPING, Network
@@ -72,6 +73,7 @@ class Coordinator:
         waiting.sort(key=lambda tried: kinds[tried.number])
         going: dict[Future[None], list[Tried]] = {}
         losses: Counter[int] = Counter()
+        kills: dict[int, object] = {}  # the system's count, when each trial was last handed out
         while waiting or going:
             self._heed_stop(going)
             workers = self._workers.count()
@@ -81,6 +83,7 @@ class Coordinator:
                 size = 1 if waiting[0].number in losses else size
                 group = [tried for tried in waiting[:size] if kinds[tried.number][0] == kinds[waiting[0].number][0]]
                 going[self._submit(group, earlier)], waiting = group, waiting[len(group) :]
+                kills[group[0].number] = vitals.kills()
             self._say(Stage("trials" if workers else "waiting for workers", len(self._outcomes), self._plan.count))
             time.sleep(0 if going else POLL_SECONDS)
             ended = wait(going, POLL_SECONDS, FIRST_COMPLETED).done
@@ -90,7 +93,7 @@ class Coordinator:
                     losses.update({tried.number: len(group) == 1 for tried in left})
                     for tried in left:
                         if losses[tried.number] >= LOSSES_ALONE:
-                            self._fail(tried, "Its worker died each time. It may need more memory than there is.", 1)
+                            self._fail(tried, _lost(kills[tried.number] != vitals.kills()), 1)
                     waiting = [tried for tried in left if not self._collect(tried.number)] + waiting
                 if future in ended:
                     del going[future]
@@ -157,6 +160,12 @@ class Coordinator:
         if stage != self._stage:
             self._stage = stage
             self._sweep.log(stage)
+
+
+def _lost(system_killed: bool) -> str:
+    if system_killed:
+        return f"Its worker died each time, the last as the system killed a process for lack of memory. {LESS_MEMORY}."
+    return "Its worker died each time. It may need more memory than there is."
 
 
 def _kind(study: Study) -> tuple[str, str]:

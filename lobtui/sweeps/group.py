@@ -22,7 +22,7 @@ from lobtui.data import catalog
 from lobtui.data.store import Pool
 from lobtui.dataset import automatic, selection
 from lobtui.dataset.prepared import Dataset
-from lobtui.errors import InputError, LobtuiError, Stopped, explain
+from lobtui.errors import InputError, LobtuiError, Stopped, explain, is_out_of_memory
 from lobtui.events.types import Event, Queued, Started, Step, Tried
 from lobtui.machine import Device
 from lobtui.pipeline import looks
@@ -111,6 +111,11 @@ def attempt(
         group.run(held)
 
 
+def _ends_sweep(error: Exception) -> bool:
+    """A stop or a full disk is no fault of the trials, so they stay to be done."""
+    return isinstance(error, Stopped | OSError) and not is_out_of_memory(error)
+
+
 def _copy_missing(source: Path, target: Path) -> None:
     for path in source.glob("*/*.safetensors"):
         if not (copy := target / path.relative_to(source)).exists():
@@ -172,9 +177,9 @@ class _Group:
         try:
             if not self._plan.shares_models:
                 fit_together(list(fitters.values()), repeats=self._plan.count)
-        except (Stopped, OSError):
-            raise
-        except Exception:  # such as one network that cannot be built. Each goes on alone, and finds out whose it was
+        except Exception as error:  # such as a network that cannot be built. Each goes on alone, to find whose it was
+            if _ends_sweep(error):
+                raise
             traceback.print_exc()
         for number in list(fitters):
             with self._failing(number):
@@ -213,12 +218,12 @@ class _Group:
 
     @contextmanager
     def _failing(self, *numbers: int) -> Iterator[None]:
-        """An error here ends these trials. A stop or a full disk is no fault of theirs, so they stay to be done."""
+        """An error here ends these trials, unless it ends the sweep."""
         try:
             yield
-        except (Stopped, OSError):
-            raise
         except Exception as error:
+            if _ends_sweep(error):
+                raise
             if not isinstance(error, LobtuiError):
                 traceback.print_exc()
             message, exit_code = explain(next(filter(None, (plugins.blame(error, p) for p in self._plugins)), error))

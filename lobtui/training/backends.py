@@ -8,13 +8,12 @@ from dataclasses import dataclass
 import torch
 
 from lobtui import resources
-from lobtui.errors import LobtuiError
+from lobtui.errors import LobtuiError, is_out_of_memory
 from lobtui.models.networks.recurrence import Recurrence, plain
 from lobtui.training.devices import CPU
 from lobtui.training.kernels import cuda_tiles
 
 FUSED_MAX_HIDDEN = 256  # beyond this the weights leave the cache, and PyTorch's blocked products usually win
-_NO_MEMORY = ("out of memory", "can't allocate memory", "alloc_failed")
 _KERNELS = {"fused": "lobtui.training.kernels.cpu:fused", "triton": "lobtui.training.kernels.cuda:fused"}
 
 
@@ -43,8 +42,8 @@ class Backend:
         try:
             with torch.cuda.device(self.device if self.device.type == "cuda" else -1):
                 yield
-        except RuntimeError as error:
-            if not any(words in str(error).lower() for words in _NO_MEMORY):
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
                 raise
             raise OutOfMemory(
                 f"{model} ran out of memory on {self.device}. Lower train.batch, seeds, features.window or the "

@@ -79,7 +79,7 @@ class Query:
     def write(self, path: Path) -> None:
         """Write the whole result to a file, by running the query again."""
         with connect(self._workspace, self.text) as connection, sql.reporting(self.text):
-            export.to_file(sql.select(connection, self.text).to_arrow_reader(_BATCH_ROWS), path)
+            sql.to_file(sql.select(connection, self.text), path)
 
     def record(self, first_page: pa.Table, simulated: bool) -> Queried:
         """Make the session's event for this query, with a bounded part of the result."""

@@ -14,6 +14,7 @@ from lobtui.results.imports import ImportReport
 from lobtui.results.run import Headline
 from lobtui.results.tasks import ExportedModel
 from lobtui.results.understanding import Explanation
+from lobtui.sessions import vitals
 from lobtui.sessions.folders import Run
 from lobtui.worker import queue
 from lobtui.workspace import Workspace
@@ -109,7 +110,8 @@ HANDLERS = {
 def perform(job: str, workspace: Workspace, run: Run, paths: list[Path]) -> Ended:
     """Do the job, and log how it ended."""
     try:
-        answer = resources.load(HANDLERS[job])(workspace, run, paths)
+        with vitals.watched(run.folder):
+            answer = resources.load(HANDLERS[job])(workspace, run, paths)
         ended = Ended("finished", headline=to_jsonable_python(answer))
     except Exception as error:
         if not isinstance(error, LobtuiError):

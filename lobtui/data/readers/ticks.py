@@ -9,6 +9,7 @@ from pathlib import Path
 import duckdb
 import polars as pl
 
+from lobtui import memory
 from lobtui.data.options import ImportOptions
 from lobtui.data.readers import markets, naming, times
 from lobtui.data.readers.layouts import CONTRACT_TERMS, Layout
@@ -18,7 +19,7 @@ from lobtui.data.statement import Statement
 from lobtui.data.table import LINE, Table
 from lobtui.errors import InputError
 
-_SORT_MEMORY = "1GB"  # beyond which DuckDB sorts on the disk
+_SORT_BYTES = 10**9  # beyond which DuckDB sorts on the disk
 
 
 def is_exported(table: Table) -> bool:
@@ -124,7 +125,7 @@ def in_order(batches: Iterator[pl.DataFrame], scratch: Path) -> Iterator[pl.Data
 
 
 def _sorted(paths: list[Path], scratch: Path, newest_first: bool) -> Iterator[pl.DataFrame]:
-    config = {"memory_limit": _SORT_MEMORY, "temp_directory": str(scratch / "sort")}
+    config = {"memory_limit": f"{min(_SORT_BYTES, memory.limit())}B", "temp_directory": str(scratch / "sort")}
     with duckdb.connect(config={**config, "autoinstall_known_extensions": False}) as connection:
         rows = connection.read_parquet([glob.escape(str(path)) for path in paths], hive_partitioning=False)
         keys = ["ts", *({"sequence"} & set(rows.columns)), f'"{LINE}" DESC' if newest_first else f'"{LINE}"']

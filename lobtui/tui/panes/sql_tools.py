@@ -130,5 +130,5 @@ def feature_columns(table: pa.Table) -> list[str]:
 
 def check_column(workspace: Workspace, pool: Pool, study: Study, query: str, name: str) -> preview.ColumnCheck:
     with connect(workspace, query) as connection, sql.reporting(query):
-        rows = sql.select(connection, query).project(", ".join([*sql_features.KEY, sql_name(name)])).to_arrow_table()
+        rows = sql.whole(sql.select(connection, query).project(", ".join([*sql_features.KEY, sql_name(name)])))
     return preview.check_column(workspace, pool, study, sql_features.typed(rows))
