@@ -60,9 +60,8 @@ def test_a_killed_worker_is_said_to_have_lacked_memory_only_on_evidence(lab, tmp
         "    os.kill(os.getpid(), 9)"
     )
     path = {"PYTHONPATH": os.pathsep.join(sys.path)}
-    assert (
-        subprocess.run([sys.executable, "-c", script, run.folder], env=os.environ | path).returncode == -signal.SIGKILL
-    )
+    worker = subprocess.run([sys.executable, "-c", script, run.folder], env=os.environ | path)
+    assert worker.returncode == -signal.SIGKILL
     last = vitals.Vitals(*json.loads((run.folder / "vitals.json").read_text()))
     monkeypatch.setattr(vitals, "PROC", tmp_path / "proc")
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:  # the heavy imports wait until they are needed, since the com
     import polars as pl
 
     from lobtui.data.holdout import Holdout
+    from lobtui.data.recovery import Repair
     from lobtui.data.staging import Progress
     from lobtui.data.store import Kind, Part, Pool
     from lobtui.results.imports import ImportReport
@@ -110,6 +111,12 @@ class DataLab:
         from lobtui.data import holdout
 
         return holdout.update(self.workspace, date, clear)
+
+    def repair(self) -> Repair:
+        """Verify every stored file, and make a lost manifest again. Its `damaged` has a message for each fault."""
+        from lobtui.jobs import repairing
+
+        return repairing.repair(self.workspace)
 
     def _say_sealed(self) -> None:
         from lobtui.data import holdout

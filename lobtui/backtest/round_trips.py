@@ -1,7 +1,6 @@
 """A run's fills, gathered into round trips. sql/views/round_trips.sql says what one is."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,7 +8,7 @@ from lobtui import files, resources
 from lobtui.data import sql
 from lobtui.errors import InputError
 from lobtui.results.assumptions import MULTIPLIER
-from lobtui.sessions import settings
+from lobtui.sessions import settings, views
 from lobtui.sessions.folders import Run
 from lobtui.text import sql_string
 
@@ -31,7 +30,7 @@ def multiplier(run: Run) -> float:
     result = run.result()
     if getattr(result, "execution", None):
         raise InputError(f"Run {run.id} works parent orders, which it never closes, so it has no round trips.")
-    if not run.table("fills").is_file():
+    if not run.has_table("fills"):
         raise InputError(f"Run {run.id} has no backtest.")
     if not (assumptions := result.verdict.assumptions):  # 0.2.0 listed none, and took it from the study alone
         return float(settings.of_run(run).get("backtest.multiplier") or 1)
@@ -42,7 +41,7 @@ def view(runs: Iterable[Run]) -> tuple[str, list[Path]]:
     """The SELECT of these runs' round trips, and the files that it reads."""
     fills = {}
     for run in runs:
-        with suppress(InputError):
+        with views.passing_over():
             fills[run.table("fills")] = multiplier(run)
     return select(fills) if fills else sql.empty(COLUMNS), list(fills)
 

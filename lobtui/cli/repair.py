@@ -1,4 +1,4 @@
-"""The command that checks the store."""
+"""The command that checks the workspace."""
 
 from collections.abc import Callable
 
@@ -10,15 +10,12 @@ from lobtui.workspace import Workspace
 
 def repair(workspace: WorkspaceDir = None) -> None:
     """Verify every stored file, and make the manifest again if it is lost."""
-    from lobtui.data import catalog, recovery
+    from lobtui.jobs import repairing
 
-    found = recovery.repair(catalog.own_store(Workspace.locate(workspace)))
-    lines = [f"Recovered {part.title} ({part.kind})." for part in found.recovered]
-    for line in [*lines, *([recovery.LOST] if lines else []), *found.damaged]:
-        print(printable(line))
+    found = repairing.repair(Workspace.locate(workspace))
+    print(printable("\n".join(found.lines())))
     if found.damaged:
         raise LobtuiError(f"{counted(len(found.damaged), 'file')} cannot be read.")
-    print(f"Verified {counted(found.checked, 'file')}.")
 
 
 COMMANDS: dict[str, Callable[..., None]] = {"repair": repair}

@@ -53,14 +53,22 @@ def _done(before: Change, change: Change) -> str:
     return f"moved from {before.date} to {change.date}" if before.date else f"sealed from {change.date}"
 
 
-def _path(workspace: Workspace) -> Path:
-    return workspace.store / "holdout.json"
+def _copies(workspace: Workspace) -> list[Path]:
+    return [workspace.store / name for name in ("holdout.json", "holdout.spare.json")]
 
 
 def read(workspace: Workspace) -> Holdout:
-    path = _path(workspace)
-    if not path.exists():
-        return Holdout()
+    """Read the later of the two copies, or the one that is left, so that losing a file does not lift the seal."""
+    found = [_parsed(path) for path in _copies(workspace) if path.exists()]
+    if found and not any(found):
+        raise DamagedError(
+            f"{_copies(workspace)[0]} is damaged, and has no intact spare. Restore it, or delete both and seal the "
+            "same date again."
+        )
+    return max(filter(None, found), key=lambda held: len(held.changes), default=Holdout())
+
+
+def _parsed(path: Path) -> Holdout | None:
     try:
         stored = checksums.from_json(path.read_bytes())
         check_format(stored["format"], FORMAT, str(path))
@@ -68,7 +76,19 @@ def read(workspace: Workspace) -> Holdout:
             tuple(Change(str(c["at"]), c["date"] and str(date.fromisoformat(c["date"]))) for c in stored["changes"])
         )
     except (KeyError, TypeError, ValueError):
-        raise DamagedError(f"{path} is damaged. Restore it, or delete it and seal the same date again.") from None
+        return None
+
+
+def _save(workspace: Workspace, held: Holdout) -> None:
+    for path in _copies(workspace):
+        checksums.write_json(path, {"format": FORMAT} | asdict(held))
+
+
+def mend(workspace: Workspace) -> None:
+    """Write both copies again, if there are any."""
+    if any(path.exists() for path in _copies(workspace)):
+        with files.hold(workspace.store / "holdout.lock"):
+            _save(workspace, read(workspace))
 
 
 def first_day(start: date | str) -> str:
@@ -89,7 +109,7 @@ def update(workspace: Workspace, start: date | str | None = None, clear: bool = 
         held = read(workspace)
         if held.date != day:
             held = Holdout((*held.changes, Change(f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S}", day)))
-            checksums.write_json(_path(workspace), {"format": FORMAT} | asdict(held))
+            _save(workspace, held)
     return held
 
 

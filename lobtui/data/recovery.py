@@ -23,6 +23,7 @@ from lobtui.data.row_hashes import ADDED, ROWS_ID, DayHash, PieceHash
 from lobtui.data.statement import Instrument
 from lobtui.data.store import RECORDED, Pool, Store
 from lobtui.errors import DamagedError, InputError
+from lobtui.text import counted
 from lobtui.venues import profiles
 
 LOST = (
@@ -35,9 +36,15 @@ _BLANK = Part("", "", "", "", 0, 0, 0, 0, "UTC", "crypto", False, RECOVERED, Qua
 
 @dataclass(frozen=True)
 class Repair:
-    checked: int  # days and pieces
+    checked: int  # files
     recovered: list[Part]  # from their files, if the manifest was lost
     damaged: list[str]  # a message for each, with its remedy
+
+    def lines(self) -> list[str]:
+        """What to tell the user."""
+        recovered = [f"Recovered {part.title} ({part.kind})." for part in self.recovered]
+        verified = f"Verified {counted(self.checked, 'file')}."
+        return [*recovered, *([LOST] if recovered else []), *(self.damaged or [verified])]
 
 
 def repair(store: Store) -> Repair:

@@ -64,8 +64,8 @@ def _disk_bytes(path: Path) -> int:
 
 def blank(spill: Path | None = None, threads: int | None = None) -> duckdb.DuckDBPyConnection:
     """A new in-memory database, which spills to this folder. Call `seal` before it sees a user's SQL."""
-    limits = {"threads": threads or resources.cores(), "memory_limit": f"{_memory_bytes()}B"}
-    connection = duckdb.connect(config={**_CONFIG, **limits})
+    threads = threads or resources.cores()
+    connection = duckdb.connect(config={**_CONFIG, "threads": threads, "memory_limit": f"{_memory_bytes()}B"})
     connection.execute(f"{_SESSION}; SET temp_directory = {sql_string(spill or '')}")
     if spill:
         connection.execute(f"SET max_temp_directory_size = '{min(2 * memory.limit(), _disk_bytes(spill))}B'")

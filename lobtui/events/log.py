@@ -3,6 +3,7 @@
 import json
 import os
 import time
+import zlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple, get_args, get_origin
 from lobtui.errors import check_format
 from lobtui.events.types import FORMAT, KINDS, Event
 
+_CRC = b', "crc32": '
 _END_BYTES = 2048
 _LAST_T = 2**37  # in the year 6325, and so still a date
 
@@ -22,7 +24,15 @@ class Entry(NamedTuple):
 
 
 def _encode(event: Event) -> str:
-    return json.dumps({"v": FORMAT, "t": round(time.time(), 3), "kind": event.kind, **event.to_json()})
+    """One line of JSON, whose last key holds the checksum of the text before it."""
+    text = json.dumps({"v": FORMAT, "t": round(time.time(), 3), "kind": event.kind, **event.to_json()})[:-1]
+    return f"{text}{_CRC.decode()}{zlib.crc32(text.encode())}}}"
+
+
+def _is_intact(line: bytes) -> bool:
+    """The lines of 0.2.0 have no checksum."""
+    text, found, crc = line.rpartition(_CRC)
+    return not found or crc.rstrip() == b"%d}" % zlib.crc32(text)
 
 
 def replace(path: Path, event: Event) -> None:
@@ -83,7 +93,7 @@ def ends(path: Path) -> list[Entry]:
 def _decode(lines: list[bytes], path: Path) -> list[Entry]:
     """Parse lines into events. Passes over damaged lines, and kinds and fields that a later release added."""
     entries = []
-    for line in lines:
+    for line in filter(_is_intact, lines):
         try:
             stored = json.loads(line)
             check_format(int(stored["v"]), FORMAT, str(path))

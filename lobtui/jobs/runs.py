@@ -117,6 +117,7 @@ def _require_finished(workspace: Workspace, run: Run, plugins: Sequence[Path]) -
         raise InputError(f"{run.id} is a paper run. `lobtui confirm {run.id}` backtests its rows, as a run.")
     if state.status != "finished":
         raise InputError(f"Run {run.id} is {state.status}. This needs a finished run.")
+    run.verify_study()
     check_repeatable(workspace, run, plugins)
 
 

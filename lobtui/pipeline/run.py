@@ -22,6 +22,7 @@ def execute(context: RunContext) -> RunResult:
     """Save the run's result, and return it."""
     run, study = context.run, context.study
     run.log(Started(factory.device_name(study.train.device)))
+    run.discard_result()  # of a worker that was killed at the very end
     request = run.request()
     pool = catalog.for_run(context.workspace, request.parts, request.sealed_from, context.dev)
     try:

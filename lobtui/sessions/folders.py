@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from lobtui import chunks, files, resources
+from lobtui import checksums, chunks, files, resources
 from lobtui.errors import LESS_MEMORY, DamagedError, InputError, check_format, unknown
 from lobtui.events import log
 from lobtui.events.fold import LIVE, RunState, fold
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from lobtui.results.run import JobResult, LeakResult, PaperResult, RunResult, SweepResult
 
 _FULL_BYTES = 2**20
+_CHECKED = ("*.parquet", "study.toml", "profile.json", "signals/*.parquet", "models/*/*.safetensors")
+_CHECKSUMS = "checksums.json"  # of those, once the run has its results
 
 
 def new_id() -> str:
@@ -77,7 +79,7 @@ class Run:
 
     @property
     def profile(self) -> Path:
-        return self._own("profile.json")
+        return self._verified("profile.json")
 
     @property
     def models(self) -> Path:
@@ -95,6 +97,7 @@ class Run:
         """The folder of the last fold's, which have seen the most recent data."""
         self.require_own_models()
         self.check_links()
+        self.verify_study()
         folders = sorted(self.models.glob("fold*"), key=lambda folder: (len(folder.name), folder.name))
         status = self.glance().status
         if status != "finished" or not folders:
@@ -112,8 +115,40 @@ class Run:
         for path in self.folder.rglob("*"):
             self._own(str(path.relative_to(self.folder)))
 
+    def _checksums(self) -> dict[str, str]:
+        """Runs of 0.2.0 have none."""
+        return self.stored(_CHECKSUMS).get("files", {}) if self._own(_CHECKSUMS).exists() else {}
+
+    def _verified(self, name: str) -> Path:
+        path, checksum = self._own(name), self._checksums().get(name)
+        if checksum and not checksums.matches(path, checksum):
+            raise self._damaged(name, "it does not match its checksum" if path.exists() else "it is missing")
+        return path
+
+    def _damaged(self, name: str, how: object) -> DamagedError:
+        return DamagedError(
+            f"In run {self.id}, {name} is damaged: {how}. Restore the run from a backup; or run its study again, and "
+            f"`lobtui remove {self.id}`."
+        )
+
+    def verify_study(self) -> None:
+        """Raise unless the study and its signals are those that the run's models were fitted by."""
+        for name in self._checksums():
+            if name == self.study_file.name or name.startswith("signals/"):
+                self._verified(name)
+
+    def verify(self) -> int:
+        """Raise unless all that has a checksum is as it was written. Returns how many files that is."""
+        whole = [self.stored(name) for name in ("request.json", "results.json") if self._own(name).exists()]
+        growing = [path for folder in self.folder.glob("*.chunks") for path in self.table_files(folder.stem)]
+        return len([*whole, *growing, *map(self._verified, self._checksums())])
+
     def table(self, name: str) -> Path:
-        return self._own(f"{name}.parquet")
+        """The file of a table, verified if the run has its results."""
+        return self._verified(f"{name}.parquet")
+
+    def has_table(self, name: str) -> bool:
+        return self._own(f"{name}.parquet").is_file() or f"{name}.parquet" in self._checksums()
 
     def growing_table(self, name: str) -> Path:
         """The folder of chunks that a paper run adds to, until it finishes and the table becomes one file."""
@@ -121,7 +156,7 @@ class Run:
 
     def table_files(self, name: str) -> list[Path]:
         """The files that hold a table so far."""
-        if self.table(name).is_file():
+        if self.has_table(name):
             return [self.table(name)]
         paths = [self._own(str(path.relative_to(self.folder))) for path, _ in chunks.listed(self.growing_table(name))]
         if not all(map(chunks.is_intact, paths)):
@@ -135,7 +170,7 @@ class Run:
         try:
             return Request(**self.stored("request.json"))
         except TypeError:
-            raise InputError(f"{self._own('request.json')} is damaged: it does not hold a request.") from None
+            raise self._damaged("request.json", "it does not hold a request") from None
 
     def save_request(self, request: Request) -> None:
         self.store("request.json", asdict(request))
@@ -153,7 +188,7 @@ class Run:
         try:
             return parse(stored)
         except (KeyError, TypeError, ValueError):
-            raise InputError(f"{self._own('results.json')} is damaged: it does not hold a run's results.") from None
+            raise self._damaged("results.json", "it does not hold a run's results") from None
 
     def finished_result(self) -> "RunResult":
         """Read the result of a run that finished, with the details that screens draw."""
@@ -169,17 +204,23 @@ class Run:
 
     def discard_result(self) -> None:
         self._own("results.json").unlink(missing_ok=True)
+        self._own(_CHECKSUMS).unlink(missing_ok=True)
 
     def save_result(self, result: "JobResult") -> None:
+        """From here on, the run's other files must not change."""
+        paths = (path for pattern in _CHECKED for path in self.folder.glob(pattern))
+        found = {str(path.relative_to(self.folder)): checksums.of(path) for path in paths}
+        self.store(_CHECKSUMS, {"format": FORMAT, "files": found})
         self.store("results.json", result.to_json())
 
     def store(self, name: str, value: dict[str, Any]) -> None:
-        files.write_json(self._own(name), value)
+        checksums.write_json(self._own(name), value)
 
     def stored(self, name: str) -> dict[str, Any]:
-        stored = files.read_json(self._own(name))
-        if not isinstance(stored, dict):
-            raise InputError(f"{self._own(name)} is damaged: it does not hold a JSON object.")
+        try:
+            stored = checksums.from_json(self._own(name).read_bytes())
+        except ValueError as error:
+            raise self._damaged(name, error) from None
         check_format(stored.get("format"), FORMAT, f"Run {self.id}")
         return stored
 

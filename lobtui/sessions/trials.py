@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Self
 
-from lobtui import files
+from lobtui.errors import DamagedError
 from lobtui.events.types import Tried
 from lobtui.sessions.folders import Run
 from lobtui.sessions.requests import FORMAT
@@ -33,9 +33,10 @@ class Trial(Run):
         return self.sweep.signals
 
     def outcome(self) -> TrialOutcome | None:
-        if not self._own("outcome.json").exists():
+        try:
+            stored = self.stored("outcome.json")
+        except (FileNotFoundError, DamagedError):  # then it is scored again
             return None
-        stored = self.stored("outcome.json")
         return TrialOutcome(Tried(**stored["tried"]), stored["span"], stored["losses"], stored["exit_code"])
 
     def forget_outcome(self) -> None:
@@ -43,4 +44,4 @@ class Trial(Run):
         self._own("outcome.json").unlink(missing_ok=True)
 
     def save_outcome(self, outcome: TrialOutcome) -> None:
-        files.write_json(self._own("outcome.json"), {"format": FORMAT} | asdict(outcome))
+        self.store("outcome.json", {"format": FORMAT} | asdict(outcome))

@@ -3,14 +3,14 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lobtui.errors import InputError, explain
+from lobtui.errors import DamagedError, InputError, explain
 from lobtui.events.fold import RunState
 from lobtui.sessions.folders import Annotations, Run, all_runs, glances
 from lobtui.text import sql_string
@@ -179,11 +179,22 @@ def distinct_runs(workspace: Workspace) -> list[tuple[Run, RunState]]:
     return list({run.id: (run, state) for run, state in glances(all_runs(workspace))}.values())
 
 
+@contextmanager
+def passing_over() -> Iterator[None]:
+    """Leave out of a view a run that has nothing for it. A damaged one stops the query, whose sums would be short."""
+    try:
+        yield
+    except DamagedError:
+        raise
+    except InputError:
+        pass
+
+
 def tables(runs: Sequence[tuple[Run, RunState]], name: str) -> list[Path]:
     """The files of the view `predictions`, `fills` or `orders`."""
     paths: list[Path] = []
     for run, state in runs:
-        with suppress(InputError):
+        with passing_over():
             if state.status == "finished" or state.about.is_paper:
                 paths += run.table_files(name)
     return paths

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
+from rich.text import Text
 from textual.app import SystemCommand
 
 from lobtui.charts.style import GLYPHS
+from lobtui.text import printable
 from lobtui.tui import help, paper
 from lobtui.tui.widgets.dialogs import Viewer
 
@@ -21,6 +23,7 @@ def commands(app: "Workstation") -> Iterator[SystemCommand]:
             yield SystemCommand(description, f"Key: {keys}", partial(app.run_action, action, owner))
     if app.live:
         yield SystemCommand("Doctor", "Check and time each training path on this machine", partial(_doctor, app))
+        yield SystemCommand("Repair", "Verify every stored file, and make a lost manifest again", partial(_repair, app))
         seal = partial(app.guarded(_holdout), app)
         yield SystemCommand("Holdout", "Seal all rows from a date, or clear the seal", seal)
     if app.live and paper.can_trade(app.state) and not (app.pane and app.pane.id == "live"):  # which has it as a key
@@ -36,6 +39,21 @@ def _holdout(app: "Workstation") -> None:
     from lobtui.tui import holdout
 
     app.push_screen(holdout.dialog(app.session.workspace, app.scan))
+
+
+def _repair(app: "Workstation") -> None:
+    def repair() -> list[str]:
+        from lobtui.jobs import repairing
+
+        return repairing.repair(app.session.workspace).lines()
+
+    def show(lines: list[str]) -> None:
+        app.scan()
+        app.push_screen(Viewer("Repair", Text(printable("\n\n".join(lines)))))
+
+    assert app.pane
+    app.tell("Verifying every stored file.", 3)
+    app.pane.background("repair", repair, show)
 
 
 def _doctor(app: "Workstation") -> None:

@@ -1,10 +1,25 @@
 """Run folders that are damaged, or that say what they should not."""
 
+import random
+
 import pytest
 
-from lobtui.errors import InputError
+from benchmarks import flips
+from lobtui.errors import DamagedError, InputError
 from lobtui.events.types import Ended, Queued
 from lobtui.jobs import runs
+
+
+def test_no_flipped_bit_in_a_run_is_read_as_data(lab, day):
+    result = lab.run("imbalance", {"only": "logistic", "backtest.execution": "passive"}, data=day)
+    outcomes = flips.run_trial(lab, result, day, 16, random.Random(0))
+    assert outcomes["refused"] >= 18 and not outcomes["wrong"] and not lab.repair().damaged
+    result.run.table("fills").unlink()
+    with pytest.raises(DamagedError, match=rf"fills\.parquet is damaged: it is missing.*lobtui remove {result.id}"):
+        lab.sql("FROM fills")
+    assert [result.id in message for message in lab.repair().damaged] == [True]
+    lab.remove(result.id)
+    assert lab.sql("FROM fills").is_empty()
 
 
 @pytest.mark.parametrize(

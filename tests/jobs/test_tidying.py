@@ -45,7 +45,7 @@ def three(lab, made):
 
 def copied(run, name, *settings):
     copy = run.session.run(f"20240102-000000-{name}")
-    shutil.copytree(run.folder, copy.folder)
+    shutil.copytree(run.folder, copy.folder, ignore=shutil.ignore_patterns("checksums.json"))  # tests alter the copy
     if settings:
         copy.study_file.write_text(toml.dump(toml.parse(run.study_file.read_text(), settings)))
     return copy

@@ -43,6 +43,13 @@ def test_sealing_moving_and_clearing_are_recorded(lab, capsys):
     for wrong, message in (({"date": "soon"}, "not a date"), ({"date": DAY, "clear": True}, "not both")):
         with pytest.raises(InputError, match=message):
             lab.holdout(**wrong)
+    held, main, spare = lab.holdout(DAY), *sorted(lab.workspace.store.glob("holdout*.json"))
+    main.write_text("[]")
+    assert lab.holdout() == held
+    main.unlink()
+    assert lab.holdout() == held and not lab.repair().damaged
+    spare.unlink()
+    assert lab.holdout() == held
     for text, message in (('{"format": 2}', "Upgrade"), ("[]", "damaged")):
         (lab.workspace.store / "holdout.json").write_text(text)
         with pytest.raises(InputError, match=message):

@@ -219,6 +219,8 @@ async def test_damage_and_a_tiny_terminal_do_not_bring_it_down(lab, day):
         await user.does("8", "2 runs")
         assert "crashed" in user.screen
         await user.does("down enter", "cannot be shown")
+        await user.does("ctrl+p R e p a i r", "Verify every stored")
+        await user.does("enter", "equity.parquet is damaged")
         assert not [message for message in user.complaints if "Internal" in message]
 
 

@@ -100,7 +100,7 @@ class BacktestPane(FinishedPane):
         has = dict.fromkeys(("Orders", "Fills", "Inventory"), bool(final and final.orders)) | {
             "Profit": bool(final and final.pnl_parts),
             "Questions": bool(self.run and self.result.questions),
-            "Positions": bool(self.run and self.run.table("prices").exists()),
+            "Positions": bool(self.run and self.run.has_table("prices")),
         }
         return tuple(view for view in self.VIEWS if has.get(view, True))
 

@@ -303,7 +303,7 @@ def _row_of(place: Place, day: BookDay, span_s: float) -> int:
 
 def _overlay(run: Run, model: str, part: Part, day: BookDay) -> Overlay:
     def rows(table: str, **own: str) -> pl.DataFrame:
-        if not run.table(table).exists():
+        if not run.has_table(table):
             return pl.DataFrame(schema={"seq": pl.Int64, "quantity": pl.Float64, "price": pl.Float64})
         return pl.scan_parquet(run.table(table), glob=False).filter(on_day(part.symbol, part.date), **own).collect()
 

@@ -83,7 +83,7 @@ class PriceChart(Dialog[None]):
     def _read_fills(self, found: prices.Prices) -> pl.DataFrame:
         """Each with the row of its bar. They are drawn on the line, since a study adjusts prices in its own way."""
         run, state = self.app.selected, self.app.state
-        if not (run and state and state.status == "finished" and run.table("fills").exists()):
+        if not (run and state and state.status == "finished" and run.has_table("fills")):
             return pl.DataFrame(schema={"strategy": pl.String, "row": pl.Int64, "quantity": pl.Float64})
         own = {"symbol": self._place.symbol, "strategy": self.app.model or run.result().verdict.model}
         known = pl.col("ts").is_between(found.rows["ts"][0], found.rows["known_ts"][-1])
