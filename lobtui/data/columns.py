@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from datetime import date
 from enum import IntEnum
+from functools import lru_cache
 
 MAX_LEVELS = 200
 REBUILT_LEVELS = 10  # of a book that comes as changes or orders, unless the user asks for others
@@ -70,6 +71,11 @@ _LEVEL_WORD = re.compile(  # "asks" only before a number, or it would swallow th
 
 def find_levels(header: Iterable[str]) -> dict[str, str]:
     """Map our level columns to a file's names, such as `Ask Price 1`, `bids[0].amount` or `P_Bid_3`."""
+    return dict(_levels(tuple(header)))
+
+
+@lru_cache(maxsize=64)
+def _levels(header: tuple[str, ...]) -> dict[str, str]:
     found: dict[tuple[str, str, int], str] = {}
     for name in header:
         letters = re.sub(r"[^a-z0-9]", "", name.lower())

@@ -2,10 +2,10 @@
 
 import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from itertools import zip_longest
+from itertools import chain, pairwise
 
 import duckdb
 import polars as pl
@@ -19,7 +19,7 @@ MISSING = ["", ".", "nan", "NaN", "NAN", "NA", "N/A", "n/a", "#N/A", "null", "NU
 MISSING += [sign + word for sign in ("", "-") for word in ("inf", "Inf", "Infinity")]  # as a division by zero leaves
 _SYMBOL_WORDS, _LIST_WORDS = {"symbol", "ticker", "tickersymbol"}, {"sector", "gicssector", "start", "startdate"}
 _TIME_WORDS = {"date", "time", "timestamp", "datetime", "opentime", "observationdate"}
-_TITLE_LINES = 200
+TITLE_LINES = 200
 
 
 @lru_cache(maxsize=4096)
@@ -30,9 +30,9 @@ def plain_name(name: str) -> str:
 
 def first_row(lines: list[str]) -> int | None:
     """The first line with a number or a date, unless it is a title; or the one after the header of a list of stocks."""
-    filled = [(k, fields) for k, line in enumerate(lines[:_TITLE_LINES]) if any(fields := _fields(line))]
+    filled = ((k, fields) for k, line in enumerate(lines[:TITLE_LINES]) if any(fields := _fields(line)))
     start = None
-    for (k, fields), (after, below) in zip_longest(filled, filled[1:], fillvalue=(-1, [""])):
+    for (k, fields), (after, below) in pairwise(chain(filled, [(-1, [""])])):
         if _has_value(fields):
             is_title = sum(map(bool, fields)) < sum(map(bool, below)) and not _has_value(below) and start is None
             if not is_title:
@@ -79,6 +79,11 @@ def delimiter(line: str) -> str:
     if not re.search(r"[;\t|]", text):
         return ","
     text = re.sub(r"(?<=\d),(?=[\d ])", ".", text)  # or commas in numbers and dates would outvote the delimiter
+    return _sniffed(re.sub(r"\d+", "0", text))
+
+
+@lru_cache(maxsize=256)
+def _sniffed(text: str) -> str:
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".csv") as file, _sniffer().cursor() as cursor:
         file.write(text)
         file.flush()
@@ -97,19 +102,23 @@ class Numbers:
     settled: bool
 
     @classmethod
-    def of(cls, cells: Iterable[str], delimiter: str) -> "Numbers":
-        text = "\n".join(cell for cell in map(str.strip, cells) if NUMBER.fullmatch(cell))
-        point, comma = (
-            re.search(
-                rf"[{mark}](\d\d?|\d{{4,}})(?!\d)|(^\D*0|\d{{4}}|[{other}]\d+)[{mark}]|[{other}]\d+[{other}]",
-                text,
-                re.M,
+    def of(cls, cells: Sequence[str], delimiter: str) -> "Numbers":
+        text = "\n".join(cells)
+
+        def some_number(pattern: str) -> bool:
+            return any(re.search(pattern, cell) and NUMBER.fullmatch(cell) for cell in map(str.strip, cells))
+
+        def is_decimal(mark: str, other: str) -> bool:
+            pattern = rf"[{mark}](\d\d?|\d{{4,}})(?!\d)|(^\D*0|\d{{4}}|[{other}]\d+)[{mark}]"
+            thousands = rf"[{other}]\d+[{other}]"
+            return (mark in text and some_number(pattern)) or bool(
+                re.search(thousands, text) and some_number(thousands)
             )
-            for mark, other in (".,", ",.")
-        )
-        if bool(point) != bool(comma):
-            return cls(bool(comma), True)
-        return cls("." not in text and delimiter != ",", False)
+
+        point, comma = is_decimal(".", ","), is_decimal(",", ".")
+        if point != comma:
+            return cls(comma, True)
+        return cls(delimiter != "," and not some_number("[.]"), False)
 
     def plain(self, cells: pl.Series) -> pl.Series:
         """Rewrite numbers with a decimal point, and no currency or marks between thousands. 1.5M is 1.5e6."""

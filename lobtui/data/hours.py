@@ -1,8 +1,9 @@
 """Holding rows against their venue's calendar: whether their clock is right, and which steps are gaps."""
 
 from dataclasses import replace
-from datetime import date, time, timedelta
+from datetime import date, datetime, time, timedelta
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
@@ -118,8 +119,16 @@ class Hours:
         )
 
     def _local(self, ts: np.ndarray) -> np.ndarray:
+        first, last = int(ts.min()), int(ts.max())
+        # A call of polars costs more than all else that is done for a day. No clock changes twice in a week.
+        if last - first < 7 * DAY_NS and (offset := self._offset_ns(first)) == self._offset_ns(last):
+            return ts + offset
         zoned = pl.Series(ts).cast(pl.Datetime("ns", "UTC")).dt.convert_time_zone(self._venue.timezone)
-        return zoned.dt.replace_time_zone(None).to_physical().to_numpy()
+        return zoned.dt.replace_time_zone(None).cast(pl.Int64).to_numpy()
+
+    def _offset_ns(self, ts: int) -> int:
+        offset = datetime.fromtimestamp(ts // 10**9, ZoneInfo(self._venue.timezone)).utcoffset() or timedelta()
+        return offset // timedelta(seconds=1) * 10**9
 
 
 def _shifted(rows: _Days, opens: np.ndarray, closes: np.ndarray) -> np.ndarray:

@@ -125,7 +125,6 @@ class _Batch:
             self._stated.setdefault(part.file, set()).add(part.stated)
         self._first_files = {part.id: part.file for part in manifest.earlier}  # a file may have been saved anew since
         self._digests: dict[InputFile, str] = {}
-        self._pieces: list[Staged] = []
         self._days: dict[tuple[str, str, Statement], list[Staged]] = {}
         self._compared: set[tuple[str, str, str]] = set()
         self._notes: dict[str, Notes] = {}  # by file
@@ -140,16 +139,18 @@ class _Batch:
         if options.select:
             found = [mapping.mapped(file, options.select, scratch) for file in found]
         inbox = Inbox(found, options, scratch, self._store, self.options_for)
-        for source, reader in READERS.items():
-            for parsed in resources.load(reader)(inbox):
-                if isinstance(parsed, ParsedDay):
-                    inbox.has_books = True
-                    self._add_day(source, parsed)
-                else:
-                    self._add_piece(source, parsed)
+        with staging.PieceWriter(scratch) as writer:
+            for source, reader in READERS.items():
+                for parsed in resources.load(reader)(inbox):
+                    if isinstance(parsed, ParsedDay):
+                        inbox.has_books = True
+                        self._add_day(source, parsed)
+                    else:
+                        self._add_piece(source, parsed, writer)
+            pieces = writer.staged()
         days = [day for (*_, stated), group in self._days.items() for day in self._restater.days(group, stated)]
         # Tables of values go first, so that a lone close does not hide a whole bar.
-        staged = sorted(days + self._pieces, key=lambda pair: pair[0].source != "table")
+        staged = sorted(days + pieces, key=lambda pair: pair[0].source != "table")
         if refused := [file for file in inbox.files if file.named or (not staged and named is None)]:
             raise InputError(inbox.why_left(refused[0]))
         if not staged and named is None:
@@ -187,7 +188,7 @@ class _Batch:
             symbol = identity.with_venue(symbol, venue, parsed.origin)
         return self._spellings.of(symbol, kind)
 
-    def _add_piece(self, source: str, piece: Piece) -> None:
+    def _add_piece(self, source: str, piece: Piece, writer: staging.PieceWriter) -> None:
         if (symbol := self._symbol(source, piece, piece.kind)) != piece.symbol:
             piece = replace(
                 piece, symbol=symbol, rows=piece.rows.with_columns(pl.lit(symbol).alias(KEYS[piece.kind][0]))
@@ -197,7 +198,7 @@ class _Batch:
         if (file := self._first_files.get(staged[0].id, part.file)) != part.file:
             part = replace(part, file=file)
             staged = self._restater.piece(part, piece.rows, self._statement_of(part))
-        self._pieces.append(staged)
+        writer.add(*staged)
         self._notes[part.file] = piece.origin.notes
         if self._progress:
             self._progress(f"{piece.symbol} {piece.interval}", part.rows)

@@ -19,6 +19,14 @@ class Notes:
     def left_out(self) -> list[str]:
         return [f"column {name}" if name.isdecimal() else name for name in self.columns if name not in self.read]
 
+    def update(self, alike: "Notes") -> None:
+        """Take on the notes of a file that this one was read together with."""
+        self.layout, self.columns = alike.layout, alike.columns
+        self.units |= alike.units
+        self.choices |= alike.choices
+        self.guesses |= alike.guesses
+        self.read |= alike.read
+
     def to_json(self) -> dict[str, object]:
         phrases = {name: sorted(getattr(self, name)) for name in ("units", "choices", "guesses")}
         return {"layout": self.layout, "symbol_from_name": self.symbol_from_name, **phrases, "left_out": self.left_out}

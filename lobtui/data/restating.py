@@ -40,18 +40,18 @@ def state(workspace: Workspace, parts: Sequence[Part], statement: Statement) -> 
     if not parts:
         raise InputError("The workspace holds no data of its own. Import some first.")
     pool = Pool(Store(workspace.store), list(parts))
-    with files.scratch(pool.store.root / "staging") as scratch:
+    with files.scratch(pool.store.root / "staging") as scratch, staging.PieceWriter(scratch) as pieces:
         restater = Restater(workspace, scratch)
         statement = restater.spelled(statement)
         wanted = {part: applying(part, part.stated.then(statement)) for part in parts}
         changed = {part: own for part, own in wanted.items() if own != part.stated}
-        staged: list[Staged] = []
         days: dict[tuple[str, str, Statement, Statement], list[Staged]] = {}
         for part, own in changed.items():
             if part.kind != "book":
-                staged.append(restater.piece(part, pool.scan(part).collect(), own))
+                pieces.add(*restater.piece(part, pool.scan(part).collect(), own))
             elif part.source != RECORDED:
                 days.setdefault((part.file, part.symbol, part.stated, own), []).append((part, pool.path(part)))
+        staged = pieces.staged()
         for (*_, own), group in days.items():
             staged += restater.days(group, own)
         recorded = [replace(part, stated=own) for part, own in changed.items() if part.source == RECORDED]
@@ -101,7 +101,7 @@ class Restater:
         venue = self.venue(name)
         return None if venue.calendar in ("", "24/7") else Hours(venue, part) or None
 
-    def piece(self, old: Part, rows: pl.DataFrame, statement: Statement) -> Staged:
+    def piece(self, old: Part, rows: pl.DataFrame, statement: Statement) -> tuple[Part, pl.DataFrame]:
         part = self._under(old, statement)
         hours = self._hours(part)
         if facts.is_intraday(part):
@@ -110,8 +110,8 @@ class Restater:
             rows = _with_day_times(rows, old, part, None if facts.venue(part).source == "guess" else hours)
         part = staging.measured(part, rows)
         if hours:
-            part = hours.checked(part, rows["ts"].to_physical().to_numpy())
-        return staging.write_piece(part, rows, self._scratch)
+            part = hours.checked(part, rows["ts"].cast(pl.Int64).to_numpy())
+        return staging.identified(part, rows), rows
 
     def days(self, days: list[Staged], statement: Statement) -> list[Staged]:
         """Days of one symbol's book that came from one file, under the same statement so far."""
@@ -175,7 +175,7 @@ def _retimed(rows: pl.DataFrame, old: Part, new: Part) -> pl.DataFrame:
 def _with_day_times(rows: pl.DataFrame, old: Part, new: Part, hours: Hours | None) -> pl.DataFrame:
     """Bars or values of a day or more, with the times at which their dates open and close."""
     if hours and new.interval == "1d":
-        opens, closes = hours.of_days(rows["date"].to_physical().cast(pl.Int64).to_numpy())
+        opens, closes = hours.of_days(rows["date"].cast(pl.Int64).to_numpy())
         return rows.with_columns(ts=pl.Series(opens).cast(TIME), known_ts=pl.Series(closes).cast(TIME))
     if (old.timezone, old.instrument) == (new.timezone, new.instrument):
         return rows

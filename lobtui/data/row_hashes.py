@@ -14,8 +14,9 @@ ADDED = ["symbol", "date", "seq", "local_time"]  # to a day's rows, after they a
 
 def _hashed(column: pl.Series) -> bytes | memoryview:
     if column.dtype == pl.String:
-        return json.dumps(column.rle().struct.unnest().rows()).encode()
-    physical = column.to_physical() if column.dtype.is_temporal() else column
+        runs = [(len(column), column[0])] if column.n_unique() == 1 else column.rle().struct.unnest().rows()
+        return json.dumps(runs).encode()
+    physical = column.cast(pl.Int64) if column.dtype.is_temporal() else column
     values = (physical.cast(pl.Float64) if column.has_nulls() else physical).to_numpy()
     if column.dtype != pl.Datetime:  # whether a batch has nulls must not change the bytes
         values = values.astype(np.float64, copy=False)

@@ -3,7 +3,8 @@
 import itertools
 import json
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,6 +24,8 @@ from lobtui.errors import InputError
 
 Progress = Callable[[str, int], None]  # what is being read, and the rows so far
 Staged = tuple[Part, Path]
+_BATCH_PIECES, _BATCH_ROWS = 64, 500_000  # each piece of a batch holds a file open
+_BATCHES_AHEAD = 6
 
 
 def versioned(part: Part) -> Part:
@@ -34,7 +37,7 @@ def versioned(part: Part) -> Part:
 
 
 def described(source: str, piece: Piece) -> Part:
-    """A piece's part, which has no id until it is written."""
+    """A piece's part, which has no id yet."""
     adjusted = piece.kind == "bars" and piece.rows["adj_close"].count()
     part = Part(
         id="",
@@ -62,14 +65,57 @@ def described(source: str, piece: Piece) -> Part:
 def measured(part: Part, rows: pl.DataFrame) -> Part:
     """A piece's part, with the first and last date and time of these rows."""
     dates = rows["date"] if part.interval else rows["start"].sort() if part.kind == "members" else [""]
-    times = rows["ts"].to_physical() if part.interval else [0]
+    times = rows["ts"].cast(pl.Int64) if part.interval else [0]
     return replace(part, date=str(dates[0]), last_date=str(dates[-1]), first_ts_ns=times[0], last_ts_ns=times[-1])
 
 
-def write_piece(part: Part, rows: pl.DataFrame, scratch: Path) -> Staged:
-    path = scratch / f"{secrets.token_hex(6)}.parquet"
-    rows.write_parquet(path, compression_level=1)
-    return versioned(replace(part, id=PieceHash(rows).id(part), checksum=checksums.of(path))), path
+def identified(part: Part, rows: pl.DataFrame) -> Part:
+    """A piece's part, with the id of these rows."""
+    return versioned(replace(part, id=PieceHash(rows).id(part)))
+
+
+class PieceWriter:
+    """Writes pieces many at a time, in a thread, while the next are being made."""
+
+    def __init__(self, scratch: Path) -> None:
+        self._scratch, self._thread = scratch, ThreadPoolExecutor(1)
+        self._waiting: list[tuple[Part, pl.DataFrame]] = []
+        self._waiting_rows = 0
+        self._batches: list[Future[list[Staged]]] = []
+
+    def __enter__(self) -> "PieceWriter":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._thread.shutdown(cancel_futures=True)
+
+    def add(self, part: Part, rows: pl.DataFrame) -> None:
+        self._waiting.append((part, rows))
+        self._waiting_rows += part.rows
+        if len(self._waiting) >= _BATCH_PIECES or self._waiting_rows >= _BATCH_ROWS:
+            self._flush()
+
+    def staged(self) -> list[Staged]:
+        """Wait until all are written."""
+        self._flush()
+        return [pair for batch in self._batches for pair in batch.result()]
+
+    def _flush(self) -> None:
+        if len(self._batches) >= _BATCHES_AHEAD:
+            self._batches[-_BATCHES_AHEAD].result()
+        if self._waiting:
+            self._batches.append(self._thread.submit(write_pieces, self._waiting, self._scratch))
+        self._waiting, self._waiting_rows = [], 0
+
+
+def write_pieces(pieces: Sequence[tuple[Part, pl.DataFrame]], scratch: Path) -> list[Staged]:
+    """Write a few pieces that have their ids, in one query."""
+    paths = [scratch / f"{secrets.token_hex(6)}.parquet" for _ in pieces]
+    pl.collect_all(
+        rows.lazy().sink_parquet(path, compression_level=1, lazy=True)
+        for (_, rows), path in zip(pieces, paths, strict=True)
+    )
+    return [(replace(part, checksum=checksums.of(path)), path) for (part, _), path in zip(pieces, paths, strict=True)]
 
 
 def write_day(source: str, day: ParsedDay, scratch: Path, progress: Progress | None = None) -> Staged:

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ MAX_LINE_BYTES = 1 << 20
 MAX_COLUMNS = 20_000
 LINE = "\nline"  # every batch carries each row's place in the file, for messages
 _HEAD_BYTES, _HEAD_LINES, _SAMPLE_ROWS = 1 << 16, 8, 50
+_MISSING = frozenset(MISSING)
 _WORDS_IN_CELL = 6  # more make a sentence
 _STAMP = re.compile(r"(1[7-9]|20)\d\d[01]\d[0-3]\d|[12]\d{9}(\d{3}){0,3}(\.\d+)?")  # 19260701, or an epoch
 
@@ -44,27 +45,33 @@ class Table:
     sample: list[list[str]]  # the first rows
     height: int | None = field(default=None, kw_only=True)  # where it is known without reading them
     symbols: Sequence[str] = field(default=(), kw_only=True)  # of each column, where the header has a row of them
+    matched: dict[int, bool] = field(
+        default_factory=dict, kw_only=True
+    )  # with each layout that was tried, by its place
 
     @cached_property
     def named(self) -> list[str]:
         """Drop nameless columns: the index that pandas writes, or what follows a delimiter at each line's end."""
-        return [name for name in self.names if not re.fullmatch(r"_\d+", name)]
+        return [name for name in self.names if not (name.startswith("_") and name[1:].isdecimal())]
 
     @cached_property
-    def _cells(self) -> dict[str, list[str]]:
-        columns = zip(self.names, zip_longest(*self.sample, fillvalue=""), strict=False)
-        return {name: [cell for cell in map(str.strip, cells) if cell not in MISSING] for name, cells in columns}
+    def _columns(self) -> dict[str, tuple[str, ...]]:
+        return dict(zip(self.names, zip_longest(*self.sample, fillvalue=""), strict=False))
+
+    def cells(self, name: str) -> list[str]:
+        """A column's values in the first rows."""
+        return [cell for cell in map(str.strip, self._columns.get(name, ())) if cell not in _MISSING]
 
     def first(self, name: str) -> str:
-        return next(iter(self._cells.get(name, ())), "")
+        return next((cell for cell in map(str.strip, self._columns.get(name, ())) if cell not in _MISSING), "")
 
     def holds_dates(self, name: str) -> bool:
         return bool(DATE.fullmatch(self.first(name)) or _STAMP.fullmatch(self.first(name)))
 
     def is_numeric(self, name: str) -> bool:
         """Whether a column holds numbers, going by the first rows, where it may as well be empty."""
-        cells = self._cells.get(name, [])
-        return not cells or any(map(NUMBER.fullmatch, cells))
+        first = self.first(name)
+        return not first or bool(NUMBER.fullmatch(first)) or any(map(NUMBER.fullmatch, self.cells(name)))
 
     @cached_property
     def _by_plain_name(self) -> dict[str, str]:
@@ -82,8 +89,10 @@ class Table:
 
     def find(self, *spellings: str) -> str | None:
         """The file's name for the first of the spellings that it has."""
-        names = self._by_plain_name
-        return next((names[key] for key in map(plain_name, spellings) if key in names), None)
+        for spelling in spellings:
+            if (name := self._by_plain_name.get(plain_name(spelling))) is not None:
+                return name
+        return None
 
     def batches(self, types: Types, optional: Collection[str] = ()) -> Iterator[pl.DataFrame]:
         """The columns in `types`, and `LINE`. Only `optional` columns may have empty cells."""
@@ -322,13 +331,14 @@ def _open_text(file: InputFile) -> Table:
         raise InputError(f"{file} is not a table: {error}.") from None
     header, symbols = dialect.header(above)
     _check_width(file, max(len(header), len(rows[0])))
-    width = max((k + 1 for row in rows for k, cell in enumerate(row[: len(rows[0])]) if cell.strip()), default=0)
+    filled = (k for k in range(len(rows[0]), 0, -1) if any(len(row) >= k and row[k - 1].strip() for row in rows))
+    width = next(filled, 0)
     has_header = len(header) >= width and (sum(map(bool, header)) > 1 or any(header[1:]))
     if not (has_header or file.named) and any(len(cell.split()) > _WORDS_IN_CELL for cell in chain(*rows)):
         raise NoRows(f"{file} holds no rows of data.")  # a read-me, which --column and --select must not be held to
     given = header if has_header else map(str, range(1, width + 1))
     names = [name or f"_{k}" for k, (name, _) in enumerate(zip_longest(given, rows[0]))]
-    numbers, first_byte = dialect.Numbers.of(chain(*rows), delimiter), mark + len("".join(lines[:start]).encode())
+    numbers, first_byte = dialect.Numbers.of(list(chain(*rows)), delimiter), mark + len("".join(lines[:start]).encode())
     return TextTable(file, names, has_header, rows, delimiter, numbers, start + 1, first_byte, symbols=symbols)
 
 
@@ -342,16 +352,21 @@ def scan_parquet(file: InputFile) -> pl.LazyFrame:
 def _head(file: InputFile) -> list[str]:
     with file.open() as stream:
         head = more = file.read(stream, _HEAD_BYTES)
-        while more and head.count(b"\n") < _HEAD_LINES and len(head) < 2 * MAX_LINE_BYTES and b"\0" not in more:
+        while (
+            more
+            and len(head.split(b"\n", _HEAD_LINES)) <= _HEAD_LINES
+            and len(head) < 2 * MAX_LINE_BYTES
+            and b"\0" not in more
+        ):
             head += (more := file.read(stream, _HEAD_BYTES))
         if more and file.read(stream, 1) and b"\0" not in head:
             head = head[: head.rfind(b"\n") + 1] or head
-    if max(map(len, head.split(b"\n"))) > MAX_LINE_BYTES:
+    if len(head) > MAX_LINE_BYTES and max(map(len, head.split(b"\n"))) > MAX_LINE_BYTES:
         raise InputError(f"{file} has a line of over {MAX_LINE_BYTES:,} bytes.")
     try:
         text = head.decode()
     except UnicodeDecodeError:
         raise InputError(f"{file} is not UTF-8 text. Name its encoding, as with --encoding gbk or cp1252.") from None
-    if re.search("\r[^\r\n]|\0", text):
+    if "\0" in text or ("\r" in text and re.search("\r[^\r\n]", text)):
         raise InputError(f"{file} is not UTF-8 text with LF or CRLF line ends. Name its --encoding, such as utf-16.")
-    return list(io.StringIO(text, newline="\n"))
+    return list(islice(io.StringIO(text, newline="\n"), dialect.TITLE_LINES + _SAMPLE_ROWS))

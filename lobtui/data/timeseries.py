@@ -28,7 +28,8 @@ def conformed(rows: pl.DataFrame, kind: Kind) -> pl.DataFrame:
 
 
 def without_empty_extras(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.drop(name for name in BAR_EXTRAS if name in rows.columns and not rows[name].count())
+    empty = [name for name in BAR_EXTRAS if name in rows and not rows[name].count()]
+    return rows.drop(empty) if empty else rows
 
 
 def _scan(pool: Pool, parts: Sequence[Part]) -> pl.LazyFrame:

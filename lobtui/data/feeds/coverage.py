@@ -54,14 +54,13 @@ class Coverage:
         file = InputFile(name, self._source, lambda: io.BytesIO(text))
         options = ImportOptions(self.symbol, interval=self.interval)
         inbox = Inbox([file], options, self._scratch, self._store, lambda _: options)
-        staged = [
-            staging.write_piece(staging.described(self._source, piece), piece.rows, self._scratch)
-            for piece in resources.load(READERS[self._source])(inbox)
-        ]
-        if len(staged) != 1:
+        pieces = list(resources.load(READERS[self._source])(inbox))
+        if len(pieces) != 1:
             raise LobtuiError(f"What came for {name} is not in the documented format.")
-        part = staged[0][0]
-        self._staged += staged
+        rows = pieces[0].rows
+        part = staging.identified(staging.described(self._source, pieces[0]), rows)
+        ((part, path),) = staging.write_pieces([(part, rows)], self._scratch)
+        self._staged.append((part, path))
         self.parts.append(part)
         self.new_rows += part.rows
         if since is not None:

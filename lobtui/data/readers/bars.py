@@ -1,6 +1,6 @@
 """Any table with a time and a close: a file for each symbol, or a long table of many."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
 import polars as pl
@@ -8,7 +8,7 @@ import polars as pl
 from lobtui.data.columns import BAR_VALUES, find_levels
 from lobtui.data.dialect import plain_name
 from lobtui.data.options import ImportOptions
-from lobtui.data.readers import Inbox, Piece, dated, layouts, naming, trades
+from lobtui.data.readers import Inbox, Piece, dated, layouts, naming, times, together, trades
 from lobtui.data.table import LINE, Table
 from lobtui.errors import InputError
 
@@ -16,8 +16,13 @@ _NAMES = layouts.NAMES["bars"]
 
 
 def read_klines(inbox: Inbox) -> Iterator[Piece]:
-    for table in inbox.take_tables(lambda table: layouts.of(table, inbox.options).source == "binance"):
-        yield from _pieces(table, inbox.options, naming.interval_of(table.file))
+    options = inbox.options
+    tables = inbox.take_tables(lambda table: layouts.of(table, options).source == "binance")
+    return together.pieces(
+        tables,
+        lambda table: _manner(table, options, naming.interval_of(table.file)),
+        lambda table: _pieces(table, options, naming.interval_of(table.file)),
+    )
 
 
 def read(inbox: Inbox) -> Iterator[Piece]:
@@ -26,8 +31,21 @@ def read(inbox: Inbox) -> Iterator[Piece]:
         return
     for table in inbox.take_tables(lambda table: table.symbols and table.has_header):
         yield from _by_symbol(table, inbox.options_for(table.file))
-    for table in inbox.take_tables(lambda table: _columns(table, options)):
-        yield from _pieces(table, inbox.options_for(table.file))
+    yield from together.pieces(
+        inbox.take_tables(lambda table: _columns(table, options)),
+        lambda table: _manner(table, inbox.options_for(table.file)),
+        lambda table: _pieces(table, inbox.options_for(table.file)),
+    )
+
+
+def _manner(table: Table, options: ImportOptions, interval: str | None = None) -> Hashable:
+    """All that `_pieces` takes from a table's name and first rows, but its symbol."""
+    layout, found = layouts.of(table, options), _columns(table, options)
+    timed = [found[ours] for ours in ("ts", "date", "known_ts") if ours in found]
+    spellings = tuple(times.spelling(table.cells(name), options.day_first) for name in timed)
+    if layout.keep or not found or None in spellings:  # the report says of each file whether rows were left out
+        return None
+    return id(layout), tuple(found.items()), spellings, options.timezone, interval
 
 
 def _by_symbol(table: Table, options: ImportOptions) -> Iterator[Piece]:
@@ -65,13 +83,13 @@ def _columns(table: Table, options: ImportOptions) -> dict[str, str]:
             del found[ours]
     if "close" not in found and "adj_close" in found:
         found["close"] = found.pop("adj_close")
-    times = dated.time_columns(table, found)
-    if "close" not in found or not times:
+    timed = dated.time_columns(table, found)
+    if "close" not in found or not timed:
         return {}
     # "Price" or "Last" among other numbers is one series of several, or a stock's name.
     vague = "close" not in options.columns and table.find("price", "last") == found["close"] and "open" not in found
     others = [name for name in table.named if name not in found.values() and table.is_numeric(name)]
-    return {} if vague and others and options.kind != "bars" else found | times
+    return {} if vague and others and options.kind != "bars" else found | timed
 
 
 def _is_ticker(table: Table, name: str) -> bool:
@@ -84,6 +102,8 @@ def _pieces(table: Table, options: ImportOptions, interval: str | None = None) -
         raise InputError(f"{table.file} has no column for ts or close. Name them with --column.")
     table.file.notes.layout = layout.name or "a table of bars"
     loaded = dated.load(table, *layout.split(found), options, layout=layout)
+    for file in together.files_in(table)[1:]:
+        file.notes.update(table.file.notes)
     if found["close"] == table.find(*_NAMES["adj_close"]):
         loaded = replace(loaded, in_file=replace(loaded.in_file, prices="adjusted"))
     return _checked(loaded, interval)
@@ -91,12 +111,15 @@ def _pieces(table: Table, options: ImportOptions, interval: str | None = None) -
 
 def _checked(loaded: dated.Dated, interval: str | None = None) -> Iterator[Piece]:
     table, rows, options = loaded.table, loaded.rows, loaded.options
+    file = together.file_of_row()
     if options.symbol and "symbol" in rows.columns and rows["symbol"].n_unique() > 1:
         raise InputError(f"{table.file} holds several symbols, so --symbol cannot name it.")
     if options.symbol or "symbol" not in rows.columns:
-        rows = rows.with_columns(symbol=pl.lit(naming.symbol_of(table.file, options, loaded.layout.symbol, False)))
+        names = [naming.symbol_of(own, options, loaded.layout.symbol, False) for own in together.files_in(table)]
+        rows = rows.with_columns(symbol=pl.lit(pl.Series(names)).gather(file))
     if "open" in rows.columns and table.find("close") == table.named[-1]:  # the file may be cut short
-        table.require(rows.tail(1), pl.col("close").is_not_null() | pl.col("open").is_null(), "the close is empty.")
+        last = rows.filter(file.ne_missing(file.shift(-1)))
+        table.require(last, pl.col("close").is_not_null() | pl.col("open").is_null(), "the close is empty.")
     if "volume" in rows.columns:
         table.require(rows, pl.col("volume") >= 0, "the volume {volume} is negative.")
     return dated.pieces(loaded.with_rows(rows), "bars", interval)

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import polars as pl
 
@@ -11,17 +12,19 @@ from lobtui.data import intervals, local_times, timeseries
 from lobtui.data.columns import MAX_PARTS
 from lobtui.data.intervals import DAY_NS, length_ns
 from lobtui.data.options import ImportOptions
-from lobtui.data.readers import Piece, markets, mending, spans, times
+from lobtui.data.readers import Piece, markets, mending, spans, times, together
 from lobtui.data.readers.layouts import PLAIN, TIMES, Layout
 from lobtui.data.readers.markets import Market
+from lobtui.data.readers.mending import FILE
 from lobtui.data.readers.times import OFFSET, Clock, is_epoch
-from lobtui.data.statement import Statement
+from lobtui.data.statement import Instrument, Statement
 from lobtui.data.store import Kind
 from lobtui.data.table import LINE, Table
 from lobtui.errors import InputError
 
 MAX_ROWS = 20_000_000  # bars, or values of series, in one table, which is read whole
 Known = Callable[[str], pl.Expr]  # `known_ts` for an interval, where the source publishes late
+_Answer = TypeVar("_Answer")
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,8 @@ def one_spelling(table: Table, symbols: pl.Series) -> pl.Series:
     if len(names) > MAX_PARTS:
         raise InputError(f"{table.file} has {len(names):,} symbols, and the limit is {MAX_PARTS:,}.")
     first = {name.upper(): name for name in reversed(names.to_list())}
+    if len(first) < len(names) and isinstance(table, together.Joined):
+        raise InputError(f"{table.file} and other files must each spell their own symbols.")
     return symbols if len(first) == len(names) else symbols.replace({name: first[name.upper()] for name in names})
 
 
@@ -109,6 +114,8 @@ def parse_times(table: Table, clock: Clock, text: pl.Series, lines: pl.Series) -
     if re.fullmatch(r"\d{1,5}([.,]\d*)?", text[0]):
         cause = f"{text[0]!r} is not a date. If a spreadsheet turned the dates into numbers, save them as YYYY-MM-DD."
         raise table.fault(lines[0], cause)
+    if is_epoch(text[0]):  # sooner parsed than told apart
+        return clock.parse(text, lines)
     first = text.arg_unique()
     parsed = clock.parse(text[first], lines[first])
     return parsed if len(first) == len(text) else text.replace_strict(text[first], parsed)
@@ -120,9 +127,10 @@ def pieces(dated: Dated, kind: Kind, interval: str | None = None, known: Known |
     by_symbol = {symbol: markets.of(symbol, dated.layout) for symbol in symbols}
     found = list(dict.fromkeys(by_symbol.values())) or [Market()]
     places = {symbol: found.index(market) for symbol, market in by_symbol.items()}
-    rows = dated.rows.with_columns(market=pl.col("symbol").replace_strict(places) if len(found) > 1 else 0)
+    market_place = pl.col("symbol").replace_strict(places) if len(found) > 1 else 0
+    rows = dated.rows.with_columns(together.file_of_row().alias(FILE), market=market_place)
     keys = [name for name in ("market", "interval", "venue") if name in rows.columns]
-    for own in rows.partition_by(keys) if rows.select(keys).n_unique() > 1 else [rows]:
+    for own in rows.partition_by(keys) if any(rows[name].n_unique() > 1 for name in keys) else [rows]:
         first = own.row(0, named=True)
         market = found[first["market"]]
         market = markets.at(market, first.get("venue"))
@@ -130,38 +138,70 @@ def pieces(dated: Dated, kind: Kind, interval: str | None = None, known: Known |
         yield from _pieces_in(market, dated.with_rows(own), kind, stated and intervals.normal(stated), known)
 
 
+def _by_answer(rows: pl.DataFrame, answers: Mapping[int, _Answer]) -> Iterator[tuple[_Answer, pl.DataFrame]]:
+    """Each answer, with the rows of the files that give it."""
+    files: dict[_Answer, list[int]] = {}
+    for file, answer in sorted(answers.items()):
+        files.setdefault(answer, []).append(file)
+    for answer, own in files.items():
+        yield answer, rows.filter(pl.col(FILE).is_in(own)) if len(files) > 1 else rows
+
+
 def _pieces_in(market: Market, dated: Dated, kind: Kind, interval: str | None, known: Known | None) -> Iterator[Piece]:
-    """Make the pieces of one market at one interval."""
+    """Make the pieces of one market. Whatever is inferred from the rows is inferred for each file by itself."""
     table, value = dated.table, "close" if kind == "bars" else "value"
     rows, mended = mending.mended(table, dated.rows, value)
-    interval = interval or spans.interval_of(table, rows, kind)
-    on_sundays = rows.select((pl.col("written").dt.weekday() == 7).mean() > 0.1).item()
-    all_week = on_sundays and length_ns(interval) <= DAY_NS
-    rows = rows.drop_nulls(value)
-    if rows.is_empty():
-        raise InputError(f"{table.file} holds no values.")
+    is_sunday = pl.col("written").dt.weekday() == 7
+    sundays = dict(rows.select(FILE, is_sunday).group_by(FILE).mean().iter_rows())
+    found = dict.fromkeys(sundays, interval) if interval else spans.intervals_of(table, rows, kind)
+    if rows[value].has_nulls():
+        rows = rows.drop_nulls(value)
+        if rows[FILE].n_unique() < len(found):
+            raise InputError(f"{table.file} holds no values.")
+    weeks = {file: (own, sundays[file] > 0.1 and length_ns(own) <= DAY_NS) for file, own in found.items()}
+    for (own_interval, all_week), alike in _by_answer(rows, weeks):
+        likeliest = market.instrument or ("crypto" if all_week and kind == "bars" else "shares")
+        instrument = dated.options.instrument or likeliest
+        sessions = kind == "bars" and instrument == "shares"
+        timezone = dated.options.timezone or market.timezone
+        if timezone is None and sessions:
+            zones = markets.zones_of_shares(alike, own_interval, bool(dated.in_file.timezone))
+        else:
+            zones = dict.fromkeys(alike[FILE].unique(), timezone or "UTC")
+        for zone, own in _by_answer(alike, zones):
+            reading = spans.Reading(own_interval, zone, sessions, dated.zoned, dated.layout)
+            settled = _Settled(kind, reading, instrument, all_week, market.venue, known)
+            yield from _timed_pieces(dated.with_rows(own), mended, settled)
 
-    likeliest = market.instrument or ("crypto" if all_week and kind == "bars" else "shares")
-    instrument = dated.options.instrument or likeliest
-    sessions = kind == "bars" and instrument == "shares"
-    timezone = dated.options.timezone or market.timezone
-    if timezone is None:
-        timezone = markets.zone_of_shares(rows, interval, bool(dated.in_file.timezone)) if sessions else "UTC"
-    has_offsets = dated.zoned and markets.has_offsets(rows, timezone)
-    reading = spans.Reading(interval, timezone, sessions, dated.zoned, dated.layout)
+
+@dataclass(frozen=True)
+class _Settled:
+    """What is known of some rows once they have been looked at."""
+
+    kind: Kind
+    reading: spans.Reading
+    instrument: Instrument
+    all_week: bool
+    venue: str | None
+    known: Known | None
+
+
+def _timed_pieces(dated: Dated, mended: pl.DataFrame, settled: _Settled) -> Iterator[Piece]:
+    table, rows, kind, reading = dated.table, dated.rows, settled.kind, settled.reading
+    interval, timezone = reading.interval, reading.timezone
+    with_offsets = markets.with_offsets(rows, timezone) if dated.zoned else set()
     rows = spans.timed(table, spans.dated_by_start(rows, interval) if kind == "bars" else rows, reading)
-    if known:
-        rows = rows.with_columns(known_ts=known(interval))
+    if settled.known:
+        rows = rows.with_columns(known_ts=settled.known(interval))
     rows = mending.one_per_slot(table, rows, interval)
-    gap = spans.gaps(rows, reading, all_week or instrument == "crypto")
+    gap = spans.gaps(rows, reading, settled.all_week or settled.instrument == "crypto")
     rows = rows.with_columns(interval=pl.lit(interval), name="symbol", gap=gap)
 
-    in_file = replace(dated.in_file, venue=dated.in_file.venue or market.venue)
-    if has_offsets:
-        in_file = replace(in_file, timezone=timezone)
+    in_file = replace(dated.in_file, venue=dated.in_file.venue or settled.venue)
     if dated.layout.stamp and not local_times.is_dated(interval):
         in_file = replace(in_file, stamp="open")
-    stored = timeseries.conformed(rows, kind)
-    for symbol, place, quality, jumps in mending.counted(rows, mended, kind):
-        own = timeseries.without_empty_extras(stored[place])
-        yield Piece(kind, symbol, table.file, own, interval, timezone, instrument, quality, jumps, in_file)
+    in_zone = replace(in_file, timezone=timezone)
+    stored, files = timeseries.without_empty_extras(timeseries.conformed(rows, kind)), together.files_in(table)
+    for file, symbol, place, quality, jumps in mending.counted(rows, mended, kind):
+        own, said = timeseries.without_empty_extras(stored[place]), in_zone if file in with_offsets else in_file
+        yield Piece(kind, symbol, files[file], own, interval, timezone, settled.instrument, quality, jumps, said)

@@ -1,9 +1,11 @@
 """Vendors' layouts of plain tables, and the usual names of columns. Both are data, in layouts.toml."""
 
+import io
 import re
 import tomllib
 from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
@@ -13,6 +15,7 @@ from pydantic import BaseModel, ConfigDict
 from lobtui import files
 from lobtui.data.columns import find_levels
 from lobtui.data.dialect import plain_name
+from lobtui.data.input_files import InputFile
 from lobtui.data.options import ImportOptions
 from lobtui.data.statement import Instrument, Stamp
 from lobtui.data.table import Table
@@ -66,9 +69,11 @@ class Layout(BaseModel):
     def mapped(self, table: Table, kind: str, given: Mapping[str, str]) -> dict[str, str]:
         """Map our columns to the table's: the user's come first, then the layout's, then the usual names."""
         if self.shape:
-            found = {ours: name for (ours, _), name in zip(self._places, table.named, strict=False) if ours != "_"}
+            found = {
+                ours: name for (ours, _), name in zip(_places(self.shape), table.named, strict=False) if ours != "_"
+            }
         else:
-            usual = table.mapped(NAMES[kind]) | (find_levels(table.names) if kind == "quotes" else {})
+            usual = _usual(tuple(table.names), kind)
             own: dict[str, str] = {}
             for ours, theirs in self.columns.items():
                 free = [name for name in _named(table, theirs) if name not in own.values()]
@@ -109,28 +114,25 @@ class Layout(BaseModel):
             )
 
     def matches(self, table: Table) -> bool:
-        if not re.search(self.file, PurePosixPath(table.file.name).stem):
+        """Whether a table that `has_columns` also has the name and the cells that are asked for."""
+        if self.file and not re.search(self.file, PurePosixPath(table.file.name).stem):
             return False
-        looks_right = self._has_shape(table) if self.shape else self._has_header(table)
-        return looks_right and (not self.fits or self._fits(table))
-
-    @property
-    def _places(self) -> list[tuple[str, str]]:
-        places = (place.partition(":") for place in self.shape.split())
-        return [(ours, DATA["cells"][cell or "number"]) for ours, _, cell in places]
-
-    def _has_header(self, table: Table) -> bool:
-        return all(_named(table, name) for name in self.header)
-
-    def _has_shape(self, table: Table) -> bool:
-        places, names = self._places, table.named
-        if self.loose and len(names) == len(places) + 1 and table.is_numeric(names[-1]):
-            names = names[:-1]
-        nameless = not table.has_header or all(map(str.isdecimal, names))
-        headed = self.loose and self._has_header(table) and not table.find("close")
-        if len(names) != len(places) or not (nameless or headed):
+        cells = zip(_places(self.shape), table.named, strict=False)
+        if not all(re.fullmatch(cell, table.first(name)) for (_, cell), name in cells):
             return False
-        return all(re.fullmatch(cell, table.first(name)) for (_, cell), name in zip(places, names, strict=True))
+        if self.shape and len(table.named) > len(_places(self.shape)) and not table.is_numeric(table.named[-1]):
+            return False
+        return not self.fits or self._fits(table)
+
+    def has_columns(self, table: Table) -> bool:
+        has_header = all(_named(table, name) for name in self.header)
+        if not self.shape:
+            return has_header
+        spare = len(table.named) - len(_places(self.shape))
+        if spare not in (0, self.loose):
+            return False
+        nameless = not table.has_header or all(map(str.isdecimal, table.named[: len(_places(self.shape))]))
+        return nameless or (self.loose and has_header and not table.find("close"))
 
     def _fits(self, table: Table) -> bool:
         texts, numbers = self.split(self.mapped(table, self.kind or "", {}))
@@ -140,6 +142,13 @@ class Layout(BaseModel):
         if not set(condition.meta.root_names()) <= set(rows.columns):
             return False
         return bool(rows.select(condition.fill_null(False).mean() >= 0.9).item())
+
+
+@lru_cache
+def _places(shape: str) -> list[tuple[str, str]]:
+    """Our name for each column of a shape, and the pattern of its cells."""
+    places = (place.partition(":") for place in shape.split())
+    return [(ours, DATA["cells"][cell or "number"]) for ours, _, cell in places]
 
 
 def first_cells(table: Table, name: str) -> pl.Series:
@@ -156,6 +165,17 @@ def _named(table: Table, spellings: str | list[str]) -> list[str]:
         elif name := table.find(spelling):
             found.append(name)
     return found
+
+
+@lru_cache(maxsize=64)
+def _usual(names: tuple[str, ...], kind: str) -> Mapping[str, str]:
+    """Map our columns to those that have the usual names."""
+    return _headed(names).mapped(NAMES[kind]) | (find_levels(names) if kind == "quotes" else {})
+
+
+def _headed(names: tuple[str, ...], has_header: bool = True) -> Table:
+    """A table with no rows, for what many files' headers have in common."""
+    return Table(InputFile("", "", io.BytesIO), list(names), has_header, [])
 
 
 def _amended(found: dict[str, str], later: dict[str, str]) -> dict[str, str]:
@@ -177,8 +197,18 @@ PLAIN = Layout()  # a table with the usual names
 
 def of(table: Table, options: ImportOptions) -> Layout:
     """The first layout that matches. A user who names columns, or says what the table is, overrules a shape."""
-    for layout in LAYOUTS:
+    for place in _with_columns(tuple(table.names), table.has_header):
+        layout = LAYOUTS[place]
         overruled = options.kind not in (None, layout.kind) or (options.columns and layout.shape and not layout.source)
-        if not overruled and layout.matches(table):
+        if not overruled and place not in table.matched:
+            table.matched[place] = layout.matches(table)
+        if not overruled and table.matched[place]:
             return layout
     return PLAIN
+
+
+@lru_cache(maxsize=64)
+def _with_columns(names: tuple[str, ...], has_header: bool) -> list[int]:
+    """The places of the layouts that a table may have, going by its header."""
+    table = _headed(names, has_header)
+    return [place for place, layout in enumerate(LAYOUTS) if layout.has_columns(table)]

@@ -9,6 +9,7 @@ import polars as pl
 from lobtui.data import local_times
 from lobtui.data.intervals import length_ns
 from lobtui.data.readers.layouts import DATA, Layout
+from lobtui.data.readers.mending import FILE
 from lobtui.data.statement import Instrument
 from lobtui.venues import profiles
 
@@ -49,21 +50,34 @@ def at(market: Market, venue: str | None) -> Market:
     return market._replace(venue=venue, timezone=profiles.zones().get(venue, market.timezone))
 
 
-def zone_of_shares(rows: pl.DataFrame, interval: str, zoned: bool) -> str:
-    """Guess where shares trade, from the times as they are `written`, and as `ts` in UTC if they are `zoned`."""
-    times = rows.select("ts", "written").unique("ts")
+def zones_of_shares(rows: pl.DataFrame, interval: str, zoned: bool) -> dict[int, str]:
+    """Guess where each file's shares trade, from the times as they are `written`, and as `ts` in UTC if `zoned`."""
+    found: dict[int, str] = {}
     if not local_times.is_dated(interval):
-        opens, last = times["written"].dt.time().sort()[[0, -1]]
-        if not (4 <= opens.hour <= 10 and last.hour <= 20):  # not a day's session, so not the venue's clock
-            return local_times.NEW_YORK if zoned else "UTC"
-        if not zoned:
-            ends = (times["written"] + timedelta(seconds=length_ns(interval) / 1e9)).dt.time().sort()[-1]
-            return str(DATA["markets"]["hours"].get(f"{opens:%H:%M}-{ends:%H:%M}", local_times.NEW_YORK))
-    zones = dict.fromkeys([*DATA["markets"]["zones"], *profiles.zones().values()])
-    return next((zone for zone in zones if has_offsets(times, zone)), local_times.NEW_YORK)
+        written, length = pl.col("written"), timedelta(seconds=length_ns(interval) / 1e9)
+        clocks = rows.select(FILE, start=written.dt.time(), end=(written + length).dt.time())
+        hours = clocks.group_by(FILE).agg(pl.col("start").min().alias("opens"), pl.col("start", "end").max())
+        for file, opens, last, ends in hours.iter_rows():
+            if not (4 <= opens.hour <= 10 and last.hour <= 20):  # not a day's session, so not the venue's clock
+                found[file] = local_times.NEW_YORK if zoned else "UTC"
+            elif not zoned:
+                found[file] = DATA["markets"]["hours"].get(f"{opens:%H:%M}-{ends:%H:%M}", local_times.NEW_YORK)
+    if unsettled := _not_in_utc(rows) - found.keys():
+        times = rows.select(FILE, "ts", "written").unique([FILE, "ts"])
+        for zone in dict.fromkeys([*DATA["markets"]["zones"], *profiles.zones().values()]):
+            if unsettled := unsettled - found.keys():
+                found |= dict.fromkeys(with_offsets(times.filter(pl.col(FILE).is_in(unsettled)), zone), zone)
+    return dict.fromkeys(rows[FILE].unique(), local_times.NEW_YORK) | found
 
 
-def has_offsets(rows: pl.DataFrame, zone: str) -> bool:
-    """Whether times are `written` with a zone's offsets, and not all in UTC."""
+def with_offsets(rows: pl.DataFrame, zone: str) -> set[int]:
+    """The files whose times are `written` with a zone's offsets, and not all in UTC."""
+    if not (files := _not_in_utc(rows)):
+        return files
     agrees = local_times.local_time(zone).dt.replace_time_zone(None) == pl.col("written")
-    return bool((rows["ts"] != rows["written"]).any() and rows.select(agrees.mean() > 0.99).item())
+    shares = rows.select(FILE, agrees=agrees).group_by(FILE).mean()
+    return {file for file, share in shares.iter_rows() if share > 0.99 and file in files}
+
+
+def _not_in_utc(rows: pl.DataFrame) -> set[int]:
+    return set(rows[FILE].filter(rows["ts"] != rows["written"]).unique())

@@ -8,7 +8,7 @@ import polars as pl
 from lobtui.data import intervals, local_times
 from lobtui.data.intervals import DAY_NS, length_ns
 from lobtui.data.readers.layouts import Layout
-from lobtui.data.readers.mending import FOLLOWS, NS
+from lobtui.data.readers.mending import FILE, FOLLOWS, NS, PIECE
 from lobtui.data.store import Kind
 from lobtui.data.table import Table
 from lobtui.errors import InputError
@@ -30,18 +30,22 @@ class Reading(NamedTuple):
         return local if self.zoned else local_times.to_utc(local, self.layout.timezone or self.timezone)
 
 
-def interval_of(table: Table, rows: pl.DataFrame, kind: Kind) -> str:
-    """Infer the interval from the commonest step. Where steps vary, it is short enough to keep values apart."""
-    steps = rows.select(NS.diff().filter(FOLLOWS)).to_series()
-    if steps.is_empty():
-        if rows.select(_AT_MIDNIGHT.all()).item():
-            return "1d"
+def intervals_of(table: Table, rows: pl.DataFrame, kind: Kind) -> dict[int, str]:
+    """Infer each file's interval from its commonest step. Where steps vary, it is short enough to keep values apart."""
+    steps = rows.select(FILE, step=pl.when(FOLLOWS).then(NS.diff()))
+    commonest = steps.group_by(FILE).agg(pl.col("step").drop_nulls().mode().min())
+    lone = commonest.filter(pl.col("step").is_null())[FILE].to_list()
+    if lone and not rows.filter(pl.col(FILE).is_in(lone)).select(_AT_MIDNIGHT.all()).item():
         raise InputError(f"{table.file} has too few rows to show its interval. Import it with --interval.")
-    found = _nearest_interval(steps.mode().sort()[0])
-    shared = FOLLOWS & (local_times.slot(found).diff() == 0)
-    if kind == "bars" or not rows.with_columns(date=_WRITTEN.dt.date()).select(shared.any()).item():
+    found = {file: "1d" if step is None else _nearest_interval(step) for file, step in commonest.iter_rows()}
+    if kind == "bars":
         return found
-    return next((own for own in ("1d", "1h", "1m", "1s") if length_ns(own) <= steps.sort()[0]), "1ms")
+    ((file, interval),) = found.items()  # files of series are read alone
+    shared = FOLLOWS & (local_times.slot(interval).diff() == 0)
+    if not rows.with_columns(date=_WRITTEN.dt.date()).select(shared.any()).item():
+        return found
+    shortest = steps["step"].drop_nulls().sort()[0]
+    return {file: next((own for own in ("1d", "1h", "1m", "1s") if length_ns(own) <= shortest), "1ms")}
 
 
 def _nearest_interval(step_ns: int) -> str:
@@ -57,10 +61,12 @@ def _nearest_interval(step_ns: int) -> str:
 def dated_by_start(rows: pl.DataFrame, interval: str) -> pl.DataFrame:
     """Date weekly and monthly bars by their first day, where the file gives their last. A Sunday may be either."""
     ends = _WRITTEN.dt.day() >= 25 if intervals.months(interval) else _WRITTEN.dt.weekday().is_in([5, 6])
-    if length_ns(interval) < 7 * DAY_NS or "date" in rows.columns or rows.select(ends.mean()).item() <= 0.5:
+    if length_ns(interval) < 7 * DAY_NS or "date" in rows.columns:
         return rows
     start = local_times.first_date(local_times.slot(interval), interval).cast(local_times.TIME)
-    return rows.with_columns(date=_WRITTEN.dt.date()).with_columns(ts=start, written=start).drop("date")
+    by_end = ends.mean().over(FILE) > 0.5
+    moved = {name: pl.when(by_end).then(start).otherwise(name) for name in ("ts", "written")}
+    return rows.with_columns(date=_WRITTEN.dt.date()).with_columns(**moved).drop("date")
 
 
 def timed(table: Table, rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
@@ -70,7 +76,10 @@ def timed(table: Table, rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
         table.require(rows, pl.col("known_ts") > _TS, "known_ts is not after ts.")
         rows = rows.with_columns(end=pl.col("known_ts") if by_day else _TS + length)
     elif by_day:
-        rows = _with_known_ts(_days(rows, reading), reading)
+        # Symbols share their dates, and conversions between zones are slow.
+        days = _days(rows.select(_WRITTEN, _TS, given=_TS).unique(), reading)
+        own = rows.select(_WRITTEN, given=_TS).join(days, ["written", "given"], how="left", maintain_order="left")
+        rows = _with_known_ts(rows.with_columns(own["date"], own["ts"], own["end"]), reading)
     else:
         start = reading.in_utc(_TS) - length if reading.layout.stamp == "close" else reading.in_utc(_TS)
         rows = rows.with_columns(ts=start)
@@ -108,10 +117,18 @@ def _with_known_ts(rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
 def gaps(rows: pl.DataFrame, reading: Reading, all_week: bool) -> pl.Expr:
     """Whether there is a gap before each row."""
     if reading.interval == "1d" and not all_week:
-        # A market may close for a week. Within that, a gap is a date that most of the table's symbols have.
-        dates = rows["seq"].value_counts().sort("seq")
-        usual = dates.filter(pl.col("count") > pl.col("count").rolling_max(5, min_samples=1, center=True) / 2)["seq"]
-        place = pl.lit(usual.search_sorted(rows["seq"])).cast(pl.Int64)
-        return FOLLOWS & ((_SEQ.diff() > 7) | ((place.diff() > 1) & reading.sessions))
+        # A market may close for a week.
+        return FOLLOWS & ((_SEQ.diff() > 7) | (_skips_usual_date(rows) if reading.sessions else False))
     closes_at_night = reading.sessions and not local_times.is_dated(reading.interval)
     return FOLLOWS & (_SEQ.diff() > 1) & ((pl.col("date").diff() == timedelta(0)) | (not closes_at_night))
+
+
+def _skips_usual_date(rows: pl.DataFrame) -> pl.Expr:
+    """Whether a date that most of a file's symbols have lies between each row and the one before."""
+    if rows[PIECE].n_unique() == rows[FILE].n_unique():
+        return pl.lit(False)
+    keyed = rows.select(FILE, key=pl.col(FILE).cast(pl.Int64) * 2**32 + _SEQ)
+    dates = keyed.group_by("key").agg(pl.col(FILE).first(), count=pl.len()).sort("key")
+    most = pl.col("count").rolling_max(5, min_samples=1, center=True).over(FILE)
+    usual = dates.filter(pl.col("count") > most / 2)["key"]
+    return pl.lit(usual.search_sorted(keyed["key"])).cast(pl.Int64).diff() > 1

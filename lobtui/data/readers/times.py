@@ -1,7 +1,7 @@
 """A column of times, however it is spelled, as UTC nanoseconds."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from datetime import date
 
 import polars as pl
@@ -52,6 +52,17 @@ def is_zoned(text: str) -> bool:
     return bool(re.search(OFFSET, text)) or (is_epoch(text) and float(text.replace(",", ".")) >= 86_400)
 
 
+def spelling(cells: Sequence[str], day_first: bool | None) -> Hashable:
+    """What a `Clock` would learn from a column that starts so, or None if that takes more of its rows."""
+    if not cells:
+        return None
+    shape = re.sub(r"\d", "0", cells[0]), is_epoch(cells[0])
+    if day_first is not None or not re.match(_YEAR_LAST, cells[0]):
+        return shape
+    dates = filter(None, (re.match(_YEAR_LAST, cell) for cell in cells))
+    return next(((shape, int(found[1]) > 12) for found in dates if max(int(found[1]), int(found[2])) > 12), None)
+
+
 class Clock:
     """Learns the spelling from a file's first rows, and then holds the whole file to it."""
 
@@ -67,18 +78,32 @@ class Clock:
         self._table, self._timezone, self._day_first, self._day = table, timezone, day_first, day
         self._earliest = earliest
         self._parser: pl.Expr | None = None
+        self._shortcut: pl.Expr | None = None
 
     def parse(self, text: pl.Series, lines: pl.Series) -> pl.Series:
         rows = pl.DataFrame({"text": text, LINE: lines})
         try:
             if self._parser is None:
                 self._parser = self._learn(text)
-            rows = rows.with_columns(ts=self._parser.cast(pl.Datetime("ns")))
+                self._shortcut = self._plain_parser(text[0])
+            for parser in (each for each in (self._shortcut, self._parser) if each is not None):
+                rows = rows.with_columns(ts=parser.cast(pl.Datetime("ns")))
+                if not rows["ts"].has_nulls():
+                    break
         except pl.exceptions.PolarsError as error:
             raise InputError(f"{self._table.file}: {str(error).splitlines()[0]}") from None
         cause = "{text!r} is not a time, is spelled unlike the first row's, or falls in a change of the clocks."
         self._table.require(rows, pl.col("ts").dt.year().is_between(self._earliest, 2200).fill_null(False), cause)
         return rows["ts"]
+
+    def _plain_parser(self, first: str) -> pl.Expr | None:
+        """A quicker parser for times that need no rewriting. It gives null for any that do."""
+        if is_epoch(first):
+            return self._from_number(float(first), whole_numbers=True) if first.isdecimal() else None
+        if match := re.fullmatch(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(\.\d+)?", first):
+            form = f"%Y-%m-%d{match[1]}%H:%M:%S{'%.f' if match[2] else ''}"
+            return to_utc(_TEXT.str.to_datetime(form, time_unit="ns", strict=False, cache=False), self._timezone)
+        return None
 
     def _learn(self, text: pl.Series) -> pl.Expr:
         first = text[0]
@@ -119,11 +144,13 @@ class Clock:
             return iso.str.to_datetime(form + "%#z", time_unit="ns", strict=False).dt.replace_time_zone(None)
         return to_utc(iso.str.to_datetime(form, time_unit="ns", strict=False), timezone)
 
-    def _from_number(self, first: float) -> pl.Expr:
+    def _from_number(self, first: float, whole_numbers: bool = False) -> pl.Expr:
         """Read times since the epoch. Each number's size says its unit, which Binance changed in 2025."""
         parts = _TEXT.str.replace(",", ".", literal=True).str.split_exact(".", 1).struct
         whole = parts.field("field_0").cast(pl.Int64, strict=False)
         fraction = parts.field("field_1").fill_null("").str.pad_end(9, "0").str.head(9).cast(pl.Int64, strict=False)
+        if whole_numbers:
+            whole, fraction = _TEXT.cast(pl.Int64, strict=False), pl.lit(0)
         unit = pl.lit(1, pl.Int64)
         for below, length_ns in ((10**17, 10**3), (10**14, 10**6), (10**11, 10**9)):
             unit = pl.when(whole < below).then(length_ns).otherwise(unit)
