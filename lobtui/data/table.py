@@ -140,6 +140,7 @@ class TextTable(Table):
     numbers: dialect.Numbers
     first_line: int
     first_byte: int
+    block_bytes: int | None = None  # where a reader does better with less than `BLOCK_BYTES`
 
     def _by_place(self, types: Types, optional: Collection[str]) -> Iterator[pl.DataFrame]:
         line = self.first_line
@@ -157,7 +158,7 @@ class TextTable(Table):
         with self.file.open() as stream:
             self.file.read(stream, self.first_byte)
             rest = b""
-            while block := self.file.read(stream, BLOCK_BYTES):
+            while block := self.file.read(stream, min(self.block_bytes or BLOCK_BYTES, BLOCK_BYTES)):
                 end = block.rfind(b"\n") + 1
                 if end:
                     yield b"".join((rest, memoryview(block)[:end]))
@@ -170,7 +171,8 @@ class TextTable(Table):
     def _parse_clean(self, block: bytes, line: int, types: Types, optional: Collection[str]) -> pl.DataFrame | None:
         """Parse straight into the types, or give up at any sign of a blank, a short line or a stray character."""
         comma = self.numbers.decimal_comma
-        if b'"' in block and block.count(b'"') % 2:  # polars panics on a quote that is not closed
+        has_quotes = b'"' in block
+        if has_quotes and block.count(b'"') % 2:  # polars panics on a quote that is not closed
             return None
         if comma and re.search(rb"(?<![\d.:])\d{1,3}\.\d{3}(?!\d)", block):  # polars would take it for a decimal point
             return None
@@ -179,6 +181,7 @@ class TextTable(Table):
                 block,
                 has_header=False,
                 separator=self.delimiter,
+                quote_char='"' if has_quotes else None,  # which parses a third faster
                 decimal_comma=comma and self.delimiter != ",",
                 schema={str(k): types.get(str(k), pl.String) for k in range(len(self.names))},
             )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import date, datetime, time
 from pathlib import Path, PurePosixPath
 from zoneinfo import ZoneInfo
@@ -13,12 +14,13 @@ from lobtui.data.columns import Event, find_levels, level_columns
 from lobtui.data.input_files import InputFile, on_disk
 from lobtui.data.readers import Inbox, ParsedDay, layouts
 from lobtui.data.readers.naming import date_of, symbol_of
-from lobtui.data.table import LINE, ParquetTable, Table, read_ahead
+from lobtui.data.table import LINE, ParquetTable, Table, TextTable, read_ahead
 from lobtui.errors import InputError
 
 TIMEZONE = "America/New_York"
 UNITS = 10_000.0
 EMPTY = 9_999_999_999
+_BLOCK_BYTES = 4 << 20  # so that even one day has blocks enough for parsing and writing to overlap
 _ROLE = re.compile(r"(?P<message>messages?|msgs?(?![a-z]))|order[ _-]?books?|(?<![a-z])book(?![a-z])", re.IGNORECASE)
 _MESSAGE_NAMES = {
     "seconds": ("time", "timestamp", "seconds", "sec", "time (sec)", "ts"),
@@ -131,6 +133,8 @@ def _book_columns(table: Table) -> dict[str, str]:
 
 def _renamed(table: Table, columns: dict[str, str]) -> Iterator[pl.DataFrame]:
     types = {name: pl.Float64 if ours == "seconds" else pl.Int64 for ours, name in columns.items()}
+    if isinstance(table, TextTable):
+        table = replace(table, block_bytes=_BLOCK_BYTES)
     for batch in table.batches(types):
         yield batch.rename({name: ours for ours, name in columns.items()})
 
