@@ -7,6 +7,7 @@ for the rows that it is computed from. Any file may go at any time, so every rea
 import math
 import mmap
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
@@ -18,6 +19,7 @@ import xxhash
 
 from lobtui import files
 from lobtui.errors import InputError
+from lobtui.text import byte_size
 from lobtui.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -28,11 +30,15 @@ GB = 10**9
 DEFAULT_GB, DISK_SHARE = 20, 0.25
 _CHECKSUM_BYTES, _READ_BYTES = 8, 2**18
 _CLAIMS = "cache-keys"
+_KEYED = re.compile(
+    r"[0-9a-f]{16}|\.?[0-9a-f]{16}\.npy.*"
+)  # a key's folder, or a file in which 0.2.0 kept bars' features
 
 
 class Entry(NamedTuple):
     used_ns: int
     size: int
+    key: str
     path: str
 
 
@@ -112,7 +118,7 @@ def _digest(key: str, name: str) -> xxhash.xxh3_64:
 @contextmanager
 def using(workspace: Workspace) -> Iterator[tuple[FeatureCache, Path]]:
     """The cache, and a scratch folder. If the reader has added to the cache, it is brought within its bound after."""
-    asked_bound()  # a mistake in it is reported before any work
+    _asked_bound()  # a mistake in it is reported before any work
     cache = None
     try:
         with files.scratch(workspace.scratch) as scratch:
@@ -122,7 +128,7 @@ def using(workspace: Workspace) -> Iterator[tuple[FeatureCache, Path]]:
             trim(workspace)
 
 
-def asked_bound() -> int | None:
+def _asked_bound() -> int | None:
     if not (asked := os.environ.get("LOBTUI_CACHE_GB", "").strip()):
         return None
     with suppress(ValueError, OverflowError):
@@ -131,23 +137,36 @@ def asked_bound() -> int | None:
     raise InputError(f"LOBTUI_CACHE_GB must be a number of gigabytes, such as 50 or 0.5, not {asked!r}.")
 
 
-def bound(workspace: Workspace, size: int) -> int:
+def _bound(workspace: Workspace, size: int) -> int:
     """The most bytes to keep, of a cache that now has so many."""
-    if (asked := asked_bound()) is not None:
+    if (asked := _asked_bound()) is not None:
         return asked
     on_disk = next(folder for folder in (_root(workspace), *_root(workspace).parents) if folder.exists())
     return min(DEFAULT_GB * GB, int(DISK_SHARE * (shutil.disk_usage(on_disk).free + size)))
 
 
 def entries(workspace: Workspace) -> list[Entry]:
-    """Every file, least recently used first. Those of earlier releases are among them."""
+    """Every file, least recently used first. Only what is named as a key counts, since the folder may be a link."""
     found = []
-    for folder, _, names in os.walk(_root(workspace)):
-        for path in (f"{folder}/{name}" for name in names):
+    for keyed in (own for own in _listed(_root(workspace)) if _KEYED.fullmatch(own.name)):
+        for file in _listed(keyed.path) if keyed.is_dir(follow_symlinks=False) else [keyed]:
             with suppress(OSError):
-                stat = os.lstat(path)
-                found.append(Entry(stat.st_mtime_ns, stat.st_size, path))
+                stat = file.stat(follow_symlinks=False)
+                found.append(Entry(stat.st_mtime_ns, stat.st_size, keyed.name, file.path))
     return sorted(found)
+
+
+def _listed(folder: Path | str) -> list[os.DirEntry[str]]:
+    try:
+        return list(os.scandir(folder))
+    except OSError:
+        return []
+
+
+def summary(workspace: Workspace) -> str:
+    """Its size, for a user to read, or nothing if it is empty."""
+    size = sum(entry.size for entry in entries(workspace))
+    return f"{byte_size(size)} of cached features" if size else ""
 
 
 def unclaimed(workspace: Workspace, listed: list[Entry]) -> list[Entry]:
@@ -157,10 +176,10 @@ def unclaimed(workspace: Workspace, listed: list[Entry]) -> list[Entry]:
         with suppress(OSError, InputError):
             if files.is_held(path.with_name("lock")):
                 keys.update(files.read_text(path).split())
-    return [entry for entry in listed if entry.path.split("/")[-2] not in keys]
+    return [entry for entry in listed if entry.key not in keys]
 
 
-def delete(workspace: Workspace, doomed: Iterable[Entry], enough: float = math.inf) -> list[Entry]:
+def delete(doomed: Iterable[Entry], enough: float = math.inf) -> list[Entry]:
     """Delete files until so many bytes are freed, and return them. Another user's may have to stay."""
     gone = []
     for entry in doomed:
@@ -170,8 +189,8 @@ def delete(workspace: Workspace, doomed: Iterable[Entry], enough: float = math.i
             Path(entry.path).unlink()
             gone.append(entry)
             enough -= entry.size
-    for folder in {Path(entry.path).parent for entry in gone} - {_root(workspace)}:
-        with suppress(OSError):  # unless it is empty
+    for folder in {Path(entry.path).parent for entry in gone}:
+        with suppress(OSError):  # only an empty one goes
             folder.rmdir()
     return gone
 
@@ -181,5 +200,5 @@ def trim(workspace: Workspace) -> None:
     listed = entries(workspace)
     size = sum(entry.size for entry in listed)
     with suppress(FileNotFoundError):
-        if (excess := size - bound(workspace, size)) > 0:
-            delete(workspace, unclaimed(workspace, listed), excess)
+        if (excess := size - _bound(workspace, size)) > 0:
+            delete(unclaimed(workspace, listed), excess)

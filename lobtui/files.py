@@ -85,13 +85,17 @@ def is_held(path: Path) -> bool:
     return False
 
 
+def abandoned(root: Path) -> list[Path]:
+    """The folders of `scratch` that killed processes left. Hold `root / "lock"`, or a new one may be among them."""
+    return [folder for folder in root.glob("[0-9a-f]" * 12) if not is_held(folder / "lock")]
+
+
 @contextmanager
 def scratch(root: Path) -> Iterator[Path]:
     """A folder under `root` that is removed afterwards. Clears those that killed processes left."""
     with hold(root / "lock"):
-        for folder in root.glob("*/"):
-            if not is_held(folder / "lock"):
-                shutil.rmtree(folder, ignore_errors=True)
+        for folder in abandoned(root):
+            shutil.rmtree(folder, ignore_errors=True)
         folder = root / secrets.token_hex(6)
         lock = hold(folder / "lock")
     with lock:

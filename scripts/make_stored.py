@@ -52,5 +52,6 @@ if __name__ == "__main__":
         for fill in (books, bars):
             fill(lab, Path(scratch) / fill.__name__)
         shutil.rmtree(lab.workspace.cache)
+        shutil.rmtree(lab.workspace.scratch)
         with tarfile.open(target, "x:xz") as archive:
             archive.add(lab.workspace.root, ".")

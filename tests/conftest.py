@@ -30,8 +30,9 @@ def own_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name in ("LOBTUI_WORKSPACE", "LOBTUI_THEME", "LOBTUI_GLYPHS", "LOBTUI_SLOTS", "LOBTUI_MEMORY_GB", "NO_COLOR"):
-        monkeypatch.delenv(name, raising=False)
+    for name in ("WORKSPACE", "THEME", "GLYPHS", "SLOTS", "MEMORY_GB", "CACHE_GB"):
+        monkeypatch.delenv(f"LOBTUI_{name}", raising=False)
+    monkeypatch.delenv("NO_COLOR", raising=False)
     monkeypatch.setattr(plugins, "NETWORKS", {})
     monkeypatch.setattr(plugins, "FEATURES", {})
     monkeypatch.setattr(plugins, "STRATEGIES", {})

@@ -87,7 +87,7 @@ def test_a_careless_join_is_refused_and_a_large_sort_spills(lab, day, monkeypatc
     with pytest.raises(InputError, match=r"needs more than its 50.0 MB of memory, and what it may spill"):
         lab.sql("SELECT median(a.mid - b.mid) FROM book a, book b")
     last = lab.sql("SELECT max(n) FROM (SELECT row_number() OVER (ORDER BY hash(range)) AS n FROM range(3000000))")
-    assert last.item() == 3_000_000 and not list(lab.workspace.cache.glob("spill/*/duckdb*"))
+    assert last.item() == 3_000_000 and not list(lab.workspace.scratch.glob("*/duckdb*"))
     query = "SELECT a.symbol, a.date, a.seq, b.mid AS other FROM book a, book b"
     with pytest.raises(InputError, match=r"features\.sql gives several rows"):
         lab.run("imbalance", {"features.sql": query, "only": "logistic"})

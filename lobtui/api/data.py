@@ -25,6 +25,7 @@ if TYPE_CHECKING:  # the heavy imports wait until they are needed, since the com
     from lobtui.data.recovery import Repair
     from lobtui.data.staging import Progress
     from lobtui.data.store import Kind, Part, Pool
+    from lobtui.jobs.cleaning import Cleaned
     from lobtui.results.imports import ImportReport
 
 
@@ -117,6 +118,12 @@ class DataLab:
         from lobtui.jobs import repairing
 
         return repairing.repair(self.workspace)
+
+    def clean(self, dry_run: bool = False) -> Cleaned:
+        """Free the cache of features, and what killed processes left. Returns the bytes, as `freed_bytes`."""
+        from lobtui.jobs import cleaning
+
+        return cleaning.clean(self.workspace, dry_run)
 
     def _say_sealed(self) -> None:
         from lobtui.data import holdout

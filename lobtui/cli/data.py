@@ -118,6 +118,7 @@ def list_data(
     workspace: WorkspaceDir = None,
 ) -> None:
     """List what the store holds with its quality reports, state facts about it, or remove some of it."""
+    from lobtui import cache
     from lobtui.cli import output
     from lobtui.data import catalog, intervals
     from lobtui.data.holdings import parts_of_symbol
@@ -147,6 +148,8 @@ def list_data(
         parts, stored = restating.state(place, parts, statement), store.parts()
     if not remove:
         _show(place, sorted(parts, key=lambda part: (part.symbol, part.date)), stored, as_json)
+        if len(parts) == len(stored) and not as_json and (cached := cache.summary(place)):
+            output.say(f"The workspace also holds {cached}, which `lobtui clean` frees.")
         return
     if wider := [part for part in parts if not (part.date.startswith(when) and part.last_date.startswith(when))]:
         raise InputError(f"A piece is removed whole, and this one runs from {wider[0].date} to {wider[0].last_date}.")

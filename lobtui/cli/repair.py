@@ -1,8 +1,11 @@
-"""The command that checks the workspace."""
+"""The commands that check the workspace, and free its cache."""
 
 from collections.abc import Callable
+from typing import Annotated
 
-from lobtui.cli.options import WorkspaceDir
+from typer import Option
+
+from lobtui.cli.options import Json, WorkspaceDir
 from lobtui.errors import LobtuiError
 from lobtui.text import counted, printable
 from lobtui.workspace import Workspace
@@ -18,4 +21,20 @@ def repair(workspace: WorkspaceDir = None) -> None:
         raise LobtuiError(f"{counted(len(found.damaged), 'file')} cannot be read.")
 
 
-COMMANDS: dict[str, Callable[..., None]] = {"repair": repair}
+def clean(
+    dry_run: Annotated[bool, Option("--dry-run", help="Say what would be freed, and delete nothing.")] = False,
+    as_json: Json = False,
+    workspace: WorkspaceDir = None,
+) -> None:
+    """Free the cache of features, and what killed processes left. Data, runs and what live runs use all stay."""
+    from lobtui.cli import output
+    from lobtui.jobs import cleaning
+
+    cleaned = cleaning.clean(Workspace.locate(workspace), dry_run)
+    if as_json:
+        output.show_json(cleaned.to_json())
+    else:
+        print(cleaned)
+
+
+COMMANDS: dict[str, Callable[..., None]] = {"repair": repair, "clean": clean}

@@ -73,11 +73,11 @@ def blank(spill: Path | None = None, threads: int | None = None) -> duckdb.DuckD
 
 
 def _spilling(workspace: Workspace, threads: int | None) -> duckdb.DuckDBPyConnection:
-    """A database that spills to the cache, if that can be written. What a killed process left there is cleared."""
+    """A database that spills to the workspace, if that can be written. What a killed process left there is cleared."""
     held, spill = ExitStack(), None
     with suppress(OSError):
         if workspace.store.is_dir():
-            spill = held.enter_context(files.scratch(workspace.cache / "spill"))
+            spill = held.enter_context(files.scratch(workspace.scratch))
     connection = blank(spill, threads)
     weakref.finalize(connection, held.close)
     return connection

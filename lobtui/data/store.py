@@ -56,7 +56,9 @@ class Store:
         """The error for a part that is not intact, with its remedy."""
         path = self.path(part)
         what = f"is damaged in the store ({path})" if path.exists() else "is no longer in the store"
-        if self._sample_remedy:
+        if not path.exists() and (self._sample_remedy or path.is_relative_to(self.root / "cache")):
+            remedy = "It lay in the cache, and is made again when you repeat the command or resume the run."
+        elif self._sample_remedy:
             remedy = self._sample_remedy
         elif part.source == RECORDED:
             remedy = f"Restore it from a backup, or drop the day: `lobtui data {part.symbol} {part.date} --remove`."

@@ -26,6 +26,7 @@ def commands(app: "Workstation") -> Iterator[SystemCommand]:
         yield SystemCommand("Repair", "Verify every stored file, and make a lost manifest again", partial(_repair, app))
         seal = partial(app.guarded(_holdout), app)
         yield SystemCommand("Holdout", "Seal all rows from a date, or clear the seal", seal)
+        yield SystemCommand("Clean", "Free the cache of features. Data and runs stay", partial(_clean, app))
     if app.live and paper.can_trade(app.state) and not (app.pane and app.pane.id == "live"):  # which has it as a key
         yield SystemCommand(
             "Paper trade", "The selected run, on stored rows, files or live", partial(app.guarded(paper.ask), app)
@@ -54,6 +55,18 @@ def _repair(app: "Workstation") -> None:
     assert app.pane
     app.tell("Verifying every stored file.", 3)
     app.pane.background("repair", repair, show)
+
+
+def _clean(app: "Workstation") -> None:
+    from lobtui.jobs import cleaning
+
+    def done(cleaned: cleaning.Cleaned) -> None:
+        app.tell(str(cleaned), 8)
+        if app.pane and app.pane.id == "data":
+            app.pane.entered()  # to measure the cache again
+
+    assert app.pane
+    app.pane.background("clean", partial(cleaning.clean, app.session.workspace), done)
 
 
 def _doctor(app: "Workstation") -> None:

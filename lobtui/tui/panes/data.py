@@ -7,6 +7,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.widgets import Static
 
+from lobtui import cache
 from lobtui.charts import holding as closer
 from lobtui.charts import imports, listings
 from lobtui.charts.style import plain
@@ -70,6 +71,7 @@ class DataPane(Pane):
     LIVE_ONLY = ("import", "fetch", "record", "state", "remove")
     _symbol: str | None = None  # whose days are listed
     _message = Text()
+    _cached = ""  # how large the cache of features is
     _store: Store | None = None
     _held: dict[str, Holding] = {}
     _pictured: object = None
@@ -99,10 +101,16 @@ class DataPane(Pane):
     def entered(self) -> None:
         super().entered()
         self.ensure_data()
+        if self.app.live:
+            self.background("cache", partial(cache.summary, self.app.session.workspace), self._show_cached)
+
+    def _show_cached(self, summary: str) -> None:
+        self._cached = summary
+        self.sync()
 
     def subject(self) -> object:
         stores = (store(self.app.session.workspace) for store in (catalog.own_store, catalog.sample_store))
-        return [store.stamp() for store in stores], self._symbol, self._message
+        return [store.stamp() for store in stores], self._symbol, self._message, self._cached
 
     def draw(self) -> None:
         pool = catalog.current(self.app.session.workspace)
@@ -121,7 +129,8 @@ class DataPane(Pane):
             self.focus_main()
         if days:
             titled(self.rows, f"Days of {self._symbol}")
-        self.show_views(*filter(None, [self._message, plain(listings.tally(days or everything), "bold")]))
+        cached = plain("" if days or self._message else self._cached, self.style.muted)
+        self.show_views(*filter(None, [self._message, plain(listings.tally(days or everything), "bold"), cached]))
         self.refresh_bindings()
         self._show_closer()
 
