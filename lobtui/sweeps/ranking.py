@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from lobtui import spill
 from lobtui.dataset.prepared import Dataset
 from lobtui.dataset.targets.predictions import Predictions
 from lobtui.errors import InputError
@@ -62,14 +63,20 @@ def _net(fitter: FoldFitter, dataset: Dataset, predicted: Predictions) -> dict[s
 def validation_days(dataset: Dataset) -> float:
     """The length of the first fold's validation. A day that it shares counts by its part of that day's time."""
     source, rows = dataset.source, dataset.folds[0].validation
-    used = np.concatenate([own for fold in dataset.folds for own in (fold.train, fold.validation, fold.test)])
+    used = [own for fold in dataset.folds for own in (fold.train, fold.validation, fold.test)]
 
-    def lengths(own: np.ndarray) -> np.ndarray:
-        times = pl.DataFrame({"day": source.day[own], "ts": source.ts[own]})
-        by_day = times.group_by("day").agg(pl.col("ts").max() - pl.col("ts").min())
-        return by_day.sort("day")["ts"].to_numpy()
+    def ends_by_day(periods: list[np.ndarray]) -> pl.DataFrame:
+        """The first and last time of each day's rows."""
+        pieces = (period[own] for period in periods for own in spill.pieces(len(period)))
+        times = (
+            pl.DataFrame({"day": source.day[own], "first": source.ts[own], "last": source.ts[own]}) for own in pieces
+        )
+        ends = pl.min("first"), pl.max("last")
+        return pl.concat(own.group_by("day").agg(ends) for own in times).group_by("day").agg(ends).sort("day")
 
-    part, whole = lengths(rows), lengths(used[np.isin(source.day[used], source.day[rows])])
+    validated = ends_by_day([rows])
+    shared = ends_by_day(used).join(validated, "day", how="semi", maintain_order="left")
+    part, whole = ((days["last"] - days["first"]).to_numpy() for days in (validated, shared))
     shares = np.divide(part, whole, out=np.ones(len(whole)), where=whole > 0)  # a daily bar is its whole day
     return float(shares.sum()) or 1.0
 
