@@ -1,11 +1,11 @@
-"""The fused CPU LSTM as a torch function: packing, buffers and threads around the compiled loops."""
+"""The fused CPU LSTM and GRU as a torch function: packing, buffers and threads around the compiled loops."""
 
 import math
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,8 @@ from torch import Tensor
 from lobtui import resources
 from lobtui.models.networks.recurrence import Carried
 from lobtui.training.kernels import cpu_loops
-from lobtui.training.kernels.cpu_loops import GRADIENT_ROWS, NARROW_ROWS, PANEL
-from lobtui.training.kernels.simd import LANES
+from lobtui.training.kernels.cpu_loops import GRADIENT_ROWS, Sizes
+from lobtui.training.kernels.simd import BLOCK_ROWS, LANES, PANEL
 
 _MAX_GROUPS = 8  # jobs per member. Not the core count, so that rounding is the same on any number of cores
 _NOTHING = np.empty(0, np.float32)
@@ -34,7 +34,7 @@ def fused(
     mask: Tensor | None = None,
 ) -> tuple[Tensor, Carried]:
     keep = torch.is_grad_enabled()
-    steps, hidden, cell = _Lstm.apply(x, w_input, w_hidden, bias, *state, mask, every_step, members, keep)
+    steps, hidden, cell = _Layer.apply(x, w_input, w_hidden, bias, *state, mask, every_step, members, keep)
     return steps if every_step else hidden, (hidden, cell)
 
 
@@ -43,8 +43,10 @@ def round_up(size: int, multiple: int) -> int:
 
 
 def aligned(*shape: int) -> np.ndarray:
-    """Uninitialised, and starting on a cache line. torch aligns its memory; numpy does not."""
-    return torch.empty(shape, dtype=torch.float32).numpy()
+    """Uninitialised, and starting on a cache line. It is numpy's memory, which has huge pages if it is large."""
+    size = math.prod(shape)
+    memory = np.empty(size + 16, np.float32)
+    return memory[-memory.ctypes.data % 64 // 4 :][:size].reshape(shape)
 
 
 def _padded(tensor: Tensor, *shape: int) -> np.ndarray:
@@ -63,8 +65,8 @@ def _viewed(tensor: Tensor, *shape: int) -> np.ndarray:
 class _Records:
     """Memory for a layer's records, reused from step to step: fresh pages would cost as much as the arithmetic."""
 
-    def __init__(self, rows: int, widths: Sequence[int]) -> None:
-        edges = np.cumsum([0, *(round_up(rows * width, LANES) for width in widths)])
+    def __init__(self, *sizes: int) -> None:
+        edges = [0, *accumulate(round_up(size, 16) for size in sizes)]
         fitting = [i for i, block in enumerate(_spare) if len(block) >= edges[-1]]
         if not fitting and _spare:
             _spare.pop(0)
@@ -95,7 +97,29 @@ def run_jobs(loop: Callable[..., None], jobs: np.ndarray, *args: Any) -> None:
         future.result()
 
 
-class _Lstm(torch.autograd.Function):
+def _sizes(batch: int, time: int, features: int, units: int, recurrent: int) -> Sizes:
+    rows = BLOCK_ROWS if batch <= BLOCK_ROWS else 16 if batch >= 32 and batch % 16 == 0 else 8
+    hidden, width = round_up(units, LANES), round_up(units + features + BLOCK_ROWS, LANES)
+    sums = round_up(4 * units, LANES) + LANES
+    # Rows lie an odd number of vectors apart, which spreads them over the cache's sets.
+    record, stride = (width + sums + hidden) | LANES, (sums + hidden) | LANES
+    return Sizes(
+        round_up(batch, rows), rows, time, features, units, hidden, 4 * units - recurrent, width, record, stride
+    )
+
+
+def _in_panels(matrices: np.ndarray) -> np.ndarray:
+    """Members × depth × columns as members × panels × depth × PANEL, flat, so that a product reads it in order."""
+    count, depth, columns = matrices.shape
+    whole, rest = divmod(columns, PANEL)
+    panels = aligned(count, whole + (rest > 0), depth, PANEL)
+    panels[:, :whole] = matrices[..., : whole * PANEL].reshape(count, depth, whole, PANEL).swapaxes(1, 2)
+    if rest:
+        panels[:, -1, :, :rest], panels[:, -1, :, rest:] = matrices[..., -rest:], 0
+    return panels.reshape(-1)
+
+
+class _Layer(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any,
@@ -110,70 +134,61 @@ class _Lstm(torch.autograd.Function):
         members: Sequence[int],
         keep: bool,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        count, real_batch, time, features = x.shape
-        units = w_hidden.shape[2]
-        rows = NARROW_ROWS * (2 if real_batch >= 32 and real_batch % 16 == 0 else 1)
-        batch, hidden = round_up(real_batch, rows), round_up(units, LANES)
-        width = round_up(hidden + features + 1, 4)
-        sizes, jobs = (batch, time, features, hidden, width, rows), _jobs(tuple(members), batch // rows)
+        (count, real_batch, time, features), (_, recurrent, units) = x.shape, w_hidden.shape
+        sizes = _sizes(real_batch, time, features, units, recurrent)
+        batch, rows, hidden = sizes.batch, sizes.rows, sizes.hidden
+        jobs = _jobs(tuple(members), batch // rows)
 
-        matrix = np.zeros((count, 4, hidden, width), np.float32)  # gate, unit, and the columns of z
-        for tensor, start in ((w_hidden, 0), (w_input, hidden), (bias[..., None], hidden + features)):
-            matrix[:, :, :units, start : start + tensor.shape[2]] = tensor.detach().numpy().reshape(count, 4, units, -1)
-        matrix = matrix.reshape(count, 4, hidden // LANES, LANES, width)
-        weights = aligned(count, hidden // LANES, width, 4, LANES)
-        weights[:] = matrix.transpose(0, 2, 4, 1, 3)
+        matrix = np.zeros((count, 4 * units, sizes.width), np.float32)  # a row for each sum, and the columns of z
+        matrix[:, sizes.direct :, :units] = w_hidden.detach().numpy()
+        matrix[..., units : units + features] = w_input.detach().numpy()
+        matrix[..., units + features] = bias.detach().numpy()
 
         h, c = _padded(h0, count, batch, hidden), _padded(c0, count, batch, hidden)
         steps = aligned(count, batch, time if every_step else 0, hidden)
         if len(members) < count:
             steps[np.setdiff1d(np.arange(count), members)] = 0
-        records = _Records(count * batch * (time + 1) if keep else len(jobs) * rows * 2, (width, 4 * hidden, hidden))
+        recorded = count * batch * (time + 1) if keep else len(jobs) * rows
+        memory = _Records(recorded * sizes.record)
         factors = _NOTHING if mask is None else _viewed(mask, count, batch, hidden)
-        flat = [array.reshape(-1) for array in (factors, weights, h, c, steps)]
-        run_jobs(cpu_loops.forward, jobs, sizes, keep, _viewed(x, count, batch, time, features), *flat, *records.arrays)
+        halves = np.repeat(np.float32([1, 1, 0.5, 0.5] if sizes.direct else [0.5, 0.5, 1, 0.5]), units)[:, None]
+        inputs = (_viewed(x, count, batch, time, features), factors, _in_panels((matrix * halves).swapaxes(1, 2)))
+        flat = [array.reshape(-1) for array in (h, c, steps)]
+        run_jobs(cpu_loops.forward, jobs, tuple(sizes), keep, *inputs, *flat, *memory.arrays)
 
         ctx.set_materialize_grads(False)
-        ctx.kept = (sizes, jobs, list(members), matrix, factors, records, real_batch, units) if keep else None
+        ctx.kept = (sizes, jobs, list(members), matrix, factors, memory, real_batch) if keep else None
         outputs = (torch.from_numpy(array[:, :real_batch, ..., :units]) for array in (steps, h, c))
         return next(outputs), next(outputs), next(outputs)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
-        sizes, jobs, members, matrix, factors, records, real_batch, units = ctx.kept
+        sizes, jobs, members, matrix, factors, memory, real_batch = ctx.kept
         ctx.kept = None  # hands the records back now, not when the graph is dropped
-        batch, time, features, hidden, width, _ = sizes
+        batch, _, time, features, units, hidden, direct, width, _, stride = sizes
         count, needs_x = len(matrix), ctx.needs_input_grad[0]
-        used = hidden + features * needs_x
-        columns = round_up(used, LANES)
-
-        transposed = aligned(count, math.ceil(columns / PANEL), hidden // LANES, 4, LANES, PANEL)
-        for panel, start in enumerate(range(0, columns, PANEL)):
-            taken = min(used - start, PANEL)
-            transposed[:, panel, ..., :taken] = matrix[..., start : start + taken].transpose(0, 2, 1, 3, 4)
-            transposed[:, panel, ..., taken:] = 0
+        used = units + features * needs_x
+        columns, panels = round_up(used, LANES), math.ceil(4 * units / PANEL)
 
         d_steps = _NOTHING if grads[0] is None else _viewed(grads[0], count, batch, time, hidden)
         d_h, d_cell = (torch.empty(0, 0, 0) if grad is None else grad for grad in grads[1:])
         d_z, d_c = _padded(d_h, count, batch, columns), _padded(d_cell, count, batch, hidden)
         d_x = np.zeros((count, batch, time, features * needs_x), np.float32)
-        scratch = _Records(len(jobs), (4 * hidden * width, GRADIENT_ROWS * (4 * hidden + LANES)))
-        shares, d_gates = scratch.arrays
+        scratch = _Records(len(jobs) * panels * width * PANEL, len(jobs) * GRADIENT_ROWS * stride)
+        shares, d_sums = scratch.arrays
         shares.fill(0)
+        inputs = (factors, _in_panels(matrix[..., :used]), memory.arrays[0], d_steps)
         flat = [array.reshape(-1) for array in (d_z, d_c, d_x)]
-        arguments = (factors, transposed.reshape(-1), *records.arrays, d_steps, *flat, shares, d_gates)
-        run_jobs(cpu_loops.backward, jobs, sizes, columns, *arguments)
+        run_jobs(cpu_loops.backward, jobs, tuple(sizes), columns, *inputs, *flat, shares, d_sums)
 
-        summed = shares.reshape(len(members), -1, hidden // LANES, width, 4, LANES).sum(axis=1)
-        d_matrix = np.zeros_like(matrix)
-        d_matrix[members] = summed.transpose(0, 3, 1, 4, 2)
-        d_weights = torch.from_numpy(d_matrix).reshape(count, 4, hidden, width)[:, :, :units].flatten(1, 2)
-        return (
-            torch.from_numpy(d_x[:, :real_batch]) if needs_x else None,
-            d_weights[..., hidden : hidden + features].contiguous(),
-            d_weights[..., :units].contiguous(),
-            d_weights[..., hidden + features].contiguous(),
-            torch.from_numpy(d_z[:, :real_batch, :units]),
-            torch.from_numpy(d_c[:, :real_batch, :units]),
-            *[None] * 4,
+        d_matrix = np.zeros((count, panels, PANEL, width), np.float32)
+        d_matrix[members] = shares.reshape(len(members), -1, panels, width, PANEL).sum(axis=1).swapaxes(2, 3)
+        d_weights = d_matrix.reshape(count, -1, width)[:, : 4 * units]
+        found = (
+            d_weights[..., units : units + features].copy(),
+            d_weights[:, direct:, :units].copy(),
+            d_weights[..., units + features].copy(),
+            d_z[:, :real_batch, :units],
+            d_c[:, :real_batch, :units],
         )
+        return torch.from_numpy(d_x[:, :real_batch]) if needs_x else None, *map(torch.from_numpy, found), *[None] * 4

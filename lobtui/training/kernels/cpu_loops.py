@@ -1,35 +1,49 @@
-"""The loops of the fused CPU LSTM. A job takes tiles of sequences through all of time, so its state stays in cache.
+"""The loops of the fused CPU LSTM and GRU. A job takes tiles of sequences through all of time, with their state in cache.
 
-Every array is flat float32, and `hidden` is padded to whole vectors. Per tile and time step there are three records:
+One product of `z` = [h, x, 1] with the weights gives four sums for each unit. Every array is flat float32, and each
+sequence has a record for each step, after one for its first state:
 
-- `z`, a row of [h, x, 1] per sequence, so that one product gives all four gates with their bias;
-- `gates`, the activated gates i, f, g, o, side by side for each vector of hidden units (a panel);
-- `cells`, the cell state.
+| | Four sums, each `units` long | The cell |
+|---|---|---|
+| LSTM | The gates i, f, g and o | The cell state |
+| GRU | The candidate's parts from x and from h; the reset and update gates | The candidate, before its tanh |
 
-Unless `mask` is empty, the h in `z` is multiplied by it, which is dropout on the recurrent connections.
+A record is z, the sums and the cell. A gate's sum is replaced by its tanh, and sigmoid(s) = tanh(s / 2) / 2 + 1 / 2, so
+the forward weights of those gates are halved. There is no padding between the sums, so a vector may run past the last
+unit; what such lanes compute never reaches the others. Each tanh has a short loop of its own, since in a longer one
+the processor would wait for its result.
+
+Unless `mask` is empty, the h in an LSTM's `z` is multiplied by it, which is dropout on the recurrent connections.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 
-from lobtui.training.kernels.simd import BLOCK_ROWS, LANES, flushed, load, product, store, tanh
+from lobtui.training.kernels.simd import BLOCK_ROWS, LANES, PANEL, copy, flushed, load, ones, panel_product, store, tanh
 
-PANEL = 4 * LANES
-NARROW_ROWS = 8  # a tile's rows are a multiple of this
-GRADIENT_ROWS = 64  # rows of gate gradients that are gathered for one product with z
-_wide, _wide_add = product(BLOCK_ROWS, 4, accumulate=False), product(BLOCK_ROWS, 4, accumulate=True)
-_narrow = product(NARROW_ROWS, 1, accumulate=False)
-_compiled = njit(nogil=True, cache=True, error_model="numpy", no_cfunc_wrapper=True)
+GRADIENT_ROWS = 64  # rows of the sums' gradients that are gathered for one product with z
+_compiled = njit(nogil=True, cache=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
 
-# A job is (member, first tile, last tile, its own number). Sizes are batch (padded), time, features, hidden, the width
-# of z, and the rows in a tile.
-Sizes = tuple[int, int, int, int, int, int]
+
+class Sizes(NamedTuple):
+    batch: int  # padded to whole tiles
+    rows: int  # in a tile
+    time: int
+    features: int
+    units: int
+    hidden: int  # the units, padded to whole vectors
+    direct: int  # how many of the first sums do not read h: none in an LSTM, and one for each unit in a GRU
+    width: int  # of z, padded
+    record: int  # the length of a record, padded
+    stride: int  # the same for a row of the sums' gradients, which ends in room for the cell's tanh
 
 
 @_compiled
 def forward(
     jobs: np.ndarray,
-    sizes: Sizes,
+    sizes: tuple[int, ...],
     keep: bool,
     x: np.ndarray,
     mask: np.ndarray,
@@ -37,143 +51,150 @@ def forward(
     h: np.ndarray,
     c: np.ndarray,
     steps: np.ndarray,
-    z: np.ndarray,
-    gates: np.ndarray,
-    cells: np.ndarray,
+    records: np.ndarray,
 ) -> None:
-    """Advances `h` and `c` in place, and fills `steps` unless it is empty. Without `keep`, records are reused."""
-    batch, time, features, hidden, width, rows = sizes
-    depth, slots = hidden + features + 1, time + 1 if keep else 2
+    """Advances `h` and `c` in place, and fills `steps` unless it is empty. Without `keep`, records are reused.
+
+    A job is (member, first tile, end, its own number).
+    """
+    batch, rows, time, features, units, hidden, direct, width, record, _ = sizes
+    depth, panels, gru = units + features + 1, (4 * units + PANEL - 1) // PANEL, direct > 0
+    cell, step = record - hidden, rows * record * keep
+    pace = (BLOCK_ROWS * record // (panels * depth) + 1) * keep  # to fetch the next step's records during the product
     for job in range(len(jobs)):
         member = jobs[job, 0]
         for tile in range(jobs[job, 1], jobs[job, 2]):
             first = member * batch + tile * rows
-            record = (first if keep else jobs[job, 3] * rows) * slots
+            now = (first * (time + 1) if keep else jobs[job, 3] * rows) * record
             for r in range(rows):
-                for j in range(0, hidden, LANES):
-                    store(z, (record + r) * width + j, load(h, (first + r) * hidden + j))
-                    store(cells, (record + r) * hidden + j, load(c, (first + r) * hidden + j))
+                copy(records, now + r * record + cell, c, (first + r) * hidden, hidden)
             for t in range(time):
-                now, then = record + t % slots * rows, record + (t + 1) % slots * rows
+                now += step
                 for r in range(rows):
-                    for k in range(features):
-                        z[(now + r) * width + hidden + k] = x[((first + r) * time + t) * features + k]
-                    z[(now + r) * width + depth - 1] = 1
-                    for j in range(0, hidden if len(mask) else 0, LANES):
-                        at = (now + r) * width + j
-                        store(z, at, load(z, at) * load(mask, (first + r) * hidden + j))
-                for j in range(0, hidden, LANES):
-                    panel = (member * hidden + j) * 4 * width
-                    for r in range(now, now + rows, BLOCK_ROWS):
-                        _wide(
-                            depth,
-                            z,
-                            r * width,
-                            width,
-                            1,
-                            weights,
-                            panel,
-                            PANEL,
-                            gates,
-                            (r * hidden + j) * 4,
-                            hidden * 4,
-                        )
+                    z, state = now + r * record, (first + r) * hidden
+                    for j in range(0, hidden, LANES):
+                        fed = load(h, state + j)
+                        store(records, z + j, fed * load(mask, state + j) if len(mask) else fed)
+                    copy(records, z + units, x, ((first + r) * time + t) * features, features)
+                    store(records, z + depth - 1, ones())
+                for panel in range(panels):
+                    j = panel * PANEL
+                    k = units if j + PANEL <= direct else 0
+                    shape, left = (rows, 4 * units - j, depth - k), (records, now + k, record, 1)
+                    right = (weights, ((member * panels + panel) * width + k) * PANEL, PANEL)
+                    ahead = (records, now + step + panel * step // panels, pace)
+                    panel_product(shape, left, right, (records, now + width + j, record), False, ahead)
+                for r in range(rows):
+                    sums = now + r * record + width
+                    for at in range(sums + 2 * direct, sums + 4 * units, LANES):
+                        store(records, at, tanh(load(records, at)))
+                for r in range(rows):
+                    for z in range(now + r * record, now + r * record + hidden, LANES):
+                        at = z + width
+                        if gru:
+                            reset = load(records, at + 2 * units) * 0.5 + 0.5
+                            total = load(records, at) + reset * load(records, at + units)
+                        else:
+                            i, f = load(records, at) * 0.5 + 0.5, load(records, at + units) * 0.5 + 0.5
+                            total = f * load(records, z + cell - step) + i * load(records, at + 2 * units)
+                        store(records, z + cell, total)
                 for r in range(rows):
                     for j in range(0, hidden, LANES):
-                        at = ((now + r) * hidden + j) * 4
-                        i = tanh(load(gates, at) * 0.5) * 0.5 + 0.5
-                        f = tanh(load(gates, at + LANES) * 0.5) * 0.5 + 0.5
-                        g = tanh(load(gates, at + 2 * LANES))
-                        o = tanh(load(gates, at + 3 * LANES) * 0.5) * 0.5 + 0.5
-                        store(gates, at, i)
-                        store(gates, at + LANES, f)
-                        store(gates, at + 2 * LANES, g)
-                        store(gates, at + 3 * LANES, o)
-                        store(cells, (then + r) * hidden + j, f * load(cells, (now + r) * hidden + j) + i * g)
-                # A second pass, since a chain through two tanh would leave the processor waiting.
-                for r in range(rows):
-                    for j in range(0, hidden, LANES):
-                        cell = load(cells, (then + r) * hidden + j)
-                        output = load(gates, ((now + r) * hidden + j) * 4 + 3 * LANES) * tanh(cell)
-                        store(z, (then + r) * width + j, output)
+                        z, state = now + r * record + j, (first + r) * hidden + j
+                        squashed, gate = tanh(load(records, z + cell)), load(records, z + width + 3 * units) * 0.5 + 0.5
+                        output = squashed + gate * (load(h, state) - squashed) if gru else gate * squashed
+                        store(h, state, output)
                         if len(steps):
                             store(steps, ((first + r) * time + t) * hidden + j, output)
-                        if t == time - 1:
-                            store(h, (first + r) * hidden + j, output)
-                            store(c, (first + r) * hidden + j, cell)
+            for r in range(rows):
+                copy(c, (first + r) * hidden, records, now + r * record + cell, hidden)
 
 
 @_compiled
 def backward(
     jobs: np.ndarray,
-    sizes: Sizes,
+    sizes: tuple[int, ...],
     columns: int,
     mask: np.ndarray,
     transposed: np.ndarray,
-    z: np.ndarray,
-    gates: np.ndarray,
-    cells: np.ndarray,
+    records: np.ndarray,
     d_steps: np.ndarray,
     d_z: np.ndarray,
     d_c: np.ndarray,
     d_x: np.ndarray,
     d_weights: np.ndarray,
-    d_gates: np.ndarray,
+    d_sums: np.ndarray,
 ) -> None:
-    """Takes `d_z` (`columns` wide: dh, then dx) and `d_c` from the last step to the first, in place."""
-    batch, time, features, hidden, width, rows = sizes
-    span, stride = GRADIENT_ROWS // rows, 4 * hidden + LANES  # the extra vector keeps rows out of one cache set
-    panels = -(-columns // PANEL)
+    """Takes `d_z` (`columns` wide: dh, then dx) and `d_c` from the last step to the first, in place.
+
+    In a GRU, `d_c` is the part of dh that passes the update gate.
+    """
+    batch, rows, time, features, units, hidden, direct, width, record, stride = sizes
+    depth, panels, gru = units + features + 1, (4 * units + PANEL - 1) // PANEL, direct > 0
+    cell, step = record - hidden, rows * record
+    span, z_panels = GRADIENT_ROWS // rows, (columns + PANEL - 1) // PANEL
+    pace = BLOCK_ROWS * record // (z_panels * (4 * units - direct)) + 1  # as in `forward`, with the product for d_z
     for job in range(len(jobs)):
-        member, scratch = jobs[job, 0], jobs[job, 3] * GRADIENT_ROWS
+        member, own = jobs[job, 0], jobs[job, 3]
         for tile in range(jobs[job, 1], jobs[job, 2]):
             first = member * batch + tile * rows
             for t in range(time - 1, -1, -1):
-                now, slot = first * (time + 1) + t * rows, scratch + t % span * rows
+                now = first * (time + 1) * record + (t + 1) * step
+                slot = (own * GRADIENT_ROWS + t % span * rows) * stride
                 for r in range(rows):
                     for j in range(0, hidden, LANES):
-                        at, to = ((now + r) * hidden + j) * 4, (slot + r) * stride + 4 * j
-                        i, f = load(gates, at), load(gates, at + LANES)
-                        g, o = load(gates, at + 2 * LANES), load(gates, at + 3 * LANES)
-                        squashed = tanh(load(cells, (now + rows + r) * hidden + j))
-                        dh = flushed(load(d_z, (first + r) * columns + j))
+                        squashed = tanh(load(records, now + r * record + cell + j))
+                        store(d_sums, slot + (r + 1) * stride - hidden + j, squashed)
+                for r in range(rows):
+                    # Backwards, so that what runs past one sum's end is then overwritten by the start of the next.
+                    for j in range(hidden - LANES, -1, -LANES):
+                        z, to, state = now + r * record + j, slot + r * stride + j, (first + r) * hidden + j
+                        at, squashed = z + width, load(d_sums, to + stride - hidden)
+                        gate, dh = (
+                            load(records, at + 3 * units) * 0.5 + 0.5,
+                            flushed(load(d_z, (first + r) * columns + j)),
+                        )
                         if len(d_steps):
                             dh = dh + load(d_steps, ((first + r) * time + t) * hidden + j)
-                        dc = load(d_c, (first + r) * hidden + j) + dh * o * (1.0 - squashed * squashed)
-                        store(d_gates, to, dc * g * i * (1.0 - i))
-                        store(d_gates, to + LANES, dc * load(cells, (now + r) * hidden + j) * f * (1.0 - f))
-                        store(d_gates, to + 2 * LANES, dc * i * (1.0 - g * g))
-                        store(d_gates, to + 3 * LANES, dh * squashed * o * (1.0 - o))
-                        store(d_c, (first + r) * hidden + j, flushed(dc * f))
-                j = 0
-                while j < columns:
-                    panel = (member * panels + j // PANEL) * 4 * hidden * PANEL + j % PANEL
-                    whole = j + PANEL <= columns
-                    for r in range(0, rows, BLOCK_ROWS if whole else NARROW_ROWS):
-                        at, to = (slot + r) * stride, (first + r) * columns + j
-                        if whole:
-                            _wide(4 * hidden, d_gates, at, stride, 1, transposed, panel, PANEL, d_z, to, columns)
+                        if gru:
+                            dh, reset = dh + load(d_c, state), load(records, at + 2 * units) * 0.5 + 0.5
+                            dc = dh * ((1.0 - gate) * (1.0 - squashed * squashed))
+                            store(d_sums, to, dc)
+                            store(d_sums, to + units, dc * reset)
+                            store(d_sums, to + 2 * units, dc * (load(records, at + units) * (reset - reset * reset)))
+                            d_gate, carried = dh * (load(records, z) - squashed), dh * gate
                         else:
-                            _narrow(4 * hidden, d_gates, at, stride, 1, transposed, panel, PANEL, d_z, to, columns)
-                    j += PANEL if whole else LANES
-                for r in range(rows if len(mask) else 0):
-                    for j in range(0, hidden, LANES):
-                        at = (first + r) * columns + j
-                        store(d_z, at, load(d_z, at) * load(mask, (first + r) * hidden + j))
-                for r in range(rows if len(d_x) else 0):
-                    for k in range(features):
-                        d_x[((first + r) * time + t) * features + k] = d_z[(first + r) * columns + hidden + k]
-                if t % span == 0:
-                    count = min(span, time - t) * rows
-                    for j in range(0, hidden, LANES):
-                        at, panel = scratch * stride + 4 * j, (jobs[job, 3] * hidden + j) * 4 * width
-                        for k in range(0, width, BLOCK_ROWS):
-                            to = panel + k * PANEL
-                            _wide_add(count, z, now * width + k, 1, width, d_gates, at, stride, d_weights, to, PANEL)
+                            i, f = load(records, at) * 0.5 + 0.5, load(records, at + units) * 0.5 + 0.5
+                            g = load(records, at + 2 * units)
+                            dc = load(d_c, state) + dh * (gate * (1.0 - squashed * squashed))
+                            store(d_sums, to, dc * (g * (i - i * i)))
+                            store(d_sums, to + units, dc * (load(records, z + cell - step) * (f - f * f)))
+                            store(d_sums, to + 2 * units, dc * (i * (1.0 - g * g)))
+                            d_gate, carried = dh * squashed, dc * f
+                        store(d_sums, to + 3 * units, d_gate * (gate - gate * gate))
+                        store(d_c, state, flushed(carried))
+                for panel in range(z_panels):
+                    j = panel * PANEL
+                    k = 0 if len(d_x) and j + PANEL > units else direct
+                    shape, left = (rows, columns - j, 4 * units - k), (d_sums, slot + k, stride, 1)
+                    right = (transposed, ((member * z_panels + panel) * 4 * units + k) * PANEL, PANEL)
+                    ahead = (records, now - step - panel * step // z_panels, -pace)
+                    panel_product(shape, left, right, (d_z, first * columns + j, columns), False, ahead)
+                for r in range(first, first + rows):
+                    if len(d_x):
+                        copy(d_x, (r * time + t) * features, d_z, r * columns + units, features)
+                    for j in range(0, hidden if len(mask) else 0, LANES):
+                        store(d_z, r * columns + j, load(d_z, r * columns + j) * load(mask, r * hidden + j))
+                for panel in range(0 if t % span else panels):
+                    j = panel * PANEL
+                    k = units if j + PANEL <= direct else 0
+                    shape, left = (depth - k, 4 * units - j, min(span, time - t) * rows), (records, now + k, 1, record)
+                    target = (d_weights, ((own * panels + panel) * width + k) * PANEL, PANEL)
+                    panel_product(shape, left, (d_sums, slot + j, stride), target, True, None)
 
 
 def compile_now() -> None:
     """Fill numba's cache, by running no jobs."""
-    jobs, sizes, empty = np.empty((0, 4), np.int64), (8, 1, 1, LANES, LANES + 4, 8), np.empty(0, np.float32)
-    forward(jobs, sizes, True, *[empty] * 9)
-    backward(jobs, sizes, LANES, *[empty] * 11)
+    jobs, sizes, empty = np.empty((0, 4), np.int64), (4, 4, 1, 1, 1, LANES, 0, LANES, 0, 0), np.empty(0, np.float32)
+    forward(jobs, sizes, True, *[empty] * 7)
+    backward(jobs, sizes, LANES, *[empty] * 9)
