@@ -18,9 +18,12 @@ def random_task(features: int, rows: int = 6000) -> Task:
     return Task(Inputs(x, np.array([0]), 100, 3, True, {}), y, np.arange(99, rows), np.arange(99, 200), 0)
 
 
-def stepper(task: Task, batch: int, hidden: int, backend: Backend, members: int = 1) -> Callable[[], None]:
+def stepper(
+    task: Task, batch: int, hidden: int, backend: Backend, members: int = 1, kind: str = "lstm"
+) -> Callable[[], None]:
+    settings = {"lstm": kinds.Lstm, "gru": kinds.Gru}[kind](hidden=hidden)
     train = Train(optimiser="sgd", mode="window", batch=batch)
-    group = MemberGroup(NetworkSpec.of(kinds.Lstm(hidden=hidden), train, members, task.inputs), task, backend)
+    group = MemberGroup(NetworkSpec.of(settings, train, members, task.inputs), task, backend)
     group.optimiser.set_rate(1e-4)
     batches = group.steps(0)
     next(batches)

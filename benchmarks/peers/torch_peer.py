@@ -23,9 +23,12 @@ class Network(nn.Module):
         return self.head(self.lstm(self.norm(x.mT).mT)[0][:, -1])
 
 
-def stepper(x, y, batch, hidden, device):
+def stepper(x, y, batch, hidden, device, kind="lstm"):
     """One training step on a fresh batch of windows, with the data already on the device."""
-    network = Network(x.shape[1], hidden, batch_norm=False).to(device)
+    network = Network(x.shape[1], hidden, batch_norm=False)
+    if kind == "gru":
+        network.lstm = nn.GRU(x.shape[1], hidden, batch_first=True)
+    network.to(device)
     optimiser = torch.optim.SGD(network.parameters(), 1e-4, momentum=0.9)
     windows, y = torch.as_tensor(x, device=device).unfold(0, 100, 1).mT, torch.as_tensor(y, device=device).long()
 

@@ -34,9 +34,8 @@ class Network(Weighted, Reader):
     loss_scale: float = Field(1, gt=0)
     """A factor on the loss."""
 
-    @property
-    def kernel_width(self) -> int | None:
-        """The units of its layers that a fused kernel can compute, if it has such layers."""
+    def kernel_width(self, device_type: str) -> int | None:
+        """The units of its layers that a fused kernel can compute on such a device, if it has such layers."""
         return None
 
 
@@ -62,14 +61,16 @@ class Lstm(Recurrent):
     """The share of each layer's inputs and recurrent connections dropped in training, with one mask per sequence.
     `auto` takes less for more training rows."""
 
-    @property
-    def kernel_width(self) -> int:
+    def kernel_width(self, device_type: str) -> int:
         return self.hidden
 
 
 class Gru(Recurrent):
     implementation = "lobtui.models.networks.gru:Gru"
     kind: Literal["gru"] = "gru"
+
+    def kernel_width(self, device_type: str) -> int | None:
+        return self.hidden if device_type == "cpu" else None
 
 
 class Mlp(Network):

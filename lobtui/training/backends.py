@@ -9,7 +9,7 @@ import torch
 
 from lobtui import resources
 from lobtui.errors import LobtuiError, is_out_of_memory
-from lobtui.models.networks.recurrence import Recurrence, plain
+from lobtui.models.networks.recurrence import GruLayer, Recurrence, plain
 from lobtui.training.devices import CPU
 from lobtui.training.kernels import cuda_tiles
 
@@ -32,6 +32,10 @@ class Backend:
     @property
     def recurrence(self) -> Recurrence:
         return resources.load(_KERNELS[self.path]) if self.path in _KERNELS else plain
+
+    @property
+    def gru_kernel(self) -> GruLayer | None:
+        return resources.load("lobtui.training.kernels.cpu:fused_gru") if self.path == "fused" else None
 
     @contextmanager
     def active(self, model: str) -> Iterator[None]:

@@ -45,6 +45,7 @@ def cases() -> list[Case]:
             "lstm 2 × 32 with dropout and carried state, 32 × 50 × 80",
             network(stacked, Shape(80, 50, 3), 32, "stateful"),
         ),
+        Case("gru 64, 128 × 100 × 2", network(kinds.Gru(), book, 128, "window")),
         Case("deeplob, 32 × 100 × 40", network(kinds.DeepLob(), Shape(40, 100, 3), 32, "window")),
         Case("ppo with an lstm core, a rollout and its update", AgentWorkload(Ppo(core="lstm"), 16, 1, 1)),
     ]

@@ -8,6 +8,7 @@ import torch
 
 from lobtui.models import networks
 from lobtui.models.base import Inputs, Task
+from lobtui.models.networks.gru import Gru
 from lobtui.study import networks as kinds
 from lobtui.study.training import Train
 from lobtui.training.backends import Backend
@@ -61,6 +62,9 @@ class NetworkSpec:
         """On the CPU still, so that weights can be loaded before one copy to the device."""
         network = networks.build(self.settings, self.shape, range(seed, seed + self.members))
         network.recurrence = backend.recurrence
+        for module in network.modules():
+            if isinstance(module, Gru):
+                module.kernel = backend.gru_kernel
         return network
 
     def batch(self, task: Task) -> int:

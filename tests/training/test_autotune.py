@@ -240,7 +240,9 @@ def test_a_lack_of_memory_and_a_damaged_record_are_not_remembered(machine, tmp_p
 def test_a_path_asked_for_by_name_is_taken_or_gives_way_to_a_plainer_one(machine):
     assert machine.choose(path="triton") == "triton cuda" and machine.choose(path="fused") == "fused cpu"
     assert machine.choose(work=workload(kinds.Lstm(hidden=512)), path="triton") == "graphed cuda"
-    assert machine.choose(work=workload(kinds.Gru()), path="fused") == "plain cpu" and not machine.checked
+    assert machine.choose(work=workload(kinds.Gru()), path="triton") == "graphed cuda"
+    assert machine.choose(work=workload(kinds.Gru()), path="fused") == "fused cpu"
+    assert machine.choose(work=workload(kinds.Mlp()), path="fused") == "plain cpu" and not machine.checked
     for mistake in ({"device": "cuda:9"}, {"device": "mps"}, {"device": "cpu", "path": "triton"}):
         with pytest.raises(InputError, match=r"train\.device"):
             machine.choose(**mistake)
@@ -267,7 +269,7 @@ def test_mps_must_agree_and_be_faster(monkeypatch):
     mac.step_ms, mac.faults = {"plain mps": 1}, {"plain mps": "disagrees"}
     assert mac.choose() == "fused cpu" and mac.choose(device="mps") == "plain cpu"
     mac.faults = {}
-    assert mac.choose(work=workload(kinds.Gru())) == "plain mps"
+    assert mac.choose(work=workload(kinds.Mlp())) == "plain mps"
 
 
 @pytest.mark.parametrize("asked", [{}, {"device": "cuda"}, {"path": "triton"}])

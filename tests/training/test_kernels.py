@@ -1,12 +1,18 @@
+import copy
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
+from lobtui.models.networks import Shape, seeded
+from lobtui.models.networks.gru import Gru
 from lobtui.models.networks.recurrence import plain
+from lobtui.study import networks as kinds
+from lobtui.training.kernels import cpu
 from lobtui.training.kernels.cpu import fused
 from tests.training.reference import worst_error
 
@@ -31,6 +37,38 @@ def test_stopped_members_are_skipped(recurrence):
 @pytest.mark.parametrize("recurrence", [fused, plain])
 def test_recurrent_dropout_matches_float64(recurrence, shape, every_step):
     assert worst_error(recurrence, shape, every_step, dropout=True) < 1e-5
+
+
+def gru_error(shape, every_step):
+    """Two layers from a carried state, against `nn.GRU` in float64."""
+    _, batch, time, features, hidden = shape
+    settings = kinds.Gru(hidden=hidden, layers=2, dense=0, skip=True)
+    ours = seeded(0, lambda: Gru(settings, Shape(features, time, 3)))
+    exact, ours.kernel = copy.deepcopy(ours).double(), cpu.fused_gru
+    x, start = seeded(1, lambda: (3 * torch.randn(batch, time, features), torch.randn(batch, 2, hidden)))
+
+    def measured(network, dtype):
+        leaf, carried = x.to(dtype, copy=True).requires_grad_(), start.to(dtype, copy=True)
+        outputs = network(leaf, every_step, carried)
+        return [outputs, carried, *torch.autograd.grad(outputs.sin().sum(), [leaf, *network.parameters()])]
+
+    pairs = zip(measured(ours, torch.float32), measured(exact, torch.float64), strict=True)
+    return torch.stack([(a - b).abs().max() / b.abs().max() for a, b in pairs]).max().item()
+
+
+@pytest.mark.parametrize("every_step", [True, False])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_gru_matches_float64(shape, every_step):
+    assert gru_error(shape, every_step) < 1e-5
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("hidden", [2, 7, 9, 13, 25, 31])
+def test_what_memory_held_before_reaches_no_result(monkeypatch, hidden):
+    monkeypatch.setattr(cpu, "_spare", [])
+    monkeypatch.setattr(cpu, "aligned", lambda *shape: np.full(shape, np.nan, np.float32))
+    shape = (1, 3, 18, hidden % 5 + 1, hidden)
+    assert worst_error(fused, shape, True, dropout=True) < 1e-5 and gru_error(shape, True) < 1e-5
 
 
 def test_carried_state_continues_a_sequence():

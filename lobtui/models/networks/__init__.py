@@ -104,8 +104,9 @@ class Stack(Population):
     def forward(self, x: Tensor, every_step: bool, **extras: Tensor) -> Tensor:
         """Each member gets its own share of the `masks` or the `carried` state."""
         outputs = {}
+        options = {"every_step": every_step} if getattr(self.members[0], "takes_every_step", False) else {}
         for i in self.training_members:
-            output = self.members[i](x[i], **{name: extra[i] for name, extra in extras.items()})
+            output = self.members[i](x[i], **options, **{name: extra[i] for name, extra in extras.items()})
             outputs[i] = output[:, -1] if output.dim() == 3 and not every_step else output
         idle = torch.zeros_like(outputs[self.training_members[0]])
         return torch.stack([outputs.get(i, idle) for i in range(len(x))])

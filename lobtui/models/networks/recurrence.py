@@ -1,4 +1,4 @@
-"""One LSTM layer over time: the interface that the fused kernels share, and the plain path that they must match."""
+"""One recurrent layer over time: the interfaces of the fused kernels, and the plain LSTM that they must match."""
 
 import warnings
 from collections.abc import Sequence
@@ -32,6 +32,17 @@ class Recurrence(Protocol):
         members: Sequence[int],
         mask: Tensor | None = None,
     ) -> tuple[Tensor, Carried]: ...
+
+
+class GruLayer(Protocol):
+    """One member's GRU layer over time. `x` is batch × time × features, and `weights` are `nn.GRU`'s four.
+
+    Returns the hidden state at every step, or only at the last, and the state to carry on with.
+    """
+
+    def __call__(
+        self, x: Tensor, weights: Sequence[Tensor], hidden: Tensor, every_step: bool
+    ) -> tuple[Tensor, Tensor]: ...
 
 
 def plain(

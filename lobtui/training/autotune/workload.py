@@ -82,7 +82,7 @@ class NetworkWorkload(Workload):
     members: int
 
     def paths(self, device: torch.device) -> list[str]:
-        return backends.paths_on(device, self.spec.settings.kernel_width)
+        return backends.paths_on(device, self.spec.settings.kernel_width(device.type))
 
     def rehearse(self, backend: Backend, seed: int) -> Rehearsal:
         settings = self.spec.settings.model_copy(update={"batch": self.batch})

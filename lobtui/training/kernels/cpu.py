@@ -20,6 +20,7 @@ from lobtui.training.kernels.simd import BLOCK_ROWS, LANES, PANEL
 
 _MAX_GROUPS = 8  # jobs per member. Not the core count, so that rounding is the same on any number of cores
 _NOTHING = np.empty(0, np.float32)
+_LSTM_SCALES, _GRU_SCALES = np.array([[0.5, 0.5, 1, 0.5], [1, 1, 0.5, 0.5]], np.float32)[..., None]  # halve sigmoids
 _spare: list[np.ndarray] = []
 
 
@@ -33,9 +34,21 @@ def fused(
     members: Sequence[int],
     mask: Tensor | None = None,
 ) -> tuple[Tensor, Carried]:
+    """A `Recurrence`."""
     keep = torch.is_grad_enabled()
     steps, hidden, cell = _Layer.apply(x, w_input, w_hidden, bias, *state, mask, every_step, members, keep)
     return steps if every_step else hidden, (hidden, cell)
+
+
+def fused_gru(x: Tensor, weights: Sequence[Tensor], hidden: Tensor, every_step: bool) -> tuple[Tensor, Tensor]:
+    """A `GruLayer`. It lays the weights out as the loops' four sums, of which the first does not read the state."""
+    units = hidden.shape[1]
+    w_input, w_hidden, b_input, b_hidden = (each.roll(units, 0) for each in weights)  # candidate, reset, update
+    w_input = torch.cat([w_input[:units], torch.zeros_like(w_input[:units]), w_input[units:]])
+    bias = torch.cat([b_input[:units], b_hidden[:units], b_input[units:] + b_hidden[units:]])
+    state = (hidden[None], hidden[None])  # each gets its share of the gradient
+    output, (last, _) = fused(x[None], w_input[None], w_hidden[None], bias[None], state, every_step, [0])
+    return output.squeeze(0), last.squeeze(0)
 
 
 def round_up(size: int, multiple: int) -> int:
@@ -84,7 +97,7 @@ def _jobs(members: tuple[int, ...], tiles: int) -> np.ndarray:
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(resources.cores(), "lstm")
+    return ThreadPoolExecutor(resources.cores(), "kernel")
 
 
 def run_jobs(loop: Callable[..., None], jobs: np.ndarray, *args: Any) -> None:
@@ -97,15 +110,14 @@ def run_jobs(loop: Callable[..., None], jobs: np.ndarray, *args: Any) -> None:
         future.result()
 
 
-def _sizes(batch: int, time: int, features: int, units: int, recurrent: int) -> Sizes:
+def _sizes(batch: int, time: int, features: int, units: int, direct: int) -> Sizes:
     rows = BLOCK_ROWS if batch <= BLOCK_ROWS else 16 if batch >= 32 and batch % 16 == 0 else 8
-    hidden, width = round_up(units, LANES), round_up(units + features + BLOCK_ROWS, LANES)
-    sums = round_up(4 * units, LANES) + LANES
+    hidden = round_up(units, LANES)
+    # With room for a block, or a vector, that starts at their last value.
+    width, sums = round_up(units + features + BLOCK_ROWS, LANES), round_up(4 * units, LANES) + LANES
     # Rows lie an odd number of vectors apart, which spreads them over the cache's sets.
     record, stride = (width + sums + hidden) | LANES, (sums + hidden) | LANES
-    return Sizes(
-        round_up(batch, rows), rows, time, features, units, hidden, 4 * units - recurrent, width, record, stride
-    )
+    return Sizes(round_up(batch, rows), rows, time, features, units, hidden, direct, width, record, stride)
 
 
 def _in_panels(matrices: np.ndarray) -> np.ndarray:
@@ -134,8 +146,8 @@ class _Layer(torch.autograd.Function):
         members: Sequence[int],
         keep: bool,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        (count, real_batch, time, features), (_, recurrent, units) = x.shape, w_hidden.shape
-        sizes = _sizes(real_batch, time, features, units, recurrent)
+        (count, real_batch, time, features), units = x.shape, w_hidden.shape[2]
+        sizes = _sizes(real_batch, time, features, units, direct=4 * units - w_hidden.shape[1])
         batch, rows, hidden = sizes.batch, sizes.rows, sizes.hidden
         jobs = _jobs(tuple(members), batch // rows)
 
@@ -151,8 +163,8 @@ class _Layer(torch.autograd.Function):
         recorded = count * batch * (time + 1) if keep else len(jobs) * rows
         memory = _Records(recorded * sizes.record)
         factors = _NOTHING if mask is None else _viewed(mask, count, batch, hidden)
-        halves = np.repeat(np.float32([1, 1, 0.5, 0.5] if sizes.direct else [0.5, 0.5, 1, 0.5]), units)[:, None]
-        inputs = (_viewed(x, count, batch, time, features), factors, _in_panels((matrix * halves).swapaxes(1, 2)))
+        halved = matrix * (_GRU_SCALES if sizes.direct else _LSTM_SCALES).repeat(units, axis=0)
+        inputs = (_viewed(x, count, batch, time, features), factors, _in_panels(halved.swapaxes(1, 2)))
         flat = [array.reshape(-1) for array in (h, c, steps)]
         run_jobs(cpu_loops.forward, jobs, tuple(sizes), keep, *inputs, *flat, *memory.arrays)
 
@@ -177,6 +189,7 @@ class _Layer(torch.autograd.Function):
         scratch = _Records(len(jobs) * panels * width * PANEL, len(jobs) * GRADIENT_ROWS * stride)
         shares, d_sums = scratch.arrays
         shares.fill(0)
+        d_sums.fill(0)
         inputs = (factors, _in_panels(matrix[..., :used]), memory.arrays[0], d_steps)
         flat = [array.reshape(-1) for array in (d_z, d_c, d_x)]
         run_jobs(cpu_loops.backward, jobs, tuple(sizes), columns, *inputs, *flat, shares, d_sums)
