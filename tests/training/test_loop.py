@@ -28,9 +28,12 @@ def close(left, right, tolerance):
     return all(np.allclose(left[name], right[name], atol=tolerance, rtol=0) for name in left)
 
 
-@pytest.mark.parametrize("mode", ["stream", "window"])
-def test_both_paths_train_alike_and_read_each_others_weights(mode):
-    task, (fast, plain) = toy_task(), (learner(path=path, mode=mode, optimiser="sgd") for path in ("fused", "plain"))
+@pytest.mark.parametrize(
+    ("settings", "members", "mode"), [(LSTM, 1, "stream"), (LSTM, 1, "window"), (kinds.Gru(hidden=12), 2, "stateful")]
+)
+def test_both_paths_train_alike_and_read_each_others_weights(settings, members, mode):
+    fast, plain = (learner(settings, members, path=path, mode=mode, optimiser="sgd") for path in ("fused", "plain"))
+    task = toy_task()
     weights = fast.fit(task)
     assert close(weights, plain.fit(task), 1e-4) and (fast.facts.path, plain.facts.path) == ("fused", "plain")
     assert np.allclose(*(each.predict(weights, task.inputs, task.validation) for each in (fast, plain)), atol=1e-5)

@@ -1,4 +1,4 @@
-"""The loops of the fused CPU LSTM and GRU. A job takes tiles of sequences through all of time, with their state in cache.
+"""The loops of the fused CPU LSTM and GRU. A job takes tiles of sequences through all of time, in cache.
 
 One product of `z` = [h, x, 1] with the weights gives four sums for each unit. Every array is flat float32, and each
 sequence has a record for each step, after one for its first state:

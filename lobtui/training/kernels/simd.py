@@ -216,9 +216,9 @@ def _operands(context: Any, builder: Any, kinds: Sequence[Any], matrices: Sequen
 def panel_product(typing: Any, shape: Any, a: Any, b: Any, c: Any, accumulate: Any, ahead: Any) -> Any:
     """`c = (or +=) a · b` for a `shape` of (rows, columns, depth), or for its first PANEL columns.
 
-    Rows and columns are rounded up to whole blocks and vectors. `a` is (array, offset, row stride, depth stride), `b` is
-    (array, offset, depth stride), and `c` is (array, offset, row stride). Unless it is None, `ahead` is (array, offset,
-    stride): memory to bring into the cache meanwhile, a stride further at each step of each block.
+    Rows and columns are rounded up to whole blocks and vectors. `a` is (array, offset, row stride, depth stride), `b`
+    is (array, offset, depth stride), and `c` is (array, offset, row stride). Unless it is None, `ahead` is (array,
+    offset, stride): memory to bring into the cache meanwhile, a stride further at each step of each block.
     """
     matrices = [a, b, c] if ahead == types.none else [a, b, c, ahead]
 
