@@ -139,7 +139,7 @@ def plain_t(market: Market, folder: Path) -> float:
 
 def main() -> None:
     process.spawn = spawn_inline
-    leaks.check = lambda source, readable: None  # it would take most of the time, and the state is the row's own
+    leaks.check = lambda *arguments: None  # it would take most of the time, and the state is the row's own
     without, planted, ts = Counter(), Counter(), []
     for seed in range(100):
         with scratch() as folder:

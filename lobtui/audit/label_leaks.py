@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from lobtui.audit.perturbations import scaled_futures, surroundings, without_ties
-from lobtui.dataset.sources.probes import LeakCheck, Probe
+from lobtui.dataset.sources.probes import Excerpt, LeakCheck, Probe
 from lobtui.dataset.sql_features import KEY, on_day
 from lobtui.errors import InputError, LeakError
 
@@ -19,28 +19,30 @@ _SUSPECTS, _LATER_SUSPECTS = 16, 4  # to probe in the first excerpt, and in each
 _SPARE_ROWS = 200_000  # that the suspects' surroundings may hold in all, beyond the excerpt's own size
 
 
-def check(leak_check: LeakCheck) -> None:
-    """Raises LeakError. A label is probed on the rows around it if they give it the same value, and else on all."""
-    for index, excerpt in enumerate(leak_check.excerpts):
-        rows, layout = excerpt.rows, leak_check.layout
-        base = _labelled(leak_check.compute(rows))
-        timed = base.join(rows.select(*KEY, row_ns=layout.time), KEY, maintain_order="left")
-        budget = rows.height + _SPARE_ROWS
-        for number, suspect in enumerate(_suspects(timed, _LATER_SUSPECTS if index else _SUSPECTS)):
-            if not number and not index:  # some rules look ahead only when they have many days to look at
-                _probe(leak_check, rows, base, int(np.median(timed["known_ns"].to_numpy())))
-            symbol, date, seq, label, known_ns, _ = suspect
-            same = on_day(symbol, str(date)) & (pl.col("seq") == seq) & pl.col("label").is_close(label, rel_tol=1e-4)
-            for near in surroundings(layout, rows, Probe(known_ns, (symbol, str(date), seq))):
-                budget -= near.height
-                with suppress(InputError):
-                    if (result := _labelled(leak_check.compute(near))).filter(same).height:
-                        break
-            else:
-                near, result = rows, base
-            _probe(leak_check, near, result, known_ns)
-            if budget < 0 and number >= 2:
-                break
+def check_excerpt(leak_check: LeakCheck, excerpt: Excerpt, is_first: bool) -> Iterator[float]:
+    """Raises LeakError, and yields about what share of the work is done.
+
+    A label is probed on the rows around it if they give it the same value, and else on all.
+    """
+    rows, layout = excerpt.rows, leak_check.layout
+    base = _labelled(leak_check.compute(rows))
+    timed = base.join(rows.select(*KEY, row_ns=layout.time), KEY, maintain_order="left")
+    if is_first and timed.height:  # some rules look ahead only when they have many days to look at
+        _probe(leak_check, rows, base, int(np.median(timed["known_ns"].to_numpy())))
+    budget, count = rows.height + _SPARE_ROWS, _SUSPECTS if is_first else _LATER_SUSPECTS
+    for number, (symbol, date, seq, label, known_ns, _) in enumerate(_suspects(timed, count)):
+        yield (1 + number / count) / 2
+        same = on_day(symbol, str(date)) & (pl.col("seq") == seq) & pl.col("label").is_close(label, rel_tol=1e-4)
+        for near in surroundings(layout, rows, Probe(known_ns, (symbol, str(date), seq))):
+            budget -= near.height
+            with suppress(InputError):
+                if (result := _labelled(leak_check.compute(near))).filter(same).height:
+                    break
+        else:
+            near, result = rows, base
+        _probe(leak_check, near, result, known_ns)
+        if budget < 0 and number >= 2:
+            break
 
 
 def _labelled(result: pl.DataFrame) -> pl.DataFrame:

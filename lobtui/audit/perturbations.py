@@ -33,8 +33,8 @@ def scaled_futures(layout: Layout, rows: pl.DataFrame, future: pl.Series) -> Ite
     power = rows["symbol"].rle_id().cast(pl.Int64) % 3 + 1 if layout.ranked else 1
     powers = (future.cast(pl.Int64) * power).to_numpy()
     for verb, scales in _SCALES.items():
-        scaled = zip(layout.scaled, scales, strict=True)
-        yield verb, rows.with_columns(columns * pl.Series(scale**powers) for columns, scale in scaled)
+        factors = (pl.Series((scale ** np.arange(4))[powers]) for scale in scales)
+        yield verb, rows.with_columns(columns * factor for columns, factor in zip(layout.scaled, factors, strict=True))
 
 
 def without_ties(layout: Layout, rows: pl.DataFrame) -> pl.DataFrame:

@@ -27,15 +27,20 @@ class Survey:
         layout = check.layout
         watched = [name for name in layout.watched if name in rows.columns]
         nulls = pl.sum_horizontal((layout.scaled[0] | layout.scaled[1] | layout.scaled[2]).is_null())
-        table = rows.select(*KEY, *watched, time=layout.time, nulls=nulls)
-        table = table.with_columns(phase=_phases(table, result, layout.ranked))
+        self._symbols = pl.Enum(rows["symbol"].unique().sort())  # which groups and sorts faster than text
+        table = rows.select(*KEY, *watched, time=layout.time, nulls=nulls).cast({"symbol": self._symbols})
+        given = pl.col("symbol").is_in(result["symbol"].unique().cast(self._symbols, strict=False).implode())
+        self._ranges = {name: range(own.min(), own.max() + 1) for name in KEY for own in [_integers(table[name])]}
+        table = table.with_columns(phase=_phases(table, given, layout.ranked))
         self._phase = table["phase"]
         following = pl.col("phase").shift(-1, fill_value=-1)
         # After a gap in a symbol's rows, its next row may go out together with a recent one, which proves nothing.
         clash = pl.any_horizontal(pl.col("phase").shift(back) == following for back in range(_PHASES - 1))
         table = table.with_columns(next_phase=pl.when(clash).then(-1).otherwise(following).over("symbol"))
-        table = table.join(result, KEY if check.join == "inner" else "symbol", how="semi")
-        self._table = table.sort("symbol", "time", "seq")
+        if check.join == "inner":
+            given = pl.lit(pl.Series(np.isin(self._numbered(table), self._numbered(result))))
+        self._table = table.filter(given).sort("symbol", "time", "seq")
+        self._numbers = self._numbered(self._table)
         self._inputs = [self._table[name].cast(pl.Float64).to_numpy() for name in watched]
         self._first = self._table["symbol"].is_first_distinct().to_numpy()
         self._values = self._aligned(result)
@@ -48,14 +53,27 @@ class Survey:
         ranked = ranked.unique(["time", "symbol"] if not self._check.layout.tied_rows else KEY, maintain_order=True)
         return [Probe(ts_ns, (symbol, str(date), seq)) for ts_ns, symbol, date, seq in ranked.iter_rows()]
 
+    def _numbered(self, rows: pl.DataFrame) -> np.ndarray:
+        """Each row's key as one number, or -1 where it is outside the excerpt's. These are quicker to match."""
+        keys = rows.select(KEY).cast({"symbol": self._symbols}, strict=False)
+        numbers, inside = np.zeros(rows.height, np.int64), np.ones(rows.height, bool)
+        for name, span in self._ranges.items():
+            own = _integers(keys[name], missing=span.stop)
+            numbers = numbers * len(span) + (own - span.start)
+            inside &= (span.start <= own) & (own < span.stop)
+        return np.where(inside, numbers, -1)
+
     def _aligned(self, result: pl.DataFrame) -> np.ndarray:
         """Columns × the table's rows, with NaN for no value. The first column is 1 where the result has the row."""
-        given = result.select(*KEY, pl.lit(1.0).alias(""), *map(pl.nth, range(len(KEY), result.width)))
-        joined = self._table.select(KEY).join(given, KEY, how="left", maintain_order="left")
-        if joined.height > self._table.height:
-            return self._aligned(result.unique(KEY))
-        values = joined.drop(KEY).to_numpy().T
-        return np.where(np.isfinite(values), values, np.nan)
+        values = np.full((1 + len(self._names), self._table.height), np.nan)
+        if result.height:
+            numbers = self._numbered(result)
+            order = np.argsort(numbers, kind="stable")
+            places = order[np.searchsorted(numbers[order], self._numbers).clip(max=len(order) - 1)]
+            found = numbers[places] == self._numbers
+            for row, column in zip(values, [np.ones(result.height), *result.drop(KEY).to_numpy().T], strict=True):
+                np.copyto(row, own := column[places], where=found & np.isfinite(own))
+        return values
 
     def _changes(self, compute: Compute, rows: pl.DataFrame) -> np.ndarray | None:
         """How far each value moves, or nothing if the computation fails. To come or go is to move by infinity."""
@@ -123,16 +141,22 @@ class Survey:
         return np.where(self._first, np.nan, np.diff(values.astype(float), prepend=np.nan))
 
 
-def _phases(table: pl.DataFrame, result: pl.DataFrame, ranked: bool) -> pl.Expr:
+def _integers(column: pl.Series, missing: int = 0) -> np.ndarray:
+    return column.to_physical().cast(pl.Int64).fill_null(missing).to_numpy()
+
+
+def _phases(table: pl.DataFrame, given: pl.Expr, ranked: bool) -> pl.Expr:
     """Which rows are taken out together. Symbols that may be ranked lose the same times, so that ranks stay."""
     if not ranked:
         return pl.int_range(pl.len()).over("symbol") % _PHASES
-    times = table.join(result.select("symbol").unique(), "symbol")["time"].unique().sort()
+    times = table.filter(given)["time"].unique().sort()
     return pl.lit(times.search_sorted(table["time"])).cast(pl.Int64) % _PHASES
 
 
 def _largest(scores: np.ndarray) -> Ranking:
     rows = np.flatnonzero(~np.isnan(scores))
+    if len(rows) > _EACH:
+        rows = rows[scores[rows] >= np.partition(scores[rows], -_EACH)[-_EACH]]
     return list(rows[np.argsort(-scores[rows], kind="stable")[:_EACH]])
 
 

@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -24,6 +25,7 @@ from lobtui.text import byte_size, sql_name, sql_string
 from lobtui.workspace import Workspace
 
 Value = TypeVar("Value")
+_WATCHER: ContextVar[Callable[[], None]] = ContextVar("watcher", default=lambda: None)
 BOOK_VIEWS = ("book", "trades")
 DATA_VIEWS = (*BOOK_VIEWS, "bars", "series", "members", "sectors")
 _WHEN = {"date": "DATE", "seq": "BIGINT", "ts": "TIMESTAMP_NS"}
@@ -203,12 +205,28 @@ def select(connection: duckdb.DuckDBPyConnection, query: str) -> duckdb.DuckDBPy
 
 
 def answer(connection: duckdb.DuckDBPyConnection, query: str, use: Callable[[duckdb.DuckDBPyRelation], Value]) -> Value:
-    """Run a query and use its rows in another thread, since DuckDB would keep this one from seeing Ctrl+C."""
-    with reporting(query), ThreadPoolExecutor(1) as pool:
-        work = pool.submit(lambda: use(select(connection, query)))
+    """Run a query and use its rows."""
+    with reporting(query):
+        return interruptibly(connection, lambda: use(select(connection, query)))
+
+
+@contextmanager
+def watched(by: Callable[[], None]) -> Iterator[None]:
+    """Call this ten times a second for as long as a query runs `interruptibly`. What it raises ends the query."""
+    token = _WATCHER.set(by)
+    try:
+        yield
+    finally:
+        _WATCHER.reset(token)
+
+
+def interruptibly(connection: duckdb.DuckDBPyConnection, use: Callable[[], Value]) -> Value:
+    """Use the connection in another thread, since DuckDB would keep this one from seeing Ctrl+C or a stop."""
+    with ThreadPoolExecutor(1) as pool:
+        work = pool.submit(use)
         try:
-            while not work.done():  # once polars is loaded, a signal does not end a wait that has no time limit
-                wait([work], 0.1)
+            while not wait([work], 0.1).done:  # once polars is loaded, a signal does not end a wait with no time limit
+                _WATCHER.get()()
             return work.result()
         finally:
             while not work.done():

@@ -45,4 +45,4 @@ def at_samples(connection: duckdb.DuckDBPyConnection, query: str, keys: pl.DataF
     joined = "SELECT sample, label, known_ns FROM given JOIN sampled_keys USING (symbol, date, seq)"
     with sql.reporting(query):
         select(connection, query).create_view("given")
-        return pl.DataFrame(sql.whole(connection.sql(joined))).sort("sample")
+        return pl.DataFrame(sql.interruptibly(connection, lambda: sql.whole(connection.sql(joined)))).sort("sample")

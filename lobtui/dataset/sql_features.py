@@ -1,8 +1,11 @@
 """Columns from outside the feature groups: `features.sql`, and the values of `signal` models."""
 
 import datetime
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import duckdb
@@ -60,12 +63,14 @@ def with_sql_group(groups: dict[str, list[str]], added: "KeyedValues | None") ->
 
 
 def typed(rows: pa.Table | pa.RecordBatch) -> pl.DataFrame:
-    frame = pl.DataFrame(rows).rename(lambda name: name.lower() if name.lower() in KEY else name)
-    date = pl.col("date").str.to_date("%Y-%m-%d") if frame["date"].dtype == pl.String else pl.col("date").cast(pl.Date)
+    columns = {
+        column.name.lower() if column.name.lower() in KEY else column.name: column for column in pl.DataFrame(rows)
+    }
+    symbol, date, seq = map(columns.pop, KEY)
     try:
-        return frame.select(
-            pl.col("symbol").cast(pl.String), date, pl.col("seq").cast(pl.Int64), pl.exclude(KEY).cast(pl.Float64)
-        )
+        date = date.str.to_date("%Y-%m-%d") if date.dtype == pl.String else date.cast(pl.Date)
+        key = {"symbol": symbol.cast(pl.String), "date": date, "seq": seq.cast(pl.Int64)}
+        return pl.DataFrame(key | {name: column.cast(pl.Float64) for name, column in columns.items()})
     except pl.exceptions.PolarsError as error:
         raise InputError(f"symbol, date and seq must be those of the data: {str(error).splitlines()[0]}") from None
 
@@ -82,26 +87,71 @@ def check_columns(key: str, schema: pa.Schema) -> None:
             raise InputError(f"{key}: the column {column.name!r} is {column.type}, not a number.")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class KeyedValues:
-    """Values keyed by symbol, date and seq, in a Parquet file."""
+    """Values keyed by symbol, date and seq, in a file of records that holds each day in a few runs."""
 
     key: str
     path: Path
     names: list[str]
+    runs: pl.DataFrame  # the symbol, date, `start` and `len` of each
+
+    @cached_property
+    def _days(self) -> dict[tuple[str, str], list[tuple[int, int]]]:
+        days = defaultdict(list)
+        for symbol, date, start, length in self.runs.iter_rows():
+            days[symbol, str(date)].append((start, length))
+        return days
 
     def at(self, part: Part, seq: np.ndarray) -> np.ndarray:
-        return last_known(self.key, pl.scan_parquet(self.path, glob=False), part, seq)
+        record = _record(len(self.names))
+        runs = self._days.get((part.symbol, part.date), [(0, 0)])
+        day = [np.fromfile(self.path, record, length, offset=start * record.itemsize) for start, length in runs]
+        return _last_known(self.key, np.concatenate(day), part, seq)
+
+    def whole(self) -> pl.DataFrame:
+        records = np.fromfile(self.path, _record(len(self.names)))
+        days = self.runs.select("symbol", "date")[np.repeat(np.arange(self.runs.height), self.runs["len"].to_numpy())]
+        values = [pl.Series(name, column) for name, column in zip(self.names, records["values"].T, strict=True)]
+        return days.hstack([pl.Series("seq", records["seq"]), *values])
 
 
-def last_known(key: str, values: pl.LazyFrame, part: Part, seq: np.ndarray) -> np.ndarray:
-    """For each sample, the values of the last row at or before it on its day."""
-    rows = values.filter(on_day(part.symbol, part.date)).sort("seq").collect()
-    if rows["seq"].is_duplicated().any():
-        twice = rows["seq"].filter(rows["seq"].is_duplicated())[0]
-        raise InputError(f"{key} gives several rows for {part.symbol} {part.date} seq {twice}.")
-    table = np.vstack([np.full(rows.width - len(KEY), np.nan), rows.drop(KEY).to_numpy()]).astype(np.float32)
-    return table[np.searchsorted(rows["seq"].to_numpy(), seq, side="right")]
+def _record(width: int) -> np.dtype:
+    return np.dtype([("seq", np.int64), ("values", np.float32, (width,))])
+
+
+def _records(rows: pl.DataFrame) -> np.ndarray:
+    records = np.empty(rows.height, _record(rows.width - len(KEY)))
+    records["seq"], records["values"] = rows["seq"].to_numpy(), rows.drop(KEY).cast(pl.Float32).to_numpy()
+    return records
+
+
+def by_day(rows: pl.DataFrame) -> dict[tuple[str, str], pl.DataFrame]:
+    days = rows.partition_by("symbol", "date", as_dict=True)
+    return {(symbol, str(date)): day for (symbol, date), day in days.items()}
+
+
+def last_known(key: str, values: pl.DataFrame, samples: Iterable[tuple[Part, np.ndarray]]) -> np.ndarray:
+    """For the samples of each day, given by their seq, the values of that day's last row at or before each."""
+    days, none = by_day(values.drop_nulls(KEY)), values.clear()
+    return np.concatenate(
+        [_last_known(key, _records(days.get((part.symbol, part.date), none)), part, seq) for part, seq in samples]
+    )
+
+
+def _last_known(key: str, day: np.ndarray, part: Part, seq: np.ndarray) -> np.ndarray:
+    order = np.argsort(day["seq"], kind="stable")
+    given = day["seq"][order]
+    if len(twice := given[1:][given[1:] == given[:-1]]):
+        raise _several_rows(key, part.symbol, part.date, twice[0])
+    latest = np.searchsorted(given, seq, side="right") - 1
+    values = np.full((len(seq), day["values"].shape[1]), np.nan, np.float32)
+    values[latest >= 0] = day["values"][order[latest[latest >= 0]]]
+    return values
+
+
+def _several_rows(key: str, symbol: str, date: object, seq: int) -> InputError:
+    return InputError(f"{key} gives several rows for {symbol} {date} seq {seq}.")
 
 
 def on_day(symbol: str, date: str) -> pl.Expr:
@@ -119,7 +169,7 @@ def gather(
     gathered: dict[str, KeyedValues] = {}
     for key, query in asked.items():
         with connect() as connection, sql.reporting(query):
-            gathered[key] = _spool(key, execute(connection, key, query), scratch / f"{len(gathered)}.parquet")
+            gathered[key] = _spool_query(key, connection, query, scratch / f"{len(gathered)}.values")
     for name, model in study.kept_models.items():
         if isinstance(model, Signal) and model.file and signals:
             key = f"models.{name}.file"
@@ -135,17 +185,25 @@ def gather(
             if len(columns) > len(KEY) + 1:
                 raise InputError(f"{key} has several columns of values. Name the one to trade `signal`.")
             reader = pa.RecordBatchReader.from_batches(schema, file.iter_batches(columns=columns))
-            gathered[key] = _spool(key, reader, scratch / f"{len(gathered)}.parquet")
+            gathered[key] = _spool(key, reader, scratch / f"{len(gathered)}.values")
     return gathered
 
 
+def _spool_query(key: str, connection: duckdb.DuckDBPyConnection, query: str, path: Path) -> KeyedValues:
+    return sql.interruptibly(connection, lambda: _spool(key, execute(connection, key, query), path))
+
+
 def _spool(key: str, reader: pa.RecordBatchReader, path: Path) -> KeyedValues:
-    empty = typed(reader.schema.empty_table())
-    with pq.ParquetWriter(path, empty.to_arrow().schema) as writer:
-        for batch in reader:
-            rows = typed(batch)
+    empty, runs, written = typed(reader.schema.empty_table()), [], 0
+    with path.open("wb") as file:
+        for rows in chain([empty], map(typed, reader)):
+            rows = rows.drop_nulls(KEY)
             # A join that lacks a condition repeats keys from its first rows on, and would go on to fill the disk.
-            if (twice := rows.head(10_000).drop_nulls(KEY).filter(pl.struct(KEY).is_duplicated())).height:
-                raise InputError("{} gives several rows for {} {} seq {}.".format(key, *twice.select(KEY).row(0)))
-            writer.write_table(rows.to_arrow())
-    return KeyedValues(key, path, empty.columns[len(KEY) :])
+            if (twice := rows.head(10_000).filter(pl.struct(KEY).is_duplicated())).height:
+                raise _several_rows(key, *twice.select(KEY).row(0))
+            days = rows.select("symbol", "date").with_row_index().group_by("symbol", "date").agg("index", pl.len())
+            file.write(_records(rows)[days["index"].explode(empty_as_null=False).to_numpy()].data)
+            length = pl.col("len").cast(pl.Int64)
+            runs.append(days.select("symbol", "date", (written + length.cum_sum() - length).alias("start"), length))
+            written += rows.height
+    return KeyedValues(key, path, empty.columns[len(KEY) :], pl.concat(runs))

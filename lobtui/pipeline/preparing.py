@@ -1,11 +1,12 @@
 """From stored data to a dataset that is known not to leak. Runs, sweeps and the Gymnasium adapter all start here."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
 from lobtui.audit import leaks
+from lobtui.data import sql
 from lobtui.data.store import Pool
 from lobtui.dataset import prepared
 from lobtui.dataset.prepared import Dataset
@@ -29,12 +30,16 @@ def prepare(
 ) -> Iterator[Dataset]:
     """The dataset's features can be read for as long as the context lasts. A run's request may set its split."""
     stage("features")
-    with loading.load(workspace, pool, study, signals, partial(stage, "features")) as source:
+    with ExitStack() as held:
+        with sql.watched(partial(stage, "features from SQL")):
+            source = held.enter_context(loading.load(workspace, pool, study, signals, partial(stage, "features")))
         if check_leaks:
             stage("leak check")
-            leaks.check(source, pool)
+            leaks.check(source, pool, partial(stage, "leak check"))
         stage("labels")
-        yield prepared.prepare(retest.with_periods(workspace, request, study, source) if request else source)
+        with sql.watched(partial(stage, "labels")):
+            dataset = prepared.prepare(retest.with_periods(workspace, request, study, source) if request else source)
+        yield dataset
 
 
 def remarks(dataset: Dataset) -> list[str]:

@@ -89,7 +89,7 @@ def _peers(source: Source, named: set[str]) -> list[str]:
 
 def _reads_across(check: LeakCheck, sampled: list[str], others: set[str]) -> bool:
     """Whether the values of the sampled symbol that has the most change when the others are taken away."""
-    rows = next(iter(check.excerpts)).rows
+    rows = check.excerpts[0]().rows
     if rows["symbol"].n_unique() < 2:
         return False
     whole = check.compute(rows).filter(pl.col("symbol").is_in(sampled))

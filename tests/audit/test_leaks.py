@@ -1,14 +1,20 @@
+from datetime import date
+
+import numpy as np
+import polars as pl
 import pytest
 
 from lobtui import plugins
 from lobtui.audit import leaks
 from lobtui.data import queries
 from lobtui.data.columns import SNAPSHOT_VALUES
+from lobtui.data.simulate import Market, write_days
 from lobtui.dataset.features import MID
 from lobtui.dataset.sources.book import probes
-from lobtui.errors import InputError, LeakError
+from lobtui.errors import InputError, LeakError, Stopped
+from lobtui.pipeline import preparing
 from lobtui.study.groups import BOOK_GROUPS
-from tests.helpers import sampled
+from tests.helpers import sampled, study
 
 DAY = "PARTITION BY symbol, date ORDER BY seq"
 LEAKS = {
@@ -40,12 +46,16 @@ SOUND = {
 @pytest.fixture(scope="module")
 def pair(tmp_path_factory):
     """Two large-tick symbols, whose mids seldom move."""
-    from datetime import date
-
-    from lobtui.data.simulate import Market, write_days
-
     folder = tmp_path_factory.mktemp("pair")
     write_days(folder, Market(minutes=6, levels=3), ["AAA", "BBB"], date(2024, 1, 2), 1)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def quiet_pair(tmp_path_factory):
+    """A sound feature costs a whole search, and some cost the square of a minute's rows."""
+    folder = tmp_path_factory.mktemp("quiet")
+    write_days(folder, Market(minutes=2.5, levels=3, activity=0.2), ["AAA", "BBB"], date(2024, 1, 2), 1)
     return folder
 
 
@@ -68,8 +78,8 @@ def test_a_planted_leak_is_named_with_its_column_and_row(lab, pair, kind):
 
 
 @pytest.mark.parametrize("kind", SOUND)
-def test_a_sound_feature_passes(lab, pair, kind):
-    assert "mine" in check(lab, pair, as_feature(SOUND[kind]))
+def test_a_sound_feature_passes(lab, quiet_pair, kind):
+    assert "mine" in check(lab, quiet_pair, as_feature(SOUND[kind]), "samples.clock=events")
 
 
 @pytest.mark.parametrize("clock", ["executions", "events", "mid_changes", "time", "volume"])
@@ -87,6 +97,7 @@ def test_a_leak_through_which_rows_are_given(lab, pair):
 
 def test_a_leak_from_days_ahead_is_found_in_an_excerpt(lab, week, monkeypatch):
     monkeypatch.setattr(probes, "SQL_ROWS", 8000)
+    monkeypatch.setattr(probes, "MAX_PERIODS", 2)
     close = "(SELECT arg_max(mid, seq) FROM book l WHERE l.symbol = b.symbol AND l.date = b.date {} 6)"
     assert "mine" in check(lab, week, as_feature(close.format("-")))
     with pytest.raises(LeakError):
@@ -114,3 +125,46 @@ def test_signals_and_plugin_features_are_checked_too(lab, pair):
 def test_other_faults_of_a_query_are_not_called_leaks(lab, pair, setting, cause):
     with pytest.raises(InputError, match=cause):
         check(lab, pair, setting)
+
+
+def test_progress_is_reported_and_a_stop_ends_the_check(lab, pair):
+    reports = []
+
+    def progress(done, total):
+        reports.append(done / total)
+        if done / total > 0.7:
+            raise Stopped("Stopped.")
+
+    with sampled(lab, pair, as_feature(SOUND["the last second"])) as samples, pytest.raises(Stopped):
+        leaks.check(samples, lab.pool(pair), progress)
+    assert reports == sorted(reports) and len(set(reports)) > 4
+
+
+@pytest.mark.parametrize(("key", "stage"), [("features.sql", "features from SQL"), ("label.sql", "labels")])
+def test_a_stop_ends_a_query_that_is_running(lab, pair, key, stage):
+    endless = "SELECT symbol, date, seq, (SELECT sum(hash(i) % 3) FROM range(10000000000000) t(i))::DOUBLE AS label"
+    setting, seen = f"{key}={endless}{', ts AS known_ts' * (key == 'label.sql')} FROM book", []
+
+    def stop_at_second_report(name, done=0, total=0):
+        seen.append(name)
+        if seen.count(stage) == 2:
+            raise Stopped("Stopped.")
+
+    arguments = lab.workspace, lab.pool(pair), study(setting, "features.window=5"), None, stop_at_second_report
+    with pytest.raises(Stopped), preparing.prepare(*arguments, check_leaks=False):
+        pass
+
+
+def test_a_query_sees_the_columns_that_it_does_not_name(lab, pair):
+    deep = "lead(greatest(*COLUMNS('_sz_3$')))"
+    with pytest.raises(LeakError, match="'mine' changes"):
+        check(lab, pair, as_feature(f"{deep} OVER ({DAY})"))
+
+
+def test_a_result_in_any_order_gives_each_sample_its_days_last_value(lab, week):
+    shuffled = as_feature("seq + day(date) / 100 + (symbol = 'BBB')::INT / 2") + " WHERE seq % 5 = 4 ORDER BY hash(ts)"
+    with sampled(lab, week, shuffled) as samples:
+        keys = samples.keys(np.arange(len(samples)))
+        latest = (pl.col("seq") + 1) // 5 * 5 - 1
+        expected = pl.when(latest >= 0).then(latest + pl.col("date").dt.day() / 100 + (pl.col("symbol") == "BBB") / 2)
+        assert np.allclose(samples.x[0 : len(samples)][:, -1], keys.select(expected).to_series(), 0, 0.004, True)

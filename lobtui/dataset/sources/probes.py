@@ -1,6 +1,6 @@
 """How a source describes its computations of features, so that the leak check can probe them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Literal, Self
@@ -60,8 +60,8 @@ class LeakCheck:
     key: str  # of the study
     compute: Compute
     layout: Layout
-    excerpts: Iterable[Excerpt]
-    users_code: bool  # which is searched for leaks on rare rows, as a bundled group is not
+    excerpts: Sequence[Callable[[], Excerpt]]  # each is read when its turn comes
+    searched: bool  # for leaks on rare rows. Users' code is, unless its form shows that it cannot look ahead
     join: Literal["full", "inner"] = "full"  # "inner" if a row that comes or goes is no difference
     variants: Sequence[Compute] = ()  # the same, each without one part that could look ahead
 
@@ -71,13 +71,13 @@ class LeakCheck:
         key: str,
         query: str,
         read: Read,
+        connection: duckdb.DuckDBPyConnection,
         register: Callable[[duckdb.DuckDBPyConnection, pl.DataFrame], None],
         layout: Layout,
-        excerpts: Iterable[Excerpt],
+        excerpts: Sequence[Callable[[], Excerpt]],
+        searched: bool,
     ) -> Self:
-        """`register` makes the query's views of some rows. One database serves all, as opening it is the main cost."""
-        connection = sql.blank(threads=1)
-        sql.seal(connection)
+        """`register` puts some rows behind the query's views."""
         settled = cache(partial(with_ties_broken, connection))
 
         def evaluate(text: str, rows: pl.DataFrame) -> pl.DataFrame:
@@ -86,4 +86,11 @@ class LeakCheck:
                 return read(connection, settled(text))
 
         compute, *others = (partial(evaluate, text) for text in (query, *variants(connection, query)))
-        return cls(key, compute, layout, excerpts, users_code=True, variants=others)
+        return cls(key, compute, layout, excerpts, searched, variants=others)
+
+
+def database() -> duckdb.DuckDBPyConnection:
+    """One serves all the probes of a query, as opening it costs more than most of them."""
+    connection = sql.blank(threads=1)
+    sql.seal(connection)
+    return connection

@@ -1,14 +1,14 @@
 """Rewriting a user's query for the leak check, through DuckDB's syntax tree."""
 
-import json
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 import duckdb
 
+from lobtui.dataset.sources import query_trees
+from lobtui.dataset.sources.query_trees import Node
+
 MAX_VARIANTS = 8
-Node = dict[str, Any]  # of DuckDB's syntax tree
 
 
 def variants(connection: duckdb.DuckDBPyConnection, query: str) -> list[str]:
@@ -18,7 +18,7 @@ def variants(connection: duckdb.DuckDBPyConnection, query: str) -> list[str]:
     may be lagged back, so it only tells the check where to probe.
     """
     try:
-        tree, template = (_tree(connection, text) for text in (query, "SELECT CASE WHEN false THEN 0 END"))
+        tree, template = (query_trees.parsed(connection, text) for text in (query, "SELECT CASE WHEN false THEN 0 END"))
         never = template["statements"][0]["node"]["select_list"][0]
         found = []
         for node in _parts(tree)[:MAX_VARIANTS]:
@@ -26,7 +26,7 @@ def variants(connection: duckdb.DuckDBPyConnection, query: str) -> list[str]:
             # The part stays in a branch that is never taken, so that the NULL has its type.
             branch = never["case_checks"][0] | {"then_expr": original | {"alias": ""}}
             _overwrite(node, never | {"alias": original["alias"], "case_checks": [branch]})
-            found.append(_call(connection, "json_deserialize_sql", json.dumps(tree)))
+            found.append(query_trees.written(connection, tree))
             _overwrite(node, original)
         return list(dict.fromkeys(found))
     except duckdb.Error:  # not every query can be written back, and the other probes need no tree
@@ -36,14 +36,14 @@ def variants(connection: duckdb.DuckDBPyConnection, query: str) -> list[str]:
 def with_ties_broken(connection: duckdb.DuckDBPyConnection, query: str) -> str:
     """The query with tied symbols numbered by name. DuckDB's own order of ties shifts when later rows change."""
     with suppress(duckdb.Error):
-        tree = _tree(connection, query)
-        windows = [node for node in _nodes(tree) if node.get("function_name") in ("row_number", "ntile")]
+        tree = query_trees.parsed(connection, query)
+        windows = [node for node in query_trees.nodes(tree) if node.get("function_name") in ("row_number", "ntile")]
         spellings = {tuple(node["column_names"]): node for node in _symbols(tree)}
         for window in (window for window in windows if window.get("orders") and not _symbols(window["partitions"])):
             for symbol in spellings.values():
                 window["orders"].append(window["orders"][0] | {"expression": symbol | {"alias": ""}})
                 with suppress(duckdb.Error):
-                    rewritten = _call(connection, "json_deserialize_sql", json.dumps(tree))
+                    rewritten = query_trees.written(connection, tree)
                     connection.sql(rewritten)  # fails if this spelling is not in the window's scope
                     query = rewritten
                     break
@@ -52,15 +52,7 @@ def with_ties_broken(connection: duckdb.DuckDBPyConnection, query: str) -> str:
 
 
 def _symbols(tree: Any) -> list[Node]:
-    return [node for node in _nodes(tree) if node.get("column_names", [""])[-1].lower() == "symbol"]
-
-
-def _call(connection: duckdb.DuckDBPyConnection, function: str, text: str) -> str:
-    return str(connection.execute(f"SELECT {function}(?::VARCHAR)", [text]).fetchall()[0][0])
-
-
-def _tree(connection: duckdb.DuckDBPyConnection, query: str) -> Any:
-    return json.loads(_call(connection, "json_serialize_sql", query))
+    return [node for node in query_trees.nodes(tree) if node.get("column_names", [""])[-1].lower() == "symbol"]
 
 
 def _overwrite(node: Node, content: Node) -> None:
@@ -68,27 +60,15 @@ def _overwrite(node: Node, content: Node) -> None:
     node.update(content)
 
 
-def _nodes(tree: Any) -> Iterator[Node]:
-    if isinstance(tree, dict):
-        yield tree
-    if isinstance(tree, dict | list):
-        for child in tree.values() if isinstance(tree, dict) else tree:
-            yield from _nodes(child)
-
-
 def _parts(tree: Any) -> list[Node]:
     """The likeliest first."""
-    nodes = list(_nodes(tree))
+    nodes = list(query_trees.nodes(tree))
     return [
         *(node for node in nodes if node.get("class") == "WINDOW" and _may_read_ahead(node)),
         *(node for node in nodes if node.get("class") == "SUBQUERY"),
         *(node["when_expr"] for node in nodes if "when_expr" in node),
-        *(_arguments(node)[0] for node in nodes if node.get("function_name") == "if"),
+        *(query_trees.arguments(node)[0] for node in nodes if node.get("function_name") == "if"),
     ]
-
-
-def _arguments(node: Node) -> list[Node]:
-    return [argument["expression"] for argument in node.get("arguments", [])] or node.get("children", [])
 
 
 def _may_read_ahead(window: Node) -> bool:
@@ -96,6 +76,5 @@ def _may_read_ahead(window: Node) -> bool:
     if not orders or any(o["type"] == "DESCENDING" or o["expression"]["class"] != "COLUMN_REF" for o in orders):
         return True
     if window["function_name"] == "lag":
-        offsets = _arguments(window)[1:2]
-        return not all(offset.get("literal", {}).get("text", "").isdigit() for offset in offsets)
+        return not all(map(query_trees.is_count, query_trees.arguments(window)[1:2]))
     return window["function_name"] == "lead" or "FOLLOWING" in window["end"]

@@ -7,11 +7,13 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
+from lobtui.data.intervals import DAY_NS
 from lobtui.data.store import Pool
 from lobtui.dataset import selection, sql_features
 from lobtui.dataset.sources.bars import queries
 from lobtui.dataset.sources.bars.features import BarFeatures
-from lobtui.dataset.sources.probes import PROBES, Excerpt, Layout, LeakCheck, Probe, Read
+from lobtui.dataset.sources.probes import PROBES, Excerpt, Layout, LeakCheck, Probe, Read, database
+from lobtui.dataset.sources.trailing_queries import is_trailing
 from lobtui.dataset.sql_features import KEY
 from lobtui.study.groups import BAR_GROUPS
 from lobtui.study.schema import Study
@@ -30,23 +32,33 @@ def leak_checks(study: Study, features: BarFeatures, readable: Pool) -> Iterator
     history, stored = features.history, features.history.stored
     if bundled := [group for group in features.groups if group in BAR_GROUPS]:
         warm_up = study.features.forecast_window + study.features.forecast_refit if "forecast" in bundled else 0
-        earliest = stored.group_by("symbol").agg(pl.col("ts").min()).sort("ts", "symbol").head(GROUP_SYMBOLS)
-        rows = stored.join(earliest, "symbol", how="semi", maintain_order="left")
-        rows = rows.filter(pl.int_range(pl.len()).over("symbol") < GROUP_BARS + warm_up)
-        compute = partial(_groups, features, bundled)
-        yield LeakCheck("features.groups", compute, _LAYOUT, [_excerpt(rows, rows)], users_code=False)
+        excerpts = [partial(_opening, stored, GROUP_BARS + warm_up)]
+        yield LeakCheck("features.groups", partial(_groups, features, bundled), _LAYOUT, excerpts, searched=False)
     if plugged := [group for group in features.groups if group not in BAR_GROUPS]:
         rows = stored.with_columns(stretch=history.prepared(stored)["stretch"])
         compute = partial(_groups, features, plugged)
-        yield LeakCheck("features.groups", compute, _LAYOUT, [_excerpt(rows, stored)], users_code=True)
+        yield LeakCheck("features.groups", compute, _LAYOUT, [partial(_excerpt, rows, stored)], searched=True)
     for key, query in sql_features.queries(study, history.view).items():
         yield query_check(features, readable, key, query, partial(sql_features.read, key))
 
 
 def query_check(features: BarFeatures, readable: Pool, key: str, query: str, read: Read) -> LeakCheck:
-    tables = queries.stacked(features.history, selection.readable(readable, features.study.data, bars=True))
-    excerpt = _excerpt(tables, features.history.stored)
-    return LeakCheck.of_query(key, query, read, queries.register, _LAYOUT, [excerpt])
+    history, connection = features.history, database()
+    tables = queries.stacked(history, selection.readable(readable, features.study.data, bars=True))
+    is_intraday = history.length_ns < DAY_NS
+    searched = history.is_series or not is_trailing(connection, query, "bars" if is_intraday else "daily bars")
+    excerpt = partial(_excerpt, tables, history.stored)
+    if not searched:
+        excerpt = partial(_opening, tables.head(history.stored.height), GROUP_BARS)
+    return LeakCheck.of_query(key, query, read, connection, queries.register, _LAYOUT, [excerpt], searched)
+
+
+def _opening(stored: pl.DataFrame, bars: int) -> Excerpt:
+    """The first bars of the symbols that start earliest."""
+    earliest = stored.group_by("symbol").agg(pl.col("ts").min()).sort("ts", "symbol").head(GROUP_SYMBOLS)
+    rows = stored.join(earliest, "symbol", how="semi", maintain_order="left")
+    rows = rows.filter(pl.int_range(pl.len()).over("symbol") < bars)
+    return _excerpt(rows, rows)
 
 
 def _excerpt(rows: pl.DataFrame, sampled: pl.DataFrame) -> Excerpt:

@@ -11,6 +11,7 @@ from lobtui.dataset.sql_features import KEY
 from lobtui.errors import InputError
 
 _SERIES = ["interval", "date", "seq", "ts", "known_ts"]
+_SERIES_VIEW = ["name", *_SERIES, "value"]
 
 
 def stacked(history: History, readable: Pool) -> pl.DataFrame:
@@ -27,9 +28,10 @@ def stacked(history: History, readable: Pool) -> pl.DataFrame:
 
 
 def register(connection: duckdb.DuckDBPyConnection, rows: pl.DataFrame) -> None:
-    connection.register("bars", rows.filter(view="bars").drop("view", "local_time").to_arrow())
-    series = rows.filter(view="series").select(pl.col("symbol").alias("name"), *_SERIES, value="close")
-    connection.register("series", series.to_arrow())
+    is_bar = rows["view"] == "bars"
+    bars, series = (rows, rows.clear()) if is_bar.all() else (rows.filter(is_bar), rows.filter(~is_bar))
+    connection.register("bars", bars.drop("view", "local_time").to_arrow())
+    connection.register("series", series["symbol", *_SERIES, "close"].to_arrow().rename_columns(_SERIES_VIEW))
 
 
 def connect(rows: pl.DataFrame) -> duckdb.DuckDBPyConnection:

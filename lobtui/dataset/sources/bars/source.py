@@ -65,9 +65,7 @@ class BarSource(Source):
         features, bars = BarFeatures.of(study, history), history.prepared(history.stored)
         connect, asked = partial(_connect, history, pool, study), sql_features.queries(study, history.view)
         keyed = sql_features.gather(connect, asked, study, signals, scratch)
-        values = {
-            key: queries.last_known(key, pl.read_parquet(each.path, glob=False), bars) for key, each in keyed.items()
-        }
+        values = {key: queries.last_known(key, each.whole(), bars) for key, each in keyed.items()}
         needed = selection.needed(pool, study).parts
         others = [part for part in needed if part.kind != "bars" or part.interval == history.interval]  # as SQL sees
         added = values.pop("features.sql", np.empty((bars.height, 0), np.float32))

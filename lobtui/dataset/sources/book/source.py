@@ -228,5 +228,5 @@ class BookSource(Source):
         return widths | sql_features.width(connect, study)
 
     def last_known(self, name: str, values: pl.DataFrame, rows: np.ndarray) -> np.ndarray:
-        days = [(part, self.seq[rows[positions]]) for part, positions in self.by_part(rows)]
-        return np.concatenate([sql_features.last_known(name, values.lazy(), part, seq) for part, seq in days])
+        samples = [(part, self.seq[rows[positions]]) for part, positions in self.by_part(rows)]
+        return sql_features.last_known(name, values, samples)
