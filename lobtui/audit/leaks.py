@@ -16,6 +16,7 @@ import numpy as np
 import polars as pl
 
 from lobtui.audit import label_leaks
+from lobtui.audit.passed import Passed
 from lobtui.audit.perturbations import scaled_futures, surroundings, without_ties
 from lobtui.audit.suspects import Survey
 from lobtui.data.store import Pool
@@ -39,6 +40,8 @@ def check(source: Source, readable: Pool, progress: Callable[[int, int], None] =
     if query := source.study.label.sql:
         of_label = source.query_check(readable, "label.sql", query, label_query.read)
         checks.insert(0, (of_label, label_leaks.check_excerpt))
+    passed = Passed(source, readable)
+    checks = [(each, check_excerpt) for each, check_excerpt in checks if each not in passed]
     done, total = 0, _STEPS * sum(len(each.excerpts) for each, _ in checks)
 
     def reporting(compute: Compute) -> Compute:
@@ -55,6 +58,7 @@ def check(source: Source, readable: Pool, progress: Callable[[int, int], None] =
             for share in check_excerpt(watched, excerpt, not index) if excerpt.rows.height else ():
                 done = start + int(share * _STEPS)
             done = start + _STEPS
+        passed.add(each)
 
 
 def _check_excerpt(leak_check: LeakCheck, excerpt: Excerpt, is_first: bool) -> Iterator[float]:

@@ -168,3 +168,19 @@ def test_a_result_in_any_order_gives_each_sample_its_days_last_value(lab, week):
         latest = (pl.col("seq") + 1) // 5 * 5 - 1
         expected = pl.when(latest >= 0).then(latest + pl.col("date").dt.day() / 100 + (pl.col("symbol") == "BBB") / 2)
         assert np.allclose(samples.x[0 : len(samples)][:, -1], keys.select(expected).to_series(), 0, 0.004, True)
+
+
+def test_a_pass_is_remembered_only_for_the_same_query_settings_and_rows(lab, pair, quiet_pair):
+    def computations(data, *settings):
+        reports = []
+        with sampled(lab, data, *settings) as samples:
+            leaks.check(samples, lab.pool(data), lambda *report: reports.append(report))
+        return len(reports)
+
+    first = computations(pair, as_feature("mid"))
+    assert first and not computations(pair, as_feature("mid"), "features.window=7", "seed=2")
+    assert 0 < computations(pair, as_feature("spread")) < first
+    assert computations(quiet_pair, as_feature("mid")) and computations(pair, "samples.clock=events")
+    for _ in range(2):
+        with pytest.raises(LeakError):
+            computations(pair, as_feature(LEAKS["lead"]))

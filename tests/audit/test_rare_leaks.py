@@ -23,7 +23,7 @@ ON_EVERY_KIND = ("lead", "self-join with no rule to read", "dropped by where", "
 
 WRITERS = {
     "coins": lambda folder: timed.write_klines(
-        folder, ["SIMAUSDT", "SIMBUSDT"], 100, drift_bps=timed.PLANTED_DRIFT_BPS
+        folder, ["SIMAUSDT", "SIMBUSDT"], days=100, drift_bps=timed.PLANTED_DRIFT_BPS
     ),
     "stocks": lambda folder: timed.write_panel(folder, 40, days=600),
     "days": lambda folder: write_days(

@@ -64,6 +64,7 @@ class LeakCheck:
     searched: bool  # for leaks on rare rows. Users' code is, unless its form shows that it cannot look ahead
     join: Literal["full", "inner"] = "full"  # "inner" if a row that comes or goes is no difference
     variants: Sequence[Compute] = ()  # the same, each without one part that could look ahead
+    code: str = ""  # the query, or the bundled groups' names. A plugin has none, since it may depend on anything
 
     @classmethod
     def of_query(
@@ -86,7 +87,7 @@ class LeakCheck:
                 return read(connection, settled(text))
 
         compute, *others = (partial(evaluate, text) for text in (query, *variants(connection, query)))
-        return cls(key, compute, layout, excerpts, searched, variants=others)
+        return cls(key, compute, layout, excerpts, searched, variants=others, code=query)
 
 
 def database() -> duckdb.DuckDBPyConnection:

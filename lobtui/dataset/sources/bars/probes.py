@@ -33,7 +33,8 @@ def leak_checks(study: Study, features: BarFeatures, readable: Pool) -> Iterator
     if bundled := [group for group in features.groups if group in BAR_GROUPS]:
         warm_up = study.features.forecast_window + study.features.forecast_refit if "forecast" in bundled else 0
         excerpts = [partial(_opening, stored, GROUP_BARS + warm_up)]
-        yield LeakCheck("features.groups", partial(_groups, features, bundled), _LAYOUT, excerpts, searched=False)
+        compute = partial(_groups, features, bundled)
+        yield LeakCheck("features.groups", compute, _LAYOUT, excerpts, searched=False, code=" ".join(bundled))
     if plugged := [group for group in features.groups if group not in BAR_GROUPS]:
         rows = stored.with_columns(stretch=history.prepared(stored)["stretch"])
         compute = partial(_groups, features, plugged)

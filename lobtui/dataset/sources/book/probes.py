@@ -70,8 +70,9 @@ def _of_groups(source: BookSource, groups: list[str], layout: Layout) -> LeakChe
     empty = pool.scan(pool.parts[0]).select(features.columns()).clear().collect()
     excerpts = [partial(_opening, source, empty), *(_periods(pool, empty) if features.has_plugins else [])]
     compute = partial(_groups, features, {(part.symbol, part.date): part for part in pool.parts})
+    code = "" if features.has_plugins else " ".join(groups)
     # A clock's last tick may need a later row to show that the day goes on, so a cut may take it away.
-    return LeakCheck("features.groups", compute, layout, excerpts, features.has_plugins, "inner")
+    return LeakCheck("features.groups", compute, layout, excerpts, features.has_plugins, "inner", code=code)
 
 
 def _groups(features: BookFeatures, parts: dict[tuple[str, str], Part], book: pl.DataFrame) -> pl.DataFrame:
