@@ -59,13 +59,16 @@ class Terminal:
         for key, painted in [(b"0", b"Workspace"), (b"5", b"by step")] * 40:
             self.bytes_in(random.uniform(0.1, 0.3))
             started = time.perf_counter()
-            os.write(self._own, key)
+            self.send(key)
             self.wait_for(painted)
             seconds.append(time.perf_counter() - started)
         return float(np.quantile(seconds[2:], 0.95) * 1e3)
 
-    def press(self, key: bytes) -> None:
+    def send(self, key: bytes) -> None:
         os.write(self._own, key)
+
+    def press(self, key: bytes) -> None:
+        self.send(key)
         self.bytes_in(3)
 
     def close(self) -> None:

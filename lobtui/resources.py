@@ -10,6 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
+from lobtui import cgroups
+
 _PACKAGE = Path(__file__).parent
 
 
@@ -71,8 +73,19 @@ def redirect_kernel_caches() -> None:
 def cores() -> int:
     """The cores that this process may use. Sweeps, Dask and Slurm jobs share a machine out by OMP_NUM_THREADS."""
     there = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    there = min(there, cgroups.cpu_quota() or there)
     asked = os.environ.get("OMP_NUM_THREADS", "")
     return min(there, int(asked) or there) if asked.isdecimal() else there
+
+
+def limit_threads() -> None:
+    """Settle the libraries' thread pools, unless the user has. Each library reads this once, as it loads."""
+    # Threads that spin while they wait take the cores from those that work, whenever the machine is busy.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")  # it spins for 2**18 cycles, and not for 2**26
+    if cores() < (os.cpu_count() or 1):  # OpenBLAS, MKL, torch and Arrow all follow the first
+        for name in ("OMP_NUM_THREADS", "POLARS_MAX_THREADS"):
+            os.environ.setdefault(name, str(cores()))
 
 
 def load(import_path: str) -> Any:

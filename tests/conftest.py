@@ -10,7 +10,6 @@ from lobtui.data.simulate import Market, timed, write_days
 from lobtui.jobs import process
 from tests.helpers import spawn_inline
 
-os.environ["OMP_WAIT_POLICY"] = "passive"  # before torch loads: its threads would spin against other test processes
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from lobtui import plugins as registry
+from lobtui import resources
 from lobtui.api.arguments import Paths, Settings, as_names, as_paths, as_settings
 from lobtui.api.data import DataLab
 from lobtui.api.result import Result
 from lobtui.errors import InputError
-from lobtui.jobs import tidying
+from lobtui.jobs import tidying, workers
 from lobtui.sessions import folders
 from lobtui.sessions.folders import Run
 
@@ -80,6 +82,10 @@ class Lab(DataLab):
         pool = self.pool(data, progress)
         run = sweeps.launch(self.workspace, self.session, loaded, pool, dev, self.plugins, typed, scheduler)
         return _result(run, wait)
+
+    def ready_worker(self) -> AbstractContextManager[None]:
+        """Within this `with` block, the worker of each run loads its libraries during the run before."""
+        return workers.kept_ready()
 
     def confirm(self, run: Result | str, *, data: Paths = (), wait: bool = True) -> Result:
         """Test a run's models without training: on a dev run's test rows, on later `data`, or on a paper run's rows."""
@@ -260,6 +266,7 @@ class Lab(DataLab):
         found, named = self._saved(model)
         pool = data if isinstance(data, Pool) else self.pool(data)
         registry.load(self.plugins)
+        resources.preload("lobtui.pipeline.predict")
         from lobtui.pipeline.predict import predict
 
         return predict(self.workspace, found, pool, as_names(only) or ([named] if named else []), self.plugins)

@@ -1,6 +1,8 @@
 """The command line. Results go to stdout and progress to stderr. Commands import what they need when they run."""
 
+import atexit
 import difflib
+import gc
 import io
 import os
 import sys
@@ -27,6 +29,7 @@ _MODULES = (
     "results",
     "doctor",
 )
+_WAIT_FOR_A_RUN = {"run", "resume", "confirm", "reprice", "sweep", "paper"}
 
 
 def commands(modules: Sequence[str] = _MODULES) -> dict[str, Callable[..., None]]:
@@ -79,10 +82,20 @@ def _allow_any_text() -> None:
         sys.stdout.reconfigure(errors="replace")
 
 
+def _start_worker_ahead(arguments: list[str]) -> None:
+    """For a command that will wait for a run. Its worker then loads while this process reads the store."""
+    if _WAIT_FOR_A_RUN.intersection(arguments[:3]) and not {"--detach", "--help", "-h"}.intersection(arguments):
+        from lobtui.jobs import workers
+
+        workers.start_ahead()
+
+
 def main(arguments: list[str] | None = None) -> None:
     """The one place where an error becomes a message and an exit status."""
     if arguments is None:
         _allow_any_text()
+        _start_worker_ahead(sys.argv[1:])
+        atexit.register(gc.freeze)  # or Python goes through every library's objects several times as it ends
     try:
         try:
             invoke(sys.argv[1:] if arguments is None else arguments, exits=True)

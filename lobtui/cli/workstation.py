@@ -3,6 +3,8 @@
 import gc
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -11,10 +13,12 @@ from typer import Argument, Option
 from lobtui import api
 from lobtui.cli.options import Plugins, WorkspaceDir
 from lobtui.errors import InputError, LobtuiError
+from lobtui.jobs import workers
 from lobtui.sessions import folders
 from lobtui.text import counted
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000  # at Python's default, it collects some 160 times before the first paint
+_WORKER_PAUSE_S = 5  # so that loading the next worker takes no core from a short run
 
 
 def open_workstation(
@@ -34,7 +38,9 @@ def open_workstation(
     from lobtui.tui.app import Workstation
     from lobtui.tui.session import LiveSession
 
-    Workstation(LiveSession(lab.workspace, lab.plugins), "data" if paths else None).run()
+    with ExitStack() as until_it_ends:
+        keep_worker_ready = partial(until_it_ends.enter_context, workers.kept_ready(_WORKER_PAUSE_S))
+        Workstation(LiveSession(lab.workspace, lab.plugins), "data" if paths else None, keep_worker_ready).run()
 
 
 def replay(

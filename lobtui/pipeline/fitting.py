@@ -179,9 +179,9 @@ def fit_together(fitters: Sequence[FoldFitter], repeats: float = 1) -> None:
     for fitter in fitters:
         if names := [name for own, name in wanted if own is fitter]:
             fitter.context.stage(f"fitting {', '.join(names)}")
+    learners = cast("list[Learner]", [own.create(name, own.title(name), own.path(name)) for own, name in wanted])
     from lobtui.training.learner import Learner, fit_each
 
-    learners = cast(list[Learner], [own.create(name, own.title(name), own.path(name)) for own, name in wanted])
     for index, outcome in fit_each(learners, [fitter.task(name) for fitter, name in wanted], repeats):
         fitter, name = wanted[index]
         if isinstance(outcome, LobtuiError):

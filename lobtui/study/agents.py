@@ -9,6 +9,7 @@ from lobtui.study.section import Reader
 
 class Ppo(Reader):
     implementation = "lobtui.training.ppo.agent:Agent"
+    needs_torch = True
     predicts = ("classes",)
     kind: Literal["ppo"] = "ppo"
     core: Literal["mlp", "lstm", "dlinear"] = "mlp"

@@ -41,6 +41,7 @@ class Forecaster(ModelBase):
     """A linear map from a series' last values to its next ones, shared by all series."""
 
     implementation = "lobtui.models.forecasters:Forecaster"
+    needs_torch = True
     predicts = ("returns",)
     penalty: float | None = Field(None, ge=0)
     """Strength of the L2 penalty, as a share of the inputs' variance. Unset, it is chosen on validation rows."""

@@ -19,7 +19,7 @@ Widths = Annotated[list[Annotated[int, Field(ge=1, le=8192)]], BeforeValidator(_
 class Network(Weighted, Reader):
     """A torch model, trained by the `train` settings."""
 
-    exportable = True
+    exportable = needs_torch = True
     recurrent: ClassVar[bool] = False  # has an output at every step, so it can train on streams
     carries_state: ClassVar[bool] = False  # from one batch to the next, in scoring and in `stateful` training
     reach: ClassVar[int | None] = None  # the most rows that an output on a stream depends on, if there is a most

@@ -230,7 +230,7 @@ class Study(Section):
 
     @property
     def needs_torch(self) -> bool:
-        return any(isinstance(model, Network | Ppo | kinds.Forecaster) for model in self.kept_models.values())
+        return any(model.needs_torch for model in self.kept_models.values())
 
     @property
     def feature_models(self) -> list[str]:

@@ -25,6 +25,7 @@ class ModelBase(Section):
     predicts: ClassVar[tuple[str, ...]] = ("classes", "returns")
     baseline: ClassVar[bool] = False
     is_reference: ClassVar[bool] = False  # it is the guess that skill is measured against
+    needs_torch: ClassVar[bool] = False
     exportable: ClassVar[bool] = False  # as a torch module, and as ONNX
 
 

@@ -24,6 +24,7 @@ def call(version: str, function: str, *arguments: Any) -> Any:
     """By name, so that only the worker loads torch."""
     if version != __version__:
         raise LobtuiError(f"A worker has lobtui {__version__}, and this is {version}. Install the same on all.")
+    resources.preload(function.partition(":")[0])
     return resources.load(function)(*arguments)
 
 

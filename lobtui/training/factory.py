@@ -27,11 +27,11 @@ def create(
 ) -> Model[Any]:
     """`market` is asked for only by a model that learns by trading."""
     settings, callbacks = study.kept_models[name], callbacks or Callbacks(name)
+    if settings.needs_torch:
+        resources.preload("torch")
     match settings:
         case Network():
-            from lobtui.training.learner import Learner
-
-            return Learner(settings, study.train, study.seeds, callbacks)
+            return resources.load("lobtui.training.learner:Learner")(settings, study.train, study.seeds, callbacks)
         case Ppo():
             return resources.load(settings.implementation)(settings, study.train, study.seeds, callbacks, market())
         case Forecaster():

@@ -67,9 +67,12 @@ class Workstation(SessionApp):
         Binding("q", "leave_replay", "Leave the example", show=False, priority=True),
     ]
 
-    def __init__(self, session: OpenSession, first: str | None = None) -> None:
+    def __init__(
+        self, session: OpenSession, first: str | None = None, painted: Callable[[], object] | None = None
+    ) -> None:
+        """`painted` is called after the first paint."""
         super().__init__(session)
-        self._first = first
+        self._first, self._painted = first, painted
         self._panes = Container(classes="panes")
         self._aside: _Aside | None = None
         self.animation_level = "none"
@@ -113,6 +116,8 @@ class Workstation(SessionApp):
         self._ticked = time.monotonic()
         self.scan(arrive)
         self.set_interval(TICK_S, self.tick)
+        if self._painted:
+            self._painted()
 
     def scan(self, then: Callable[[], Any] | None = None) -> None:
         def scan() -> None:

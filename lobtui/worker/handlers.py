@@ -16,20 +16,25 @@ from lobtui.results.tasks import ExportedModel
 from lobtui.results.understanding import Explanation
 from lobtui.sessions import vitals
 from lobtui.sessions.folders import Run
-from lobtui.worker import queue
+from lobtui.worker import libraries, queue, warm
 from lobtui.workspace import Workspace
 
 
 def research(workspace: Workspace, run: Run, plugin_files: list[Path]) -> Headline:
     with queue.turn(workspace, run):
         run.log(Stage("starting"))
+        libraries.load(*libraries.PIPELINE)
         from lobtui.pipeline.context import RunContext
         from lobtui.pipeline.run import execute
         from lobtui.study import toml
 
         plugins.load(plugin_files)
         study = toml.parse(files.read_text(run.study_file))
-        return execute(RunContext(workspace, run, study, run.request().dev, plugin_files)).headline
+        context = RunContext(workspace, run, study, run.request().dev, plugin_files)
+        warm.for_study(study, context.stage)
+        if study.needs_torch:
+            libraries.load(*libraries.TORCH)
+        return execute(context).headline
 
 
 def import_data(workspace: Workspace, job: Run, paths: list[Path]) -> ImportReport:

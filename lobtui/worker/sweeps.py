@@ -10,6 +10,7 @@ from lobtui.errors import from_exit_code
 from lobtui.events.fold import LIVE, RunState
 from lobtui.events.types import Planned, Remark, Stage, Started, Won
 from lobtui.jobs import process, runs, sweeps
+from lobtui.jobs.workers import SCHEDULER
 from lobtui.results.run import Headline, SweepResult, SweepTrials, Winner
 from lobtui.sessions.folders import Run, new_id
 from lobtui.sessions.trials import Trial, TrialOutcome
@@ -17,7 +18,7 @@ from lobtui.study import toml
 from lobtui.study.trials import Plan
 from lobtui.sweeps.coordinator import Coordinator
 from lobtui.sweeps.workers import Cluster, Local, room_for
-from lobtui.worker import queue
+from lobtui.worker import queue, warm
 from lobtui.workspace import Workspace
 
 
@@ -59,13 +60,15 @@ def sweep(workspace: Workspace, run: Run, plugin_files: list[Path]) -> Headline:
 
 
 def _try_all(workspace: Workspace, run: Run, plan: Plan, plugin_files: list[Path]) -> list[TrialOutcome]:
-    scheduler, at_once = os.environ.get(process.SCHEDULER), plan.count if plan.search == "grid" else plan.round
+    scheduler, at_once = os.environ.get(SCHEDULER), plan.count if plan.search == "grid" else plan.round
     if not scheduler:  # of a book's rows, under one in ten is a sample on the usual clocks
         every = 1 if plan.study.samples.clock == "events" or "samples.clock" in plan.keys else 10
         parts = catalog.requested(workspace, run.request().parts).parts
         at_once = min(at_once, room_for(sum(part.rows // (every if part.quality.executions else 1) for part in parts)))
     with queue.turn(workspace, run):
         run.log(Stage("starting"))
+        if not scheduler:  # or every process would compile the same
+            warm.for_study(plan.study, lambda *progress: run.log(Stage(*progress)))
         device = plan.study.train.device if plan.may_need_torch else "cpu"
         where = workspace.root, run.folder, plugin_files
         with closing(Cluster(scheduler) if scheduler else Local(device, at_once, where)) as workers:
