@@ -4,6 +4,7 @@ A large array is a plain numpy array over a mapped file, so any code can read an
 goes with the array or with a killed process. Work on such arrays goes by `pieces`, which keeps its temporaries small.
 """
 
+import math
 import mmap
 import resource
 import tempfile
@@ -11,12 +12,14 @@ import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+Result = TypeVar("Result")
 PIECE_ROWS = 2**18
 LEAST_BYTES = 2**22  # a smaller array stays in memory
 _PIECE_WIDTH = 8  # wider rows make shorter pieces
@@ -108,15 +111,23 @@ def full(shape: int | tuple[int, ...], value: float, dtype: DTypeLike) -> np.nda
     return joined(np.full(own.stop - own.start, value, dtype) for own in pieces(size)).reshape(shape)
 
 
+def each(function: Callable[..., Result], *arrays: np.ndarray) -> Iterator[Result]:
+    """The function of each piece of the arrays' rows."""
+    width = max(math.prod(array.shape[1:]) for array in arrays)
+    return (function(*(array[own] for array in arrays)) for own in pieces(len(arrays[0]), width))
+
+
 def rowwise(function: Callable[..., np.ndarray], *arrays: np.ndarray) -> np.ndarray:
-    """The function of the arrays, where each row of its result depends on that row alone."""
-    if len(arrays[0]) <= PIECE_ROWS:
-        return function(*arrays)
-    cuts = pieces(len(arrays[0]), max(array[0].size for array in arrays))
-    return joined(function(*(array[own] for array in arrays)) for own in cuts)
+    """The function of the arrays, where each row of its result depends on one of their rows alone."""
+    return function(*arrays) if len(arrays[0]) <= PIECE_ROWS else joined(each(function, *arrays))
 
 
-def take(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def total(function: Callable[..., Any], *arrays: np.ndarray) -> Any:
+    """The function of the arrays, where it is a sum over their rows."""
+    return sum(each(function, *arrays))
+
+
+def take(array: Any, rows: np.ndarray) -> np.ndarray:
     """`array[rows]`, for row numbers."""
     return rowwise(lambda own: array[own], rows)
 
@@ -128,7 +139,12 @@ def where(keep: Callable[..., np.ndarray], values: np.ndarray, *others: np.ndarr
 
 def count(test: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> int:
     """How many of the values pass a test, which judges each alone."""
-    return sum(int(np.count_nonzero(test(values[own]))) for own in pieces(len(values)))
+    return total(lambda own: int(np.count_nonzero(test(own))), values)
+
+
+def compress(keep: np.ndarray, array: np.ndarray) -> np.ndarray:
+    """`array[keep]`, for a mask of rows."""
+    return array if keep.all() else rowwise(partial(np.compress, axis=0), keep, array)
 
 
 def ordered(arrays: Iterable[np.ndarray]) -> np.ndarray:

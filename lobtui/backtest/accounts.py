@@ -1,10 +1,11 @@
 """Target positions under one set of costs, followed over many symbols and days with equal capital for each symbol."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from lobtui import spill
 from lobtui.backtest import engine, matching
 from lobtui.backtest.costs import QUEUE, QUOTE, Costs
 from lobtui.backtest.market import BookDay, MarketDay
@@ -18,6 +19,19 @@ from lobtui.metrics.thinning import extremes
 from lobtui.results.backtest import Performance
 
 Signs = np.ndarray | Callable[[MarketDay, slice], np.ndarray]  # -1, 0 or 1 for all decisions, or made a day at a time
+
+
+class Merge(NamedTuple):
+    """One date's decisions of several symbols, in the order of time."""
+
+    order: np.ndarray
+    ts: np.ndarray
+
+    @classmethod
+    def of(cls, each: list[np.ndarray]) -> "Merge":
+        ts = np.concatenate(each)
+        order = np.argsort(ts, kind="stable")
+        return cls(order, ts[order])
 
 
 def trade(
@@ -74,8 +88,8 @@ class Accounts:
     def _record(self, day: MarketDay, positions: slice, opening: float, traded: TradedDay) -> None:
         pass
 
-    def end_date(self) -> None:
-        pass
+    def end_date(self, merges: dict[int, Merge] | None = None) -> None:
+        """`merges` keeps what one portfolio works out for the others with its latency, on this date."""
 
     @property
     def total_return(self) -> float:
@@ -102,16 +116,18 @@ class TrackedAccounts(Accounts):
         self._day_of = day_of
         self.summary = Summary(capital, risk_free, days_a_year)
         self._points, self._in_full, self._decisions = points_per_day, in_full, 0
-        self._today: list[tuple[np.ndarray, float, np.ndarray]] = []
+        self._today_ns: list[np.ndarray] = []  # of each symbol so far
+        self._today = spill.Pile()  # the equity of a lone symbol, or the changes in each one's
         self._attribution: Attribution | None = None
         self.orders = OrderHistory()
         self._curve: list[tuple[np.ndarray, np.ndarray]] = []
-        self._profits: dict[int, np.ndarray] = {}  # by the place of a day's first decision
-        self._fills: list[tuple[np.ndarray, np.ndarray]] = []
+        self._profits, self._fill_times, self._fills = spill.Pile(), spill.Pile(), spill.Pile()
+        self._profits_of: dict[int, slice] = {}  # where each day's are, by the place of its first decision
 
     def _record(self, day: MarketDay, positions: slice, opening: float, traded: TradedDay) -> None:
         equity, fills = traded.equity, traded.fills
-        self._today.append((day.marked_ns(self.costs.latency_ns), opening, equity))
+        self._today_ns.append(day.marked_ns(self.costs.latency_ns))
+        self._today.add(equity if len(self._accounts) == 1 else np.diff(equity, prepend=opening))
         self._decisions += len(equity)
         steps, rows = fills[:, matching.STEP].astype(np.int64), fills[:, matching.ROW].astype(np.int64)
         self.summary.add_fills(fills, equity[steps] + sum(self._values.values()) - opening, self.costs.multiplier)
@@ -129,19 +145,22 @@ class TrackedAccounts(Accounts):
             kept = fills[:, : matching.FILL_WIDTH].copy()
             kept[:, matching.STEP] += positions.start
             kept[:, matching.ROW] = day.stored_rows(rows)
-            self._fills.append((times, kept))
+            self._fill_times.add(times)
+            self._fills.add(kept)
             precision = np.float32 if self._day_of is None else np.float64
-            self._profits[positions.start] = np.diff(equity, prepend=opening).astype(precision)
+            self._profits_of[positions.start] = slice(len(self._profits), len(self._profits) + len(equity))
+            self._profits.add(np.diff(equity, prepend=opening).astype(precision))
 
-    def end_date(self) -> None:
-        days = self._day_of
+    def end_date(self, merges: dict[int, Merge] | None = None) -> None:
+        days, merges = self._day_of, {} if merges is None else merges
         if len(self._accounts) == 1:
-            ts, _, equity = self._today[0]
+            ts, equity = self._today_ns[0], self._today.whole()
         else:
-            ts = np.concatenate([ts for ts, _, _ in self._today])
-            order = np.argsort(ts, kind="stable")
-            changes = np.concatenate([np.diff(equity, prepend=opening) for _, opening, equity in self._today])[order]
-            ts, equity = ts[order], sum(self._values.values()) - changes.sum() + changes.cumsum()
+            if self.costs.latency_ns not in merges:
+                merges[self.costs.latency_ns] = Merge.of(self._today_ns)
+            order, ts = merges[self.costs.latency_ns]
+            changes = self._today.whole()[order]
+            equity = sum(self._values.values()) - changes.sum() + changes.cumsum()
             equity = equity.clip(0)
             if days is not None:  # the bars of one time are one step
                 last = np.append(ts[1:] != ts[:-1], True)
@@ -150,18 +169,20 @@ class TrackedAccounts(Accounts):
         self.summary.add_days(ts, equity, ends)
         kept = np.union1d(extremes(equity, self._points), ends)
         self._curve.append((ts[kept], equity[kept]))
-        self._today = []
+        self._today_ns, self._today = [], spill.Pile()
 
     def curve(self) -> tuple[np.ndarray, np.ndarray]:
         ts, equity = zip(*self._curve, strict=True)
         return np.concatenate(ts), np.concatenate(equity)
 
     def profits(self) -> np.ndarray:
-        return np.concatenate([self._profits[first] for first in sorted(self._profits)])
+        profits, firsts = self._profits.whole(), sorted(self._profits_of)
+        if firsts == list(self._profits_of):
+            return profits
+        return spill.joined(profits[self._profits_of[first]] for first in firsts)
 
     def fills(self) -> tuple[np.ndarray, np.ndarray]:
-        times, fills = zip(*self._fills, strict=True)
-        return np.concatenate(times), np.concatenate(fills)
+        return self._fill_times.whole(), self._fills.whole()
 
     def performance(self) -> Performance:
         totals = np.sum(list(self._accounts.values()), axis=0)

@@ -290,6 +290,7 @@ class _Lister:
         yield Assumption(name="prices", value=facts.prices, source=facts.prices_source, doubt=doubt)
 
     def _holds_overnight(self) -> bool:
-        fills = self.period.execution.fills_table(*self._fills, self.period.rows)
         day = pl.col("ts").dt.replace_time_zone("UTC").dt.convert_time_zone(self.period.source.timezone).dt.date()
-        return bool(fills.group_by("symbol", day).agg(pl.col("position").last())["position"].ne(0).any())
+        last, pieces = pl.col("position").last(), self.period.fills(self.portfolio)
+        closing = pl.concat(fills.group_by("symbol", day).agg(last) for fills in pieces)
+        return bool(closing.group_by("symbol", "ts").agg(last)["position"].ne(0).any())

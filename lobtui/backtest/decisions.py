@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import groupby, pairwise
-from operator import methodcaller
 from typing import cast
 
 import numpy as np
 import polars as pl
 
-from lobtui import resources
+from lobtui import resources, spill
 from lobtui.backtest import costs
-from lobtui.backtest.accounts import Accounts, Signs, TrackedAccounts
+from lobtui.backtest.accounts import Accounts, Merge, Signs, TrackedAccounts
 from lobtui.backtest.costs import Costs
 from lobtui.backtest.environment import AgentMarket
 from lobtui.backtest.execution import Execution, Neighbours, for_source
@@ -33,10 +33,10 @@ class Decisions(Simulator[Signs | Program]):
 
     def __init__(self, execution: Execution, rows: np.ndarray) -> None:
         super().__init__(execution, rows)
-        self.ts, self.parts = self.source.ts[rows], list(self.source.by_part(rows))
+        self.ts, self.parts = spill.take(self.source.ts, rows), list(self.source.by_part(rows))
         last_parts = {part.symbol: part for part, _ in self.parts}
         self.symbols = sorted(last_parts)
-        self.closes = np.zeros(len(rows), bool)  # a market close, or a symbol's last row
+        self.closes = spill.full(len(rows), False, bool)  # a market close, or a symbol's last row
         for part, positions in self.parts:
             last = positions.stop - 1
             self.closes[last] = part is last_parts[part.symbol] or execution.closes_day(part, int(self.ts[last]))
@@ -45,14 +45,15 @@ class Decisions(Simulator[Signs | Program]):
             if self.source.following(part) is after and not self.closes[own.stop - 1]:
                 self.neighbours[part.id] = Neighbours(self.neighbours[part.id].before, after, self.ts[later.stop - 1])
                 self.neighbours[after.id] = Neighbours(before=part)
-        self._places = groups(self.source.symbol[rows]) if len(self.symbols) > 1 else [slice(None)]
+        self._places = groups(spill.take(self.source.symbol, rows)) if len(self.symbols) > 1 else [slice(None)]
         self._day_numbers = execution.day_numbers(rows)
 
     def per_symbol(self, rule: Callable[[slice | np.ndarray], np.ndarray]) -> np.ndarray:
         """Targets for all decisions, from a rule that is given one symbol's places at a time."""
-        targets = np.empty(len(self.rows), np.int8)
+        targets = spill.full(len(self.rows), 0, np.int8)
         for places in self._places:
             targets[places] = rule(places)
+            spill.release()
         return targets
 
     def days(self) -> Iterator[tuple[slice, MarketDay]]:
@@ -77,10 +78,11 @@ class Decisions(Simulator[Signs | Program]):
             for _, parts in groupby(sorted(self.parts, key=_date), _date):
                 for part, positions in parts:
                     progress(done, len(self.parts))
-                    list(pool.map(methodcaller("trade", self._day(part, positions), positions), accounts))
+                    list(pool.map(partial(_trade, self._day(part, positions), positions), accounts))
                     done += 1
+                merges: dict[int, Merge] = {}
                 for each in accounts:
-                    each.end_date()
+                    each.end_date(merges)
 
     def ever_holds(self, targets: Signs | Program) -> bool:
         return not isinstance(targets, np.ndarray) or bool(targets.any())
@@ -109,8 +111,13 @@ class Decisions(Simulator[Signs | Program]):
     def prices(self) -> Iterator[pl.DataFrame]:
         source = self.source
         for rows in (self.rows[places] for places in self._places):
-            kept = rows[extremes(source.mid[rows], max(PRICE_POINTS // len(source.symbols), 100))]
+            kept = rows[extremes(spill.take(source.mid, rows), max(PRICE_POINTS // len(source.symbols), 100))]
             yield source.keys(kept).select("symbol", "ts", price=source.mid[kept])
+
+
+def _trade(day: MarketDay, positions: slice, accounts: Accounts) -> None:
+    """It returns nothing, or the day's equity would be held for hundreds of portfolios at once."""
+    accounts.trade(day, positions)
 
 
 def _date(day: tuple[Part, slice]) -> str:

@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 import polars as pl
 
+from lobtui import spill
 from lobtui.backtest.costs import Costs
 from lobtui.backtest.execution import Execution
 from lobtui.results.backtest import Performance
@@ -60,6 +62,10 @@ class Simulator(ABC, Generic[Targets]):
 
     @abstractmethod
     def ever_holds(self, targets: Targets) -> bool: ...
+
+    def fills(self, portfolio: FilledPortfolio) -> Iterator[pl.DataFrame]:
+        """The fills of a portfolio that is tracked in full, under their keys."""
+        return spill.each(partial(self.execution.fills_table, decisions=self.rows), *portfolio.fills())
 
     def orders(self, portfolio: Portfolio) -> Iterator[pl.DataFrame]:
         """The orders of a portfolio that is tracked in full, if the order simulator traded it."""

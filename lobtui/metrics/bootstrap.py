@@ -6,15 +6,24 @@ many looks call for.
 """
 
 from collections.abc import Callable
+from functools import lru_cache, partial
 
 import numpy as np
 from scipy import special
 
+from lobtui import spill
+from lobtui.metrics.grouping import lower_quantiles
 from lobtui.results.models import Estimate
 
 RESAMPLES = 1000
 MIN_BLOCKS = 5
 _SCORE_BINS = 512
+
+
+@lru_cache(maxsize=4)
+def _draws(blocks: int) -> np.ndarray:
+    """For each resample, how often it draws each block."""
+    return np.random.default_rng(0).multinomial(blocks, np.full(blocks, 1 / blocks), RESAMPLES).astype(np.float64)
 
 
 def _estimate(
@@ -27,9 +36,8 @@ def _estimate(
     """`statistic` maps each row of counts, how often each block was drawn, to a value within the two bounds."""
     if blocks < MIN_BLOCKS:
         return None
-    counts = np.random.default_rng(0).multinomial(blocks, np.full(blocks, 1 / blocks), RESAMPLES).astype(np.float64)
     with np.errstate(invalid="ignore", divide="ignore"):
-        value, resampled = float(statistic(np.ones((1, blocks)))[0]), statistic(counts)
+        value, resampled = float(statistic(np.ones((1, blocks)))[0]), statistic(_draws(blocks))
     if not np.isfinite(value) or np.isfinite(resampled).mean() < 0.99:
         return None
     deviation = float(np.nanstd(resampled) * np.sqrt(blocks / (blocks - 1)))
@@ -63,27 +71,31 @@ def direction_auc(
     moves: np.ndarray, score: np.ndarray, blocks: np.ndarray, against: np.ndarray | None = None
 ) -> Estimate | None:
     """The AUC of `score` on the rows that moved, or its lead over the AUC of `against`."""
-    moved = moves != 0
-    if not moved.any():
+    if not moves.any():
         return None
-    up, (names, block) = moves[moved] > 0, np.unique(blocks[moved], return_inverse=True)
-    own = _auc_of_counts(up, score[moved], block, len(names))
+    own = _histograms(moves, score, blocks)
     if against is None:
-        return _estimate(own, len(names), 0.5, 0, 1)
-    other = _auc_of_counts(up, against[moved], block, len(names))
-    return _estimate(lambda counts: own(counts) - other(counts), len(names), 0, -1, 1)
+        return _estimate(partial(_auc, own), own.shape[1], 0.5, 0, 1)
+    other = _histograms(moves, against, blocks)
+    return _estimate(lambda counts: _auc(own, counts) - _auc(other, counts), own.shape[1], 0, -1, 1)
 
 
-def _auc_of_counts(
-    up: np.ndarray, score: np.ndarray, block: np.ndarray, blocks: int
-) -> Callable[[np.ndarray], np.ndarray]:
-    edges = np.unique(np.quantile(score, np.linspace(0, 1, _SCORE_BINS), method="lower"))
-    cells = block * len(edges) + np.searchsorted(edges, score)
-    rises, falls = (np.bincount(cells[side], minlength=blocks * len(edges)).reshape(blocks, -1) for side in (up, ~up))
+def _histograms(moves: np.ndarray, score: np.ndarray, blocks: np.ndarray) -> np.ndarray:
+    """How many rows fell and rose × block × bin of the score. Blocks in which nothing moved are left out."""
+    in_order = spill.ordered(spill.each(lambda move, own: own[move != 0], moves, score))
+    edges = np.unique(lower_quantiles(in_order, np.linspace(0, 1, _SCORE_BINS)))
+    found = np.zeros((2, int(blocks.max()) + 1, len(edges)))
 
-    def auc(counts: np.ndarray) -> np.ndarray:
-        positive, negative = counts @ rises, counts @ falls
-        below = negative.cumsum(axis=1) - negative / 2
-        return (positive * below).sum(axis=1) / (positive.sum(axis=1) * negative.sum(axis=1))
+    def cells(move: np.ndarray, own: np.ndarray, block: np.ndarray) -> np.ndarray:
+        moved = np.flatnonzero(move)
+        return ((move[moved] > 0) * found.shape[1] + block[moved]) * len(edges) + np.searchsorted(edges, own[moved])
 
-    return auc
+    for own in spill.each(cells, moves, score, blocks):
+        found += np.bincount(own, minlength=found.size).reshape(found.shape)
+    return found[:, found.any(axis=(0, 2))]
+
+
+def _auc(histograms: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    negative, positive = counts @ histograms
+    below = negative.cumsum(axis=1) - negative / 2
+    return (positive * below).sum(axis=1) / (positive.sum(axis=1) * negative.sum(axis=1))

@@ -19,7 +19,12 @@ def thinned(rows: np.ndarray, most: int) -> np.ndarray:
 
     Taking every nth row would fall in step with rows that repeat, such as each symbol's days, and see only some days.
     """
-    if len(rows) <= most:
-        return rows
-    edges = np.arange(most + 1) * len(rows) // most
-    return rows[np.random.default_rng(0).integers(edges[:-1], edges[1:])]
+    return rows if len(rows) <= most else rows[thinned_places(len(rows), most)]
+
+
+def thinned_places(count: int, most: int) -> np.ndarray:
+    """The places that `thinned` takes among so many."""
+    if count <= most:
+        return np.arange(count)
+    edges = np.arange(most + 1) * count // most
+    return np.random.default_rng(0).integers(edges[:-1], edges[1:])

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import TypeAdapter
 
-from lobtui import files
+from lobtui import files, spill
 from lobtui.dataset import scaling
 from lobtui.dataset.sources.base import Source
 from lobtui.dataset.targets.predictions import Predictions
 from lobtui.errors import InputError
 from lobtui.metrics.grouping import groups
-from lobtui.metrics.thinning import thinned
+from lobtui.metrics.thinning import thinned, thinned_places
 from lobtui.monitoring.drift import Ranges
 from lobtui.sessions.folders import Run
 
@@ -41,19 +41,22 @@ class _Stored:
     direction_accuracies: dict[str, float | None]
 
 
-def save_profile(run: Run, source: Source, fitted: np.ndarray, scored: Predictions, horizon: int) -> None:
+def save_profile(run: Run, source: Source, fitted: list[np.ndarray], scored: Predictions, horizon: int) -> None:
     """Summarise the features of the `fitted` and the scored samples, and each model's scores."""
-    rows, symbols = np.union1d(fitted, scored.rows), source.symbol[scored.rows]
+    used = spill.full(len(source), False, bool)
+    for own in (*fitted, scored.rows):
+        for piece in spill.pieces(len(own)):
+            used[own[piece]] = True
+    rows = spill.joined(piece.start + np.flatnonzero(used[piece]) for piece in spill.pieces(len(used)))
     window = int(np.clip(len(rows) / len(source.symbols) / _WINDOWS, _SHORTEST, _LONGEST))
-    features = [scaling.take(source.x, rows[own]) for own in _windows(source.symbol[rows], window)]
+    features = [scaling.take(source.x, rows[own]) for own in _windows(groups(spill.take(source.symbol, rows)), window)]
     stored = _Stored(window, horizon, int(source.ts.max()), Ranges.of(source.names, features), {}, {})
-    windows, by_symbol, mids = _windows(symbols, window), groups(symbols), source.mid[scored.rows]
+    by_symbol, mids = groups(spill.take(source.symbol, scored.rows)), spill.take(source.mid, scored.rows)
+    windows = _windows(by_symbol, window)
     for name, model in scored.models.items():
         scores = model.signal
-        median = float(np.median(np.nan_to_num(scores)))
-        calls, moves = np.hstack([direction_calls(scores[own], mids[own], median, horizon) for own in by_symbol])
         stored.scores[name] = Ranges.of(["score"], [scores[own, None] for own in windows])
-        stored.direction_accuracies[name] = 0.5 + float(calls @ moves / (moves @ moves)) / 2 if moves.any() else None
+        stored.direction_accuracies[name] = _direction_accuracy(scores, mids, by_symbol, horizon)
     files.write_text(run.profile, TypeAdapter(_Stored).dump_json(stored).decode())
 
 
@@ -75,7 +78,26 @@ def direction_calls(scores: np.ndarray, mids: np.ndarray, median: float, horizon
     return np.nan_to_num([np.sign(scores[: len(moves)] - median), moves])
 
 
-def _windows(symbols: np.ndarray, length: int) -> list[np.ndarray]:
+def _direction_accuracy(
+    scores: np.ndarray, mids: np.ndarray, by_symbol: list[np.ndarray], horizon: int
+) -> float | None:
+    median = float(np.median(spill.joined(spill.each(np.nan_to_num, scores)), overwrite_input=True))
+    agreement = moved = 0.0
+    for places in by_symbol:
+        for piece in spill.pieces(len(places)):
+            own = places[piece.start : piece.stop + horizon]
+            calls, moves = direction_calls(scores[own], mids[own], median, horizon)
+            agreement, moved = agreement + float(calls @ moves), moved + float(moves @ moves)
+    return 0.5 + agreement / moved / 2 if moved else None
+
+
+def _windows(by_symbol: list[np.ndarray], length: int) -> list[np.ndarray]:
     """The places of some windows of one symbol's consecutive samples, from all through the period."""
-    found = [piece for own in groups(symbols) for piece in np.array_split(own, max(len(own) // length, 1))]
-    return [thinned(found[k], _READ_ROWS) for k in thinned(np.arange(len(found)), _MOST_WINDOWS)]
+    counts = np.array([max(len(own) // length, 1) for own in by_symbol])
+    firsts, found = counts.cumsum() - counts, []
+    for number in thinned_places(counts.sum(), _MOST_WINDOWS):
+        symbol = np.searchsorted(firsts, number, side="right") - 1
+        own, (size, longer) = number - firsts[symbol], divmod(len(by_symbol[symbol]), counts[symbol])
+        start = own * size + min(own, longer)  # the first windows take the remainder, a sample each
+        found.append(thinned(by_symbol[symbol][start : start + size + (own < longer)], _READ_ROWS))
+    return found

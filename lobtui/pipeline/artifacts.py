@@ -17,7 +17,7 @@ from lobtui.dataset.scaling import Scaled, Scaler
 from lobtui.dataset.sources.base import Resolution
 from lobtui.dataset.targets.base import Target, TargetFit
 from lobtui.dataset.targets.kinds import label_kind
-from lobtui.dataset.targets.predictions import Prediction
+from lobtui.dataset.targets.predictions import Prediction, by_member
 from lobtui.errors import DamagedError, InputError, check_format
 from lobtui.models.base import Inputs, Model, State
 from lobtui.pipeline.sql_inputs import SqlInputs
@@ -139,6 +139,8 @@ class FittedModel:
         return cls(model, state, target, target_fit)
 
     def predict(self, inputs: Inputs, rows: np.ndarray) -> Prediction:
+        return Prediction(self.target, by_member(self._members(inputs, run) for run in self.target.runs(rows)))
+
+    def _members(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
         outputs = self.model.score(self.state, inputs, rows)
-        members = outputs.reshape(-1, *outputs.shape[-2:])
-        return Prediction(self.target, self.target.unscaled(members, self.target_fit))
+        return self.target.unscaled(outputs.reshape(-1, *outputs.shape[-2:]), self.target_fit)

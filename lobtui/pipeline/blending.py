@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from lobtui import spill
 from lobtui.dataset.targets.base import Truth
 from lobtui.dataset.targets.predictions import Prediction
 from lobtui.metrics.grouping import equal_shares
@@ -30,7 +31,8 @@ class FittedBlend:
 
     def predict(self, members: Mapping[str, Prediction]) -> Prediction:
         weights = np.array([*self.weights.values()])
-        return self._as_prediction(members, blend.mixed(weights, _stacked(members, [*self.weights])))
+        each = [members[name].outputs for name in self.weights]
+        return self._as_prediction(members, spill.rowwise(lambda *own: blend.mixed(weights, np.stack(own)), *each))
 
     def predict_validation(
         self, members: Mapping[str, Prediction], truth: Truth, ts: np.ndarray, class_weights: bool

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, TypeGuard
 
 import numpy as np
 
+from lobtui import spill
 from lobtui.backtest.quotes import snapshot_rows
 from lobtui.dataset.features import BPS
 from lobtui.dataset.prepared import Dataset
@@ -17,7 +18,7 @@ from lobtui.dataset.sources.base import Source
 from lobtui.dataset.sources.book.source import BookSource
 from lobtui.dataset.targets.predictions import Predictions
 from lobtui.metrics.scores import direction_auc
-from lobtui.metrics.thinning import thinned
+from lobtui.metrics.thinning import thinned, thinned_places
 from lobtui.results.understanding import Decay, DecayPoint, ModelDecay
 
 DELAYS_MS, HORIZONS_MS = (0, 1, 10, 100, 1000, 10_000), (10, 100, 1000, 10_000, 60_000, 300_000)
@@ -49,7 +50,7 @@ def decay(dataset: Dataset, scored: Predictions) -> Decay:
         unit=moves.unit,
         spread_bps=None if mid is None else float(np.mean(source.traded_spread[rows] / mid) * BPS),
         models={
-            name: curves(model.signal[moves.places])
+            name: curves(model.target.signal(model.outputs[moves.places]))
             for name, model in scored.models.items()
             if not (name in models and models[name].is_reference)
         },
@@ -78,8 +79,8 @@ def _shows_events(source: Source) -> TypeGuard[BookSource]:
 
 def _last_scored(source: Source, scored: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """For each of the rows, the last scored sample of its stretch."""
-    stops = np.append(source.starts, len(source))[np.searchsorted(source.starts, rows, side="right")]
-    return scored[np.searchsorted(scored, stops) - 1]
+    stops = np.append(source.starts[1:], len(source))
+    return scored[np.searchsorted(scored, stops) - 1][np.searchsorted(source.starts, rows, side="right") - 1]
 
 
 def mid_moves(source: Source, scored: np.ndarray, rows: np.ndarray, delay: int, horizon: int) -> np.ndarray:
@@ -89,7 +90,7 @@ def mid_moves(source: Source, scored: np.ndarray, rows: np.ndarray, delay: int, 
 
 
 def _in_samples(dataset: Dataset, scored: np.ndarray) -> Moves:
-    source, places = dataset.source, thinned(np.arange(len(scored)), MAX_ROWS)
+    source, places = dataset.source, thinned_places(len(scored), MAX_ROWS)
     move, own_horizon = partial(mid_moves, source, scored, scored[places]), round(dataset.horizon_samples)
     return Moves(
         "bars" if source.resolution.interval else "samples",
@@ -127,8 +128,8 @@ class _Book:
 
 def _in_time(dataset: Dataset, source: BookSource, scored: np.ndarray) -> Moves:
     parts, own_horizon = list(source.by_part(scored)), round(dataset.horizon_samples)
-    chosen = [parts[index] for index in thinned(np.arange(len(parts)), MAX_BOOKS)]
-    places = thinned(np.concatenate([np.arange(own.start, own.stop) for _, own in chosen]), MAX_ROWS)
+    chosen = [parts[index][1] for index in thinned_places(len(parts), MAX_BOOKS)]
+    places = thinned(spill.joined(np.arange(own.start, own.stop) for own in chosen), MAX_ROWS)
     by_delay, by_horizon = ({ms: np.empty(len(places)) for ms in each} for each in (DELAYS_MS, HORIZONS_MS))
     for part, own in source.by_part(scored[places]):
         rows, label_ms = scored[places[own]], dataset.labels.horizons_ms.get(part.symbol)

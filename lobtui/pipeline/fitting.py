@@ -12,7 +12,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from lobtui import resources
+from lobtui import resources, spill
 from lobtui.backtest.decisions import agent_market
 from lobtui.dataset.prepared import Dataset
 from lobtui.dataset.scaling import Scaler
@@ -156,7 +156,10 @@ class FoldFitter:
         models, number = self.models, self.index + 1
         self.context.stage("predicting")
         predictions = {name: fitted.predict(self.inputs_of(name), rows) for name, fitted in models.items()}
-        folds, truth = np.full(len(rows), number, np.int16), self.dataset.target.truth(self._values[rows])
+        folds, truth = (
+            spill.full(len(rows), number, np.int16),
+            self.dataset.target.truth(spill.take(self._values, rows)),
+        )
         return Predictions(rows, folds, truth, predictions, {number: self.preparation.target})
 
     def predict_alone(self, name: str, rows: np.ndarray) -> np.ndarray:

@@ -1,7 +1,10 @@
 """Gathering the evidence for a run's verdict."""
 
+from functools import partial
+
 import numpy as np
 
+from lobtui import spill
 from lobtui.audit.evidence import Evidence, Profit, Sample, Saving, Trading
 from lobtui.audit.verdict import judge
 from lobtui.backtest import assumptions
@@ -68,7 +71,8 @@ def _skill_at_prices(evaluation: Evaluation, model: str) -> Skill:
     volatility alone tells which of two unequal barriers is the likelier to be touched.
     """
     dataset, scored = evaluation.dataset, evaluation.walk.scored
-    moves = np.nan_to_num(mid_moves(dataset.source, scored.rows, scored.rows, 0, round(dataset.horizon_samples)))
+    move = partial(mid_moves, dataset.source, scored.rows, delay=0, horizon=round(dataset.horizon_samples))
+    moves = spill.rowwise(lambda rows: np.nan_to_num(move(rows)), scored.rows)
     estimate = bootstrap.direction_auc(moves, scored[model].signal, evaluation.blocks)
     return Skill("direction AUC", "a coin toss at the price's own move, whatever its score on the label", 0.5, estimate)
 
@@ -81,8 +85,10 @@ def _references(evaluation: Evaluation) -> References:
     references: References = {}
     for number in scored.fits:
         own, train = scored.fold == number, dataset.folds[number - 1].train
-        for name, guess in dataset.target.references(dataset.labels, train, scored.rows[own]).items():
-            references.setdefault(name, np.empty((len(own), guess.shape[1]), np.float32))[own] = guess
+        for name, guess in dataset.target.references(dataset.labels, train, spill.compress(own, scored.rows)).items():
+            if name not in references:
+                references[name] = spill.full((len(own), guess.shape[1]), 0, np.float32)
+            references[name][own] = guess
     return references
 
 
@@ -92,7 +98,7 @@ def _sample(evaluation: Evaluation) -> Sample:
         rows=int(truth.labelled.sum()),
         rises=int(np.sum(truth.signs > 0)),
         falls=int(np.sum(truth.signs < 0)),
-        days=len(np.unique(dataset.source.day[rows])),
+        days=len(dataset.source.days_of(rows)),
         blocks=int(evaluation.blocks.max()) + 1,
         shortfall=dataset.source.shortfall(rows, dataset.horizon_samples, bootstrap.MIN_BLOCKS),
     )

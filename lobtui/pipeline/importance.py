@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lobtui.dataset.targets.predictions import Predictions
-from lobtui.metrics.thinning import thinned
+from lobtui.metrics.thinning import thinned_places
 from lobtui.pipeline.excerpt import Excerpt, columns_by_group, rows_read
 from lobtui.pipeline.fitting import FoldFitter
 from lobtui.training.windows import packed
@@ -52,7 +52,7 @@ def spread_runs(total: int, count: int, length: int) -> np.ndarray:
     if total <= count:
         return np.arange(total)
     length = min(length, max(count // 20, 1))  # with fewer runs, most symbols and days would be missed
-    firsts = thinned(np.arange(total // length), count // length) * length
+    firsts = thinned_places(total // length, count // length) * length
     return (firsts[:, None] + np.arange(length)).ravel()
 
 

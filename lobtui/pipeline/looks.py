@@ -32,7 +32,7 @@ def record_look(context: RunContext, dataset: Dataset, walk: Walk) -> Walk:
     if spent := context.run.request().spent:
         keep = validation_overlap.unspent(dataset, walk.scored.rows, spent)
         alone = {name: outputs[keep] for name, outputs in walk.alone.items()}
-        walk = replace(walk, scored=walk.scored.at(keep), alone=alone, left_out=int(np.sum(~keep)))
+        walk = replace(walk, scored=walk.scored.at(np.flatnonzero(keep)), alone=alone, left_out=int(np.sum(~keep)))
     models, spans = _shown(context, dataset, context.run.signals), dataset.source.spans(walk.scored.rows)
     ledger.record(context.workspace, models, spans)
     if context.run.request().is_picked:  # validation rows did not choose among its models, so each is a look

@@ -6,6 +6,7 @@ import numpy as np
 
 from lobtui.backtest.accounts import TrackedAccounts
 from lobtui.metrics import bootstrap
+from lobtui.metrics.grouping import tally
 from lobtui.pipeline.trading import Backtests
 from lobtui.results.backtest import NO_SIGNAL
 from lobtui.results.quoting import MIN_FILLS, PLACEBO, TOUCH, TOUCH_NO_SIGNAL, AtTouch, Quoting, TouchQuoter
@@ -17,9 +18,7 @@ def quoting_result(backtests: Backtests, name: str, blocks: np.ndarray) -> Quoti
         return None
     final, reference = backtests.final(name), backtests.final(NO_SIGNAL)
     # Over the starting capital, so that a gain is the difference of two total returns.
-    own, *others = (
-        np.bincount(blocks, each.profits()) / each.capital for each in (final, reference, controls[PLACEBO])
-    )
+    own, *others = (tally(blocks, each.profits()) / each.capital for each in (final, reference, controls[PLACEBO]))
     profit, fills_enough = bootstrap.total(own), final.performance().trades >= MIN_FILLS
     # Against the tuned reference alone, luckier settings or merely trading less would pass for the model's doing.
     gains = [bootstrap.total(own - other) for other in others]

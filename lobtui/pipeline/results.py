@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from lobtui import spill
 from lobtui.audit.groupings import Grouping, groupings
 from lobtui.dataset import selection
 from lobtui.dataset.prepared import Dataset
 from lobtui.errors import LeakError
 from lobtui.events.types import Prepared
-from lobtui.metrics.grouping import groups
+from lobtui.metrics.grouping import groups, tally
 from lobtui.pipeline.context import RunContext
 from lobtui.pipeline.decay import decay
 from lobtui.pipeline.executing import Executions
@@ -66,8 +67,11 @@ class Evaluation:
         )
 
     def block_starts_ns(self) -> list[int]:
-        ts = self.dataset.source.ts[self.walk.scored.rows]
-        return sorted(int(ts[places].min()) for places in groups(self.blocks))
+        ts, rows = self.dataset.source.ts, self.walk.scored.rows
+        starts = np.full(self.blocks.max() + 1, np.iinfo(np.int64).max)
+        for own in spill.pieces(len(rows)):
+            np.minimum.at(starts, self.blocks[own], ts[rows[own]])
+        return sorted(starts[tally(self.blocks) > 0].tolist())
 
     def comparisons(self) -> dict[str, Comparison]:
         """Each model against the best of the other baselines, as the first fold's validation rows rank them."""
@@ -104,26 +108,27 @@ class Evaluation:
     @cached_property
     def breakdowns(self) -> dict[str, dict[str, list[GroupScores]]]:
         each = groupings(self.dataset.source, self.dataset.folds[0].train, self.walk.scored.rows)
-        return {name: {by: self._breakdown(name, by, own) for by, own in each.items()} for name in self.models}
+        tables = {by: self._breakdowns(by, grouping) for by, grouping in each.items()}
+        return {name: {by: own[name] for by, own in tables.items()} for name in self.models}
 
-    def _breakdown(self, name: str, by: str, grouping: Grouping) -> list[GroupScores]:
-        scored, table = self.walk.scored, []
-        target, outputs = scored[name].target, scored[name].outputs
-        net = self.backtests.final(name) if self.backtests else None
-        returns = np.bincount(grouping.of_row, net.profits()) / net.capital if net else None
+    def _breakdowns(self, by: str, grouping: Grouping) -> dict[str, list[GroupScores]]:
+        scored, tables = self.walk.scored, {name: list[GroupScores]() for name in self.models}
+        nets = {name: self.backtests.final(name) for name in self.models} if self.backtests else {}
+        returns = {name: tally(grouping.of_row, net.profits()) / net.capital for name, net in nets.items()}
         for places in groups(grouping.of_row):
             group, truth = grouping.of_row[places[0]], scored.truth[places]
-            row = {by: grouping.names[group], "rows": truth.labelled.sum()}
-            row |= target.main_scores(truth, outputs[places]).to_json()
-            if returns is not None:
-                row["net"] = returns[group]
-            if by == "symbol" and self.dataset.held_out:
-                row["held_out"] = row[by] in self.dataset.held_out
-            if by == "symbol" and name in self.walk.alone:
-                alone = target.main_scores(truth, self.walk.alone[name][places])
-                row |= {f"{score}_alone": value for score, value in alone.to_json().items()}
-            table.append(GroupScores(**row))
-        return table
+            for name, table in tables.items():
+                target, row = scored[name].target, {by: grouping.names[group], "rows": truth.labelled.sum()}
+                row |= target.main_scores(truth, spill.take(scored[name].outputs, places)).to_json()
+                if returns:
+                    row["net"] = returns[name][group]
+                if by == "symbol" and self.dataset.held_out:
+                    row["held_out"] = row[by] in self.dataset.held_out
+                if by == "symbol" and name in self.walk.alone:
+                    alone = target.main_scores(truth, self.walk.alone[name][places])
+                    row |= {f"{score}_alone": value for score, value in alone.to_json().items()}
+                table.append(GroupScores(**row))
+        return tables
 
     def details(self, name: str) -> ModelDetails:
         scored, validation = self.walk.scored, self.walk.validation
@@ -145,7 +150,7 @@ class Evaluation:
 
     def rank_ic(self) -> list[RankIc] | None:
         dataset, scored = self.dataset, self.walk.scored
-        splits = {"train": dataset.folds[0].train, self.walk.split: scored.rows[scored.truth.labelled]}
+        splits = {"train": dataset.folds[0].train, self.walk.split: scored.truth.known(scored.rows)[0]}
         return dataset.source.rank_ic(dataset.labels.moves, splits, round(dataset.horizon_samples) - 1)
 
 

@@ -1,7 +1,5 @@
 """One run, from its request to its result."""
 
-import numpy as np
-
 from lobtui.data import catalog
 from lobtui.dataset.prepared import Dataset
 from lobtui.errors import LeakError
@@ -52,7 +50,7 @@ def _research(context: RunContext, dataset: Dataset) -> RunResult:
     evaluation = Evaluation(dataset, walk, backtests, executions)
     verdict = grade(evaluation, context.run.request())
     tables.write_predictions(context.run, dataset, walk)
-    fitted = np.append(dataset.folds[0].train, dataset.folds[0].validation)
+    fitted = [dataset.folds[0].train, dataset.folds[0].validation]
     save_profile(context.run, dataset.source, fitted, walk.scored, round(dataset.horizon_samples))
     if backtests:
         tables.write_trading(context.run, backtests, walk.graded)

@@ -1,12 +1,14 @@
 """A run's Parquet results: predictions, fills, orders, equity curves and prices."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import polars as pl
 
-from lobtui import files
+from lobtui import files, spill
 from lobtui.data import export
 from lobtui.dataset.prepared import Dataset
+from lobtui.dataset.targets.predictions import Predictions
 from lobtui.pipeline.executing import Executions
 from lobtui.pipeline.trading import Backtests
 from lobtui.pipeline.walk_forward import Walk
@@ -14,17 +16,17 @@ from lobtui.sessions.folders import Run
 
 
 def write_predictions(run: Run, dataset: Dataset, walk: Walk) -> None:
-    def frames() -> Iterator[pl.DataFrame]:
-        for split, predictions in walk.splits.items():
-            rows, fit = predictions.rows, predictions.fits[predictions.fold[0]]
-            truth = dataset.target.truth_columns(predictions.truth, rows, dataset.labels)
+    def frames(split: str, predictions: Predictions, name: str) -> Iterator[pl.DataFrame]:
+        model, fit = predictions[name], predictions.fits[predictions.fold[0]]
+        for own in spill.pieces(len(predictions.rows)):
+            rows, fold = predictions.rows[own], pl.Series(predictions.fold[own], dtype=pl.Int32)
+            truth = dataset.target.truth_columns(predictions.truth[own], rows, dataset.labels)
             shared = dataset.source.keys(rows).with_columns(**truth)
-            fold = pl.Series(predictions.fold, dtype=pl.Int32)
-            for name, model in predictions.models.items():
-                leading = shared.select(model=pl.lit(name), split=pl.lit(split), fold=fold)
-                yield leading.hstack(shared).with_columns(**model.target.columns(model.outputs, rows, fit))
+            leading = shared.select(model=pl.lit(name), split=pl.lit(split), fold=fold)
+            yield leading.hstack(shared).with_columns(**model.target.columns(model.outputs[own], rows, fit))
 
-    _write(run, "predictions", frames())
+    each = (frames(split, own, name) for split, own in walk.splits.items() for name in own.models)
+    _write(run, "predictions", chain.from_iterable(each))
 
 
 def write_trading(run: Run, backtests: Backtests, graded: str) -> None:
@@ -32,8 +34,7 @@ def write_trading(run: Run, backtests: Backtests, graded: str) -> None:
 
     def fills() -> Iterator[pl.DataFrame]:
         for strategy in backtests.ladders:
-            table = period.execution.fills_table(*backtests.final(strategy).fills(), period.rows)
-            yield _of(strategy, table)
+            yield from (_of(strategy, table) for table in period.fills(backtests.final(strategy)))
 
     def orders() -> Iterator[pl.DataFrame]:
         for strategy in backtests.ladders:
@@ -56,8 +57,7 @@ def write_trading(run: Run, backtests: Backtests, graded: str) -> None:
 
 def write_executions(run: Run, executions: Executions) -> None:
     period, graded, worked = executions.period, executions.graded, executions.worked
-    fills = (_of(name, period.execution.fills_table(*own.fills(), period.rows)) for name, own in worked.items())
-    _write(run, "fills", fills)
+    _write(run, "fills", (_of(name, table) for name, own in worked.items() for table in period.fills(own)))
     _write(run, "orders", (_of(name, day) for name, own in worked.items() for day in period.orders(own)))
     _write(run, "queue_places", (_of(graded, day) for day in period.queue_places(worked[graded])))
     _write(run, "parents", (_of(name, period.table(own)) for name, own in worked.items()))

@@ -15,6 +15,7 @@ from lobtui.backtest.simulator import Portfolio, Simulator, TrackedPortfolio
 from lobtui.dataset.prepared import Dataset
 from lobtui.dataset.targets.predictions import Predictions
 from lobtui.metrics import bootstrap
+from lobtui.metrics.grouping import tally
 from lobtui.pipeline.context import RunContext
 from lobtui.results.backtest import Tuning
 from lobtui.results.panel import PanelDiagnostics
@@ -184,7 +185,7 @@ class Trader:
 
 def block_returns(portfolio: TrackedPortfolio, blocks: np.ndarray) -> np.ndarray:
     """Each bootstrap block's profit, over the equity at its start."""
-    profits = np.bincount(blocks, portfolio.profits())
+    profits = tally(blocks, portfolio.profits())
     opening = portfolio.capital + profits.cumsum() - profits
     return np.divide(profits, opening, out=np.zeros(len(profits)), where=opening > 0)
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
+from lobtui import spill
 from lobtui.backtest.execution import Execution
 from lobtui.backtest.simulator import Simulator, Targets, TrackedPortfolio
 from lobtui.dataset.prepared import Dataset
@@ -62,7 +63,9 @@ class Strategy(ABC, Generic[Period, Targets]):
                 [predictions.fold == n for n in range(1, len(choices) + 1)], [each[c] for c in choices], False
             )
         signal = self.dataset.source.signals.get(name)
-        return np.ones(len(predictions.rows), bool) if signal is None else np.isfinite(signal[predictions.rows])
+        if signal is None:
+            return np.broadcast_to(True, len(predictions.rows))
+        return spill.rowwise(lambda own: np.isfinite(signal[own]), predictions.rows)
 
     def unfiltered(self, period: Period, predictions: Predictions, name: str) -> Targets | None:
         """The targets of acting on every prediction, if this strategy acts on only some."""

@@ -1,9 +1,11 @@
 """Strategies that hold each symbol short, flat or long, and the references that they share."""
 
 from collections.abc import Sequence
+from threading import Lock
 
 import numpy as np
 
+from lobtui import spill
 from lobtui.backtest import foresight, rules
 from lobtui.backtest.accounts import Signs
 from lobtui.backtest.decisions import Decisions
@@ -19,11 +21,11 @@ class Directional(Strategy[Decisions, Signs]):
 
     def references(self, period: Decisions, predictions: Predictions) -> dict[str, Positions[Signs]]:
         source, rows = self.dataset.source, predictions.rows
-        last_move = np.sign(source.mid[rows] - source.before[rows]).astype(np.int8)
+        last_move = spill.rowwise(lambda own: np.sign(source.mid[own] - source.before[own]).astype(np.int8), rows)
         references: dict[str, Positions[Signs]] = {
             "last_move": Positions(self.following(period, last_move)),
             "oracle": Positions(self.following(period, predictions.truth.signs)),
-            "buy_and_hold": Positions(np.ones(len(rows), np.int8), crossing=True, detailed_rung="latency"),
+            "buy_and_hold": Positions(spill.full(len(rows), 1, np.int8), crossing=True, detailed_rung="latency"),
         }
         if self.execution.locks_purchases:  # the best positions would then be ones that it cannot take
             return references
@@ -40,7 +42,7 @@ class Directional(Strategy[Decisions, Signs]):
     def _with_foresight(self, period: Decisions, within_horizon: bool) -> Signs:
         """The best targets after costs, made once for each day, however many rungs ask."""
         costs, capital = self.execution.final_costs, self.execution.capital / len(period.symbols)
-        shorts, made = self.execution.allows_shorts, dict[int, np.ndarray]()
+        shorts, made, lock = self.execution.allows_shorts, dict[int, np.ndarray](), Lock()
 
         def best(day: MarketDay, positions: slice) -> np.ndarray:
             if not within_horizon:
@@ -50,9 +52,11 @@ class Directional(Strategy[Decisions, Signs]):
             return foresight.horizon_ceiling(day, costs, capital, shorts, ends)
 
         def targets(day: MarketDay, positions: slice) -> np.ndarray:
-            if positions.start not in made:
-                made[positions.start] = best(day, positions)
-            return made[positions.start]
+            with lock:
+                if positions.start not in made:
+                    made.clear()
+                    made[positions.start] = best(day, positions)
+                return made[positions.start]
 
         return targets
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from lobtui import spill
 from lobtui.backtest.decisions import Decisions
 from lobtui.backtest.execution import BookExecution, Execution
 from lobtui.backtest.orders.interface import OrderStrategy, Program
@@ -67,13 +68,20 @@ class OrderDriven(Strategy[Decisions, Any]):
 
     def untuned_program(self, predictions: Predictions, name: str) -> Program:
         """With no parameters yet. Each fold and symbol has its own."""
-        source, score = self.dataset.source, np.zeros(len(predictions.rows))
-        choice = (predictions.fold.astype(np.int64) - 1) * len(source.symbols) + source.symbol[predictions.rows]
-        expected_bps = score
-        if name != NO_SIGNAL:
+        source = self.dataset.source
+        choice = spill.rowwise(
+            lambda fold, rows: (fold.astype(np.int64) - 1) * len(source.symbols) + source.symbol[rows],
+            predictions.fold,
+            predictions.rows,
+        )
+        if name == NO_SIGNAL:
+            score = expected_bps = spill.full(len(choice), 0, np.float64)
+        else:
             scored = self.has_score(predictions, name)
-            score = np.where(scored, predictions[name].signal.astype(np.float64), 0)
-            expected_bps = np.where(scored, predictions.expected_bps(name), 0)
+            score, expected_bps = (
+                spill.rowwise(lambda kept, own: np.where(kept, own.astype(np.float64), 0), scored, values)
+                for values in (predictions[name].signal, predictions.expected_bps(name))
+            )
         return Program(self.order_strategy, score, expected_bps, np.zeros(0), choice)
 
     def _records(self, by_fold: Mapping[int, Tuning]) -> np.ndarray:
@@ -88,7 +96,8 @@ class OrderDriven(Strategy[Decisions, Any]):
     def training_books(self, fold: int, symbol: str) -> Iterator[pl.LazyFrame]:
         """The symbol's book at the times of the training rows, even if it is held out of them."""
         source = self.dataset.source
-        times = source.ts[self.dataset.folds[fold - 1].train]
+        train = self.dataset.folds[fold - 1].train
+        times = source.ts[[train[end] for _, own in source.by_part(train) for end in (own.start, own.stop - 1)]]
         first_ns, last_ns = times.min(), times.max()
         for part, start, end in zip(source.pool.parts, source.offsets, source.offsets[1:], strict=False):
             if part.symbol == symbol and start < end:
@@ -103,10 +112,12 @@ def placebo(program: Program) -> Program:
     They move as they did, and say nothing of the market. Where trading loses, any score that trades less would
     otherwise seem to help.
     """
-    shifted = np.arange(len(program))
+    shifted = spill.full(len(program), 0, np.int64)
     for own in groups(program.choice):
         shifted[own] = np.roll(own, len(own) // 2)
-    return replace(program, score=program.score[shifted], expected_bps=program.expected_bps[shifted])
+    return replace(
+        program, score=spill.take(program.score, shifted), expected_bps=spill.take(program.expected_bps, shifted)
+    )
 
 
 def standardised(score: np.ndarray, group: np.ndarray, scored: np.ndarray) -> np.ndarray:

@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from lobtui import spill
 from lobtui.backtest import rules
 from lobtui.backtest.accounts import Signs
 from lobtui.backtest.decisions import Decisions
 from lobtui.dataset.targets.predictions import Predictions
+from lobtui.metrics.grouping import lower_quantiles
 from lobtui.results.backtest import Tuning
 from lobtui.strategies.base import Positions
 from lobtui.strategies.directional import Directional
@@ -20,26 +22,28 @@ class Threshold(Directional):
 
     def strength(self, predictions: Predictions, name: str) -> np.ndarray:
         """The signed number that the threshold applies to."""
-        return predictions[name].signal.astype(np.float64)
+        return spill.rowwise(lambda own: own.astype(np.float64), predictions[name].signal)
 
     def candidates(self, period: Decisions, validation: Predictions, name: str) -> Mapping[Tuning | None, Signs]:
         settings, strength = self.settings, self.strength(validation, name)
-        thresholds = np.union1d([0.0], np.quantile(np.abs(strength), QUANTILES, method="lower")).tolist()
+        thresholds = np.union1d([0.0], lower_quantiles(spill.ordered(spill.each(np.abs, strength)), QUANTILES)).tolist()
         holds_ms = self.execution.holding_times_ms(self.dataset.horizon_samples)
         tunings = [
             Tuning(threshold=threshold, hold_ms=hold_ms)
             for threshold in (thresholds if settings.threshold is None else [settings.threshold])
             for hold_ms in (holds_ms if settings.hold_ms is None else [settings.hold_ms])
         ]
-        return {tuning: self._beyond(period, strength, tuning) for tuning in tunings}
+        targets = spill.joined(self._beyond(period, strength, tuning)[None] for tuning in tunings)
+        return dict(zip(tunings, targets, strict=True))
 
     def positions(
         self, period: Decisions, predictions: Predictions, name: str, tunings: Sequence[Tuning | None]
     ) -> Positions[Signs]:
-        strength, targets = self.strength(predictions, name), np.zeros(len(predictions.rows), np.int8)
+        strength, targets = self.strength(predictions, name), spill.full(len(predictions.rows), 0, np.int8)
         for number, tuning in enumerate(filter(None, tunings), 1):
             own = predictions.fold == number
-            targets[own] = self._beyond(period, np.where(own, strength, 0), tuning)[own]
+            in_fold = spill.rowwise(lambda kept, values: np.where(kept, values, 0), own, strength)
+            np.copyto(targets, self._beyond(period, in_fold, tuning), where=own)
         return Positions(targets)
 
     def unfiltered(self, period: Decisions, predictions: Predictions, name: str) -> Signs:
@@ -55,8 +59,12 @@ class Threshold(Directional):
 
 class ExpectedMove(Threshold):
     def strength(self, predictions: Predictions, name: str) -> np.ndarray:
-        source, rows = self.dataset.source, predictions.rows
-        return in_half_spreads(predictions.expected_bps(name), self.execution.spread[rows], source.mid[rows])
+        spread, mid = self.execution.spread, self.dataset.source.mid
+        return spill.rowwise(
+            lambda expected, rows: in_half_spreads(expected, spread[rows], mid[rows]),
+            predictions.expected_bps(name),
+            predictions.rows,
+        )
 
 
 def in_half_spreads(expected_bps: np.ndarray, spread: np.ndarray, mid: np.ndarray) -> np.ndarray:

@@ -28,7 +28,8 @@ def test_a_model_that_predicts_one_class_has_no_correlation_and_an_absent_class_
 @pytest.mark.parametrize("score", [OUTPUTS[:, 0], OUTPUTS[:, 0].round(1), LABELS < 2, np.ones(2000)])
 def test_the_roc_curve_agrees_with_scikit_learn(score):
     false_rate, true_rate, _ = metrics.roc_curve(LABELS == 0, score)
-    np.testing.assert_allclose(scores.roc_curve(LABELS == 0, score), [false_rate, true_rate])
+    ones, others = np.sort(score[LABELS == 0]), np.sort(score[LABELS != 0])
+    np.testing.assert_allclose(scores.roc_curve(ones, others), [false_rate, true_rate])
 
 
 def test_r2_is_against_no_change():

@@ -27,7 +27,7 @@ from lobtui.dataset.mirror import Mirror
 from lobtui.dataset.scaling import Rows, Scaler
 from lobtui.dataset.sources.probes import LeakCheck, Read
 from lobtui.errors import InputError
-from lobtui.metrics.grouping import equal_shares
+from lobtui.metrics.grouping import equal_shares, tally_at
 from lobtui.results.panel import RankIc
 from lobtui.study.schema import Study
 from lobtui.workspace import Workspace
@@ -189,7 +189,7 @@ class Source(ABC):
 
     def unscored_symbols(self, rows: np.ndarray) -> list[str]:
         """The symbols that should have some of these rows, and have none."""
-        return np.delete(self.symbols, np.unique(self.symbol[rows])).tolist()
+        return np.compress(self.rows_by_symbol(rows) == 0, self.symbols).tolist()
 
     def __len__(self) -> int:
         return len(self.seq)
@@ -231,6 +231,14 @@ class Source(ABC):
         for part, start, stop in zip(self.pool.parts, edges, edges[1:], strict=False):
             if stop > start:
                 yield part, slice(start, stop)
+
+    def rows_by_symbol(self, rows: np.ndarray) -> np.ndarray:
+        """How many of these rows each of `symbols` has."""
+        return tally_at(self.symbol, rows, len(self.symbols))
+
+    def days_of(self, rows: np.ndarray) -> np.ndarray:
+        """The places in `dates` of the days that have some of these rows."""
+        return np.flatnonzero(tally_at(self.day, rows, len(self.dates)))
 
     def with_window(self) -> np.ndarray:
         """The samples that have a whole window behind them."""
@@ -318,17 +326,19 @@ class Source(ABC):
 
     def _blocks(self, rows: np.ndarray, horizon_samples: float, per_symbol: float, overlap_rows: float) -> np.ndarray:
         """Blocks of whole days, or with few days of equal shares. A day's labels reach `overlap_rows` into the next."""
-        days, day_of_row = np.unique(self.day[rows], return_inverse=True)
+        days = self.days_of(rows)
         if len(days) < MIN_DAYS:
             count = per_symbol // max(BLOCK_HORIZONS * horizon_samples, MIN_BLOCK_ROWS)
-            return equal_shares(self.ts[rows], int(np.clip(count, 1, MAX_BLOCKS)))
+            return equal_shares(spill.take(self.ts, rows), int(np.clip(count, 1, MAX_BLOCKS)))
         overlap_days = overlap_rows * len(days) / per_symbol
         length = max(np.clip(len(days) / MIN_DAYS, 2 * overlap_days, BLOCK_HORIZONS * overlap_days), 1)
-        return day_of_row * max(int(len(days) / length), 1) // len(days)
+        of_day = np.zeros(len(self.dates), np.int32)
+        of_day[days] = np.arange(len(days)) * max(int(len(days) / length), 1) // len(days)
+        return spill.rowwise(lambda own: of_day[self.day[own]], rows)
 
     def shortfall(self, rows: np.ndarray, horizon_samples: float, blocks: int) -> float:
         """How many times as long a period would hold so many blocks: of equal shares, or of whole days."""
-        per_symbol, days = np.bincount(self.symbol[rows]).max(), len(np.unique(self.day[rows]))
+        per_symbol, days = self.rows_by_symbol(rows).max(), len(self.days_of(rows))
         as_shares = blocks * max(BLOCK_HORIZONS * horizon_samples, MIN_BLOCK_ROWS) / per_symbol
         return float(min(as_shares, max(MIN_DAYS / days, blocks * 2 * horizon_samples / per_symbol)))
 

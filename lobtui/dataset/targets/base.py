@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import polars as pl
 
+from lobtui import spill
 from lobtui.dataset.scaling import Scaler
 from lobtui.dataset.sources.base import Source
 from lobtui.dataset.targets.forecast_targets import Changes, Norms
@@ -16,7 +17,7 @@ from lobtui.metrics import scores
 from lobtui.results.models import ClassCurves, Estimate, ForecastErrors, Scores, SeedScores, ThresholdCounts
 
 Columns = dict[str, pl.Series | np.ndarray]
-_BATCH_VALUES = 2**22
+_BATCH_VALUES, _RUN_ROWS = 2**22, 2**21
 _SEED_SCORES = ("accuracy", "auc", "direction_auc", "mse")
 
 
@@ -43,8 +44,13 @@ class Truth:
     labelled: np.ndarray
     signs: np.ndarray  # of the move, and 0 where there is no label
 
-    def __getitem__(self, rows: np.ndarray) -> "Truth":
-        return Truth(self.values[rows], self.labelled[rows], self.signs[rows])
+    def __getitem__(self, rows: np.ndarray | slice) -> "Truth":
+        arrays = self.values, self.labelled, self.signs
+        return Truth(*(own[rows] if isinstance(rows, slice) else spill.take(own, rows) for own in arrays))
+
+    def known(self, *arrays: np.ndarray) -> list[np.ndarray]:
+        """Each array's rows that have a label."""
+        return [spill.compress(self.labelled, array) for array in arrays]
 
 
 class Skill(NamedTuple):
@@ -99,11 +105,17 @@ class Target(ABC):
     # What predictions mean.
 
     def ensemble(self, members: np.ndarray) -> np.ndarray:
-        return members[0] if len(members) == 1 else members.mean(axis=0)
+        return members[0] if len(members) == 1 else spill.rowwise(lambda *own: np.mean(own, axis=0), *members)
 
     def batches(self, rows: np.ndarray, fit: TargetFit) -> list[np.ndarray]:
         """The rows, in pieces that can be predicted apart."""
         return np.array_split(rows, len(rows) * fit.outputs // _BATCH_VALUES + 1)
+
+    def runs(self, rows: np.ndarray) -> list[np.ndarray]:
+        """The rows, in runs of whole stretches. A network that carries its state reads each stretch only once."""
+        firsts = np.searchsorted(rows, self.source.starts)
+        cuts = firsts[np.flatnonzero(np.diff(firsts // _RUN_ROWS)) + 1]
+        return np.split(rows, cuts[cuts < len(rows)])
 
     @abstractmethod
     def signal(self, outputs: np.ndarray) -> np.ndarray:
@@ -180,11 +192,11 @@ class Target(ABC):
 
     def thresholds(self, truth: Truth, outputs: np.ndarray) -> list[ThresholdCounts]:
         """What rising thresholds on the signal would have predicted, against the sign of the move."""
-        known = truth.labelled
-        return scores.threshold_table(truth.signs[known] + 1, 3, self.signal(outputs[known]))
+        signs, signal = truth.known(truth.signs, self.signal(outputs))
+        return scores.threshold_table(signs + 1, 3, signal)
 
     def _direction_auc(self, truth: Truth, outputs: np.ndarray) -> float | None:
-        return scores.direction_auc(truth.signs[truth.labelled], self.signal(outputs[truth.labelled]))
+        return scores.direction_auc(truth.signs, self.signal(outputs))
 
     # How they are stored.
 

@@ -1,6 +1,7 @@
 """Classes of the next move, from `loss` to `gain`. They are learned by cross-entropy."""
 
 from collections.abc import Sequence
+from functools import partial, reduce
 
 import numpy as np
 import polars as pl
@@ -45,7 +46,7 @@ class Classes(Target):
         numbers = spill.take(self.values(labels, margin_bps), train)
         trained = spill.rowwise(lambda own: labels.moves[own, -1], train)
         for number, name in enumerate(self.classes):
-            own = spill.joined(trained[rows][numbers[rows] == number] for rows in spill.pieces(len(train)))
+            own = spill.compress(numbers == number, trained)
             if not len(own):
                 remedy = _REMEDIES.get(self.source.study.label.kind, _REMEDY)
                 raise InputError(f"No training row has the class {name!r}, so no model could learn it. {remedy}")
@@ -53,30 +54,35 @@ class Classes(Target):
         return TargetFit(list(self.classes), margin_bps, moves)
 
     def signal(self, outputs: np.ndarray) -> np.ndarray:
-        return scores.direction(outputs)
+        return spill.rowwise(scores.direction, outputs)
 
     def direction(self, outputs: np.ndarray, min_probability: float = 0) -> np.ndarray:
-        return scores.signs(outputs.argmax(axis=1), outputs.shape[1]) * (outputs.max(axis=1) > min_probability)
+        def of(own: np.ndarray) -> np.ndarray:
+            return scores.signs(scores.likeliest(own), own.shape[1]) * (reduce(np.maximum, own.T) > min_probability)
+
+        return spill.rowwise(of, outputs)
 
     def expected_bps(self, outputs: np.ndarray, rows: np.ndarray, fit: TargetFit) -> np.ndarray:
         return np.sum(outputs * np.array(fit.class_moves_bps), axis=1)
 
     def truth(self, values: np.ndarray) -> Truth:
-        return Truth(values, values >= 0, scores.signs(values, len(self.classes)))
+        signs = spill.rowwise(partial(scores.signs, classes=len(self.classes)), values)
+        return Truth(values, spill.rowwise(lambda own: own >= 0, values), signs)
 
     def _probabilities(self, outputs: np.ndarray) -> np.ndarray:
         """Of the label's classes."""
         return outputs
 
     def scores(self, truth: Truth, outputs: np.ndarray, net: float | None = None) -> Scores:
-        return scores.classification(truth.values[truth.labelled], self._probabilities(outputs)[truth.labelled])
+        return scores.classification(*truth.known(truth.values, self._probabilities(outputs)))
 
     def main_scores(self, truth: Truth, outputs: np.ndarray) -> Scores:
         probabilities = self._probabilities(outputs)
         auc = self._direction_auc(truth, probabilities)
         if not truth.labelled.any():
             return Scores(direction_auc=auc)
-        return Scores(direction_auc=auc, accuracy=np.mean(~self.losses(truth, probabilities)))
+        right = spill.total(lambda own, label: np.sum(scores.likeliest(own) == label), probabilities, truth.values)
+        return Scores(direction_auc=auc, accuracy=right / np.count_nonzero(truth.labelled))
 
     def merit(self, scores: Scores) -> float:
         return or_worst(scores.direction_auc)
@@ -101,24 +107,24 @@ class Classes(Target):
         return weakest(leads)
 
     def only_class(self, outputs: np.ndarray) -> str:
-        predicted = np.unique(outputs.argmax(axis=1))
-        return self.classes[predicted[0]] if len(predicted) == 1 else ""
+        predicted = spill.rowwise(scores.likeliest, outputs)
+        return self.classes[predicted[0]] if predicted.min() == predicted.max() else ""
 
     def curves(self, truth: Truth, outputs: np.ndarray) -> dict[str, ClassCurves]:
-        numbers, probabilities = truth.values[truth.labelled], self._probabilities(outputs)[truth.labelled]
+        numbers, probabilities = truth.known(truth.values, self._probabilities(outputs))
         each = {name: scores.curves(numbers == k, probabilities[:, k]) for k, name in enumerate(self.classes)}
         return {name: curves for name, curves in each.items() if curves}
 
     def thresholds(self, truth: Truth, outputs: np.ndarray) -> list[ThresholdCounts]:
-        known = truth.labelled
-        return scores.threshold_table(truth.values[known], len(self.classes), self.signal(outputs[known]))
+        numbers, signal = truth.known(truth.values, self.signal(outputs))
+        return scores.threshold_table(numbers, len(self.classes), signal)
 
     @property
     def _output_names(self) -> Sequence[str]:
         return self.classes
 
     def columns(self, outputs: np.ndarray, rows: np.ndarray, fit: TargetFit, every_horizon: bool = False) -> Columns:
-        columns: Columns = {"predicted": _named(outputs.argmax(axis=1), self._output_names)}
+        columns: Columns = {"predicted": _named(scores.likeliest(outputs), self._output_names)}
         columns["score"] = self.signal(outputs)
         if self.source.study.agents:  # one table holds every model, so each has the columns of both kinds
             columns |= {f"p_{name}": pl.Series(dtype=pl.Float32).clear(len(rows)) for name in self.classes + POSITIONS}
@@ -131,7 +137,8 @@ class Classes(Target):
         return {"label": _named(values, self.classes)}
 
     def class_counts(self, values: np.ndarray | Changes, rows: np.ndarray) -> dict[str, int]:
-        return dict(zip(self.classes, np.bincount(values[rows], minlength=len(self.classes)).tolist(), strict=True))
+        numbers = values[rows]
+        return {name: int(np.count_nonzero(numbers == k)) for k, name in enumerate(self.classes)}
 
 
 def _named(numbers: np.ndarray, names: Sequence[str]) -> pl.Series:

@@ -21,6 +21,7 @@ from lobtui.dataset.targets.base import (
 from lobtui.dataset.targets.forecast_targets import Changes
 from lobtui.dataset.targets.labels import Labels
 from lobtui.metrics import bootstrap, scores
+from lobtui.metrics.grouping import tally
 from lobtui.results.models import Estimate, ForecastErrors, Scores
 
 
@@ -49,16 +50,16 @@ class Returns(Target):
         return outputs[:, -1]
 
     def direction(self, outputs: np.ndarray, min_probability: float = 0) -> np.ndarray:
-        return np.sign(outputs[:, -1]).astype(np.int8)
+        return spill.rowwise(lambda own: np.sign(np.nan_to_num(own)).astype(np.int8), outputs[:, -1])
 
     def expected_bps(self, outputs: np.ndarray, rows: np.ndarray, fit: TargetFit) -> np.ndarray:
         return outputs[:, -1]
 
     def truth(self, values: np.ndarray) -> Truth:
-        return Truth(values, ~np.isnan(values[:, -1]), self.direction(np.nan_to_num(values[:, -1:])))
+        return Truth(values, spill.rowwise(lambda own: ~np.isnan(own), values[:, -1]), self.direction(values))
 
     def scores(self, truth: Truth, outputs: np.ndarray, net: float | None = None) -> Scores:
-        return scores.regression(truth.values[truth.labelled], outputs[truth.labelled])
+        return scores.regression(*truth.known(truth.values, outputs))
 
     def main_scores(self, truth: Truth, outputs: np.ndarray) -> Scores:
         auc = self._direction_auc(truth, outputs)
@@ -79,7 +80,8 @@ class Returns(Target):
         return bootstrap.r2(_squared_errors(truth, outputs, blocks), reference)
 
     def references(self, labels: Labels, train: np.ndarray, rows: np.ndarray) -> References:
-        mean = labels.moves[train].mean(axis=0, dtype=np.float64).astype(np.float32)
+        sums = spill.total(lambda own: labels.moves[own].sum(axis=0, dtype=np.float64), train)
+        mean = (sums / len(train)).astype(np.float32)
         return {"the training mean": np.broadcast_to(mean, (len(rows), len(mean)))}
 
     def graded_skill(self, truth: Truth, outputs: np.ndarray, blocks: np.ndarray, references: References) -> Skill:
@@ -94,7 +96,7 @@ class Returns(Target):
         return weakest(skills)
 
     def errors(self, truth: Truth, outputs: np.ndarray) -> ForecastErrors:
-        return scores.forecast_errors(truth.values[truth.labelled], outputs[truth.labelled])
+        return scores.forecast_errors(*truth.known(truth.values, outputs))
 
     def columns(self, outputs: np.ndarray, rows: np.ndarray, fit: TargetFit, every_horizon: bool = False) -> Columns:
         forecasts = {f"forecast_{k + 1}": column for k, column in enumerate(outputs.T)}
@@ -106,4 +108,6 @@ class Returns(Target):
 
 def _squared_errors(truth: Truth, forecasts: np.ndarray, blocks: np.ndarray) -> np.ndarray:
     """Summed by block."""
-    return np.bincount(blocks, np.nan_to_num((forecasts - truth.values) ** 2).sum(axis=1))
+    forecasts = np.broadcast_to(forecasts, truth.values.shape)
+    squares = spill.rowwise(lambda own, actual: np.nan_to_num((own - actual) ** 2).sum(axis=1), forecasts, truth.values)
+    return tally(blocks, squares)

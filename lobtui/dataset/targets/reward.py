@@ -22,6 +22,9 @@ class Reward(Classes):
         """All at once, since each position depends on the one before."""
         return [rows]
 
+    def runs(self, rows: np.ndarray) -> list[np.ndarray]:
+        return [rows]
+
     def _probabilities(self, outputs: np.ndarray) -> np.ndarray:
         return from_direction(self.signal(outputs), len(self.classes))
 

@@ -213,7 +213,7 @@ class BookSource(Source):
             yield rows, PricePath(ts[settled], *[mid[settled]] * 4)
 
     def blocks(self, rows: np.ndarray, horizon_samples: float) -> np.ndarray:
-        per_symbol = len(rows) / len(np.unique(self.symbol[rows]))
+        per_symbol = len(rows) / np.count_nonzero(self.rows_by_symbol(rows))
         return self._blocks(rows, horizon_samples, per_symbol, overlap_rows=horizon_samples if self.later else 0)
 
     def spans(self, rows: np.ndarray) -> Spans:
