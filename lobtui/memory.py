@@ -1,11 +1,11 @@
 """The one limit on memory, and refusing work whose estimate is over it."""
 
 import os
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from lobtui import cgroups
 from lobtui.errors import InputError
 from lobtui.text import byte_size
 
@@ -14,23 +14,14 @@ SHARERS = "_LOBTUI_SHARERS"  # how many processes of a sweep divide the limit
 _LEAST_GB, _MOST_GB = 0.1, 1e6
 
 
-def _cgroup_limits(root: Path) -> Iterator[int]:
-    """Those of this process's control group and of its ancestors, under either version. `root` is the file system's."""
-    for line in (root / "proc/self/cgroup").read_text().splitlines():
-        _, controllers, group = line.split(":", 2)
-        if controllers in ("", "memory"):
-            name = "memory.limit_in_bytes" if controllers else "memory.max"
-            for folder in (own := Path(group.lstrip("/")), *own.parents):
-                with suppress(OSError, ValueError):  # there is no such file, or it says "max"
-                    yield int((root / "sys/fs/cgroup" / controllers / folder / name).read_text())
-
-
 @cache
 def allowed(root: Path = Path("/")) -> int:
     """The machine's bytes of memory, or what a container or a batch job is given of them."""
     sizes = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    with suppress(OSError):  # only Linux has control groups
-        sizes += _cgroup_limits(root)
+    for folder in cgroups.folders("memory", root):
+        for name in ("memory.max", "memory.limit_in_bytes"):
+            with suppress(OSError, ValueError):  # there is no such file, or it says "max"
+                sizes.append(int((folder / name).read_text()))
     return min(sizes)
 
 

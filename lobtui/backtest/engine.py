@@ -52,7 +52,7 @@ def close(
         row += 1
     mark = mark if row == first else market.mid[row]
     if market.tradable[row]:
-        count += _cross(market, row, mark, 0, account, taken, fills[0], costs)
+        count += _cross(market, row, mark, np.int8(0), account, taken, fills[0], costs)
     if account[POSITION]:
         while row > 0 and not market.tradable[row]:  # a halt that never ends
             row -= 1

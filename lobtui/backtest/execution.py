@@ -13,7 +13,7 @@ from lobtui.backtest import costs, matching, quotes
 from lobtui.backtest.bar_market import BarMarket
 from lobtui.backtest.costs import Costs
 from lobtui.backtest.funding import Funding
-from lobtui.backtest.market import BarDay, BookDay, MarketDay, NextDay
+from lobtui.backtest.market import BarDay, BookDay, Market, MarketDay, NextDay
 from lobtui.data.intervals import DAY_NS
 from lobtui.data.quality import GAP_NS
 from lobtui.data.store import Part
@@ -24,6 +24,7 @@ from lobtui.errors import InputError
 from lobtui.venues import terms
 
 USUAL_CAPITAL, LEAST_LOTS = 10_000.0, 4
+_KEPT_LEVELS = 2**22  # in all rows, at 32 bytes each
 _FILL_COLUMNS = {
     "quantity": matching.QUANTITY,
     "price": matching.PRICE,
@@ -151,7 +152,7 @@ class BookExecution(Execution):
 
     def market_day(self, part: Part, rows: np.ndarray, closes: bool, neighbours: Neighbours) -> MarketDay:
         source, book, resumes = self.source, self._book(part, neighbours), neighbours.before is not None
-        market = quotes.from_book(book)
+        market = self._market(book, (part, neighbours.before, neighbours.after))
         market = market._replace(funding=self.funding.sums(part.symbol, market.ts))
         decisions = source.seq[rows] + resumes, source.ts[rows], source.before[rows]
         flow = quotes.order_flow(book, market) if self.settings.rests_orders else None
@@ -160,6 +161,18 @@ class BookExecution(Execution):
         next_day = NextDay(part.rows + resumes, neighbours.last_decision_ns) if neighbours.after else None
         snapshots = quotes.snapshot_rows(book)
         return BookDay(market, *decisions, closes, part.symbol, resumes, next_day, order_flow=flow, snapshots=snapshots)
+
+    def _market(self, book: pl.LazyFrame, parts: tuple[Part | None, ...]) -> Market:
+        """Tuning and testing go through the same days, which are read only once if together they are small."""
+        key = tuple(part and part.id for part in parts)
+        market = self._kept_markets.get(key) or quotes.from_book(book)
+        if sum(part.rows * part.levels for part in self.source.pool.parts) <= _KEPT_LEVELS:
+            self._kept_markets[key] = market
+        return market
+
+    @cached_property
+    def _kept_markets(self) -> dict[object, Market]:
+        return {}
 
     def _book(self, part: Part, neighbours: Neighbours) -> pl.LazyFrame:
         """A day's rows, after the last of the day before, and before those of the next that its orders may meet."""

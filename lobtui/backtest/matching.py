@@ -17,8 +17,11 @@ FILL_WIDTH = MARK + 1
 SAME_PRICE = 1e-12  # prices that differ by no more than this share are one, which two sums have rounded differently
 # Nothing here allocates. Counting references to the market's arrays at each call would cost more than the work.
 compiled = njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
+# Only compiled code may call these two kinds. A way to call one from Python takes longer to compile than it does.
+_INTERNAL = {"cache": True, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+internal = njit(**_INTERNAL)
 # For the steps of each order, where copying the market and the costs into a call would cost as much again.
-inlined = njit(cache=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False, forceinline=True)
+inlined = njit(**_INTERNAL, forceinline=True)
 
 
 def new_account(capital: float, credit: float = 0.0) -> np.ndarray:
@@ -31,7 +34,7 @@ def traded_value(fills: np.ndarray, multiplier: float) -> float:
     return float(np.abs(fills[:, QUANTITY] * fills[:, MARK]).sum() * multiplier)
 
 
-@inlined
+@njit(cache=True, error_model="numpy", forceinline=True)
 def rounded(quantity: float, lot: float) -> float:
     return np.floor(quantity / lot + 1e-9) * lot if lot else quantity
 
@@ -100,7 +103,7 @@ def displayed(market: Market, row: int, side: int, price: float) -> float:
     return np.inf
 
 
-@compiled
+@internal
 def restore_depth(market: Market, row: int, side: int, taken: np.ndarray) -> None:
     """Bring `taken` up to this row. It has a (price, size, row) record of what earlier orders took from one side.
 
@@ -124,7 +127,7 @@ def carry_depth(market: Market, taken: np.ndarray) -> None:
             taken[side, k, 2] = 0
 
 
-@compiled
+@internal
 def _sweep(
     market: Market,
     row: int,
@@ -205,7 +208,7 @@ def send(
     return True
 
 
-@compiled
+@internal
 def write_off(market: Market, row: int, mark: float, account: np.ndarray, fill: np.ndarray, costs: Costs) -> None:
     """Close a position that no order can, at the worst price that the row shows."""
     position = account[POSITION]
@@ -240,7 +243,7 @@ def is_ruined(market: Market, row: int, mark: float, account: np.ndarray, costs:
     return exposure != 0 and account[CASH] + min(exposure * mark, exposure * worst) <= 0
 
 
-@compiled
+@internal
 def liquidate(row: int, mark: float, account: np.ndarray, fill: np.ndarray, costs: Costs) -> None:
     """Close at zero equity. If the price jumped past that, the other symbols' capital bears the loss."""
     exposure = account[POSITION] * costs.multiplier

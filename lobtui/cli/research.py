@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from lobtui import api, files
+from lobtui import api, files, resources
 from lobtui.cli.options import Data, Detach, Dev, Json, Plugins, RunName, Scheduler, Settings, WorkspaceDir
 from lobtui.errors import InputError, Stopped
 from lobtui.events.fold import LIVE, RunState
@@ -155,6 +155,8 @@ def watch(result: api.Result, detach: bool, as_json: bool, interrupt_stops: bool
     if not detach:
         try:
             with output.run_progress() as show:
+                if not as_json:
+                    resources.preload("lobtui.charts.report")  # while the worker is still loading too
                 process.follow(run, show)
         except KeyboardInterrupt:
             if not interrupt_stops:
