@@ -4,6 +4,7 @@ import gc
 import sys
 
 from lobtui import resources
+from lobtui.worker import warm
 
 PIPELINE = ("lobtui.worker.handlers", "lobtui.data.catalog", "lobtui.pipeline.run")
 TORCH = ("lobtui.training.learner",)
@@ -19,11 +20,8 @@ def load(*modules: str) -> None:
 
 def rehearse() -> None:
     """Do what pydantic and numba put off until their first use."""
-    import numpy as np
-
-    from lobtui.backtest import rules
     from lobtui.study import toml
 
     toml.load("quickstart")
-    rules.follow(np.zeros(1, np.int8), np.ones(1, bool), True)
+    warm.load_compiled()
     gc.freeze()

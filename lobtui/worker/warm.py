@@ -122,6 +122,13 @@ def for_study(study: "Study", stage: Callable[[str, int, int], None]) -> None:
             files.hold(_lock(kernels)).close()
 
 
+def load_compiled() -> None:
+    """Read the usual kernels from numba's cache, as far as they are there."""
+    for kernels in _USUAL:
+        if _marker(kernels).exists():
+            kernels()
+
+
 def in_background() -> None:
     """Start the process beside the worker, once for each installation."""
     with suppress(OSError):
