@@ -225,10 +225,23 @@ def write_off(market: Market, row: int, mark: float, account: np.ndarray, fill: 
 
 
 @inlined
+def borrowing_per_ns(position: float, mark: float, costs: Costs) -> float:
+    return int(position < 0) * (abs(position) * mark * costs.multiplier) * costs.borrow_per_ns
+
+
+@inlined
+def owes_funding(market: Market, row: int, account: np.ndarray) -> bool:
+    """Whether the sums of the rates at this row differ from those that were last paid."""
+    if not market.funding.shape[1]:
+        return False
+    return market.funding[0, row] != account[FUNDED] or market.funding[1, row] != account[FUNDED + 1]
+
+
+@inlined
 def accrue(market: Market, row: int, now_ns: int, mark: float, account: np.ndarray, costs: Costs) -> None:
     """Pay for borrowing and funding since the last call."""
     value, short = abs(account[POSITION]) * mark * costs.multiplier, int(account[POSITION] < 0)
-    account[CASH] -= short * value * costs.borrow_per_ns * (now_ns - account[ACCRUED_NS])
+    account[CASH] -= borrowing_per_ns(account[POSITION], mark, costs) * (now_ns - account[ACCRUED_NS])
     account[ACCRUED_NS] = now_ns
     if market.funding.shape[1]:
         account[CASH] -= value * (market.funding[short, row] - account[FUNDED + short])

@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 from lobtui.backtest import matching
 from lobtui.backtest.costs import Costs
 from lobtui.backtest.market import ASK, BID, Events, Market
-from lobtui.backtest.matching import CASH, EXPOSURE, POSITION, STEP, compiled
+from lobtui.backtest.matching import ACCRUED_NS, CASH, EXPOSURE, POSITION, STEP, compiled
 from lobtui.backtest.orders import venue
 from lobtui.backtest.orders.interface import MAX_OPEN, NEVER, Orders
 from lobtui.backtest.orders.latency import draw_ns
@@ -192,9 +192,16 @@ def _liquidate(row: int, now_ns: int, mark: float, state: State, costs: Costs) -
 
 
 @step
+def _is_same(signals: Signals, i: int, state: State) -> bool:
+    """Whether a decision has the score and the parameters of the last."""
+    has_score = (state.now.score == signals.score[i]) & (state.now.expected_bps == signals.expected_bps[i])
+    return has_score & (state.counters.choice == signals.choice[i])
+
+
+@step
 def _decide(market: Market, row: int, signals: Signals, setup: Setup, state: State, costs: Costs) -> None:
     """Mark the account, and take in the next decision's score."""
-    counters, account, now, i = state.counters, state.account, state.now, state.counters.decision
+    counters, account, now, i = state.counters, state.account, state.now, max(state.counters.decision, 0)
     now_ns, mark = signals.ts[i], market.mid[row]
     if not counters.started:
         counters.started = True
@@ -205,8 +212,7 @@ def _decide(market: Market, row: int, signals: Signals, setup: Setup, state: Sta
     invested = account[POSITION] * mark * costs.multiplier
     signals.equity[i] = equity = account[CASH] + invested
     account[EXPOSURE] += invested / equity if equity > 0 else 0.0
-    is_same = (now.score == signals.score[i]) & (now.expected_bps == signals.expected_bps[i])
-    counters.has_news |= not (is_same & (counters.choice == signals.choice[i]))
+    counters.has_news |= not _is_same(signals, i, state)
     now.score, now.expected_bps, now.scored_ns = signals.score[i], signals.expected_bps[i], now_ns
     counters.choice, counters.decision = signals.choice[i], i + 1
     if i == signals.last or equity <= 0:
@@ -226,10 +232,59 @@ def _is_empty(market: Market, row: int) -> bool:
 
 
 @step
-def _is_quiet(market: Market, row: int, now_ns: int, setup: Setup, state: State) -> bool:
-    """Whether a call of the strategy would change nothing."""
-    counters = state.counters
-    return setup.steady and not (counters.has_news | (counters.due_ns <= now_ns) | _has_moved(market, row, state))
+def _is_quiet(market: Market, row: int, setup: Setup, state: State) -> bool:
+    """Whether a call of the strategy would change nothing, unless something has fallen due."""
+    return setup.steady and not (state.counters.has_news | _has_moved(market, row, state))
+
+
+@step
+def _next_news(signals: Signals, state: State) -> int:
+    """The first decision to come that has another score or other parameters, or at which trading stops."""
+    i, end = max(state.counters.decision, 0), signals.last if signals.last >= 0 else len(signals.rows)
+    while i < end and _is_same(signals, i, state):
+        i += 1
+    return i
+
+
+@step
+def _mark_quiet(market: Market, row: int, news: int, signals: Signals, state: State, costs: Costs) -> None:
+    """Do what `_decide` would at the decisions up to this row, which come before `news` and at one mid.
+
+    It leaves the rest once something falls due, funding is owed, or the equity is all but gone.
+    """
+    counters, account, mark = state.counters, state.account, market.mid[row]
+    if matching.owes_funding(market, row, account):
+        return
+    cash, position, exposure, accrued_ns = account[CASH], account[POSITION], account[EXPOSURE], account[ACCRUED_NS]
+    invested, borrowing = position * mark * costs.multiplier, matching.borrowing_per_ns(position, mark, costs)
+    i, due_ns = max(counters.decision, 0), counters.due_ns
+    while i < news and (signals.rows[i] <= row) & (signals.ts[i] < due_ns):
+        left = cash - borrowing * (signals.ts[i] - accrued_ns)
+        if not left + invested > 1e-9 * abs(invested):
+            break
+        cash, accrued_ns, state.now.scored_ns = left, signals.ts[i], signals.ts[i]
+        signals.equity[i] = cash + invested
+        exposure += invested / (cash + invested)
+        i += 1
+    account[CASH], account[EXPOSURE], account[ACCRUED_NS], counters.decision = cash, exposure, accrued_ns, i
+
+
+@step
+def _coast(
+    market: Market, events: Events, news: int, signals: Signals, setup: Setup, state: State, costs: Costs
+) -> None:
+    """Pass over the rows and the decisions that change no order, which are most."""
+    counters, decisions = state.counters, len(signals.rows)
+    row, i = max(counters.row, 0), max(counters.decision, 0)
+    is_quiet = i < news and _is_quiet(market, row, setup, state)
+    until = news if is_quiet and not market.funding.shape[1] else i
+    last = signals.rows[until] if until < decisions else len(market.ts) - 1
+    if row < last and market.ts[row + 1] <= counters.due_ns:
+        counters.row = venue.skip_idle_rows(market, events, row, last, counters.due_ns, state)
+    if is_quiet and signals.rows[i] <= counters.row:
+        _mark_quiet(market, max(counters.row, 0), news, signals, state, costs)
+        if counters.decision < decisions:  # one that was left is made at its own row
+            counters.row = max(min(counters.row, signals.rows[counters.decision]), row)
 
 
 @compiled
@@ -240,17 +295,20 @@ def advance(
 
     Whatever happens at some time comes after all the rows of that time: messages, then reports, then the strategy.
     """
-    counters, rows, decisions = state.counters, len(market.ts), len(signals.rows)
+    counters, rows, decisions, news = state.counters, len(market.ts), len(signals.rows), -1
     while not state.outbox.fault:
         if is_full(state):
             return False
-        row, i = counters.row, counters.decision
+        if counters.stopped and counters.message_ns == NEVER and counters.decision == decisions:
+            break
+        if setup.steady and news < counters.decision:
+            news = _next_news(signals, state)
+        _coast(market, events, news, signals, setup, state, costs)
+        # Here and above, `max` tells the compiler that an index is not negative, which spares a test at each use.
+        row, i, now_ns = max(counters.row, 0), max(counters.decision, 0), counters.due_ns
         before_ns = market.ts[row + 1] if row + 1 < rows else until_ns
         deciding = i < decisions and signals.rows[i] <= row
         before_ns = min(before_ns, signals.ts[i] + 1) if deciding else before_ns
-        now_ns = counters.due_ns
-        if counters.stopped and counters.message_ns == NEVER and i == decisions:
-            break
         if now_ns < before_ns and counters.message_ns == now_ns:
             venue.deliver(market, row, setup, state, costs)
         elif now_ns < before_ns and counters.report_ns == now_ns:
@@ -259,21 +317,10 @@ def advance(
             if deciding and now_ns >= signals.ts[i]:
                 now_ns = signals.ts[i]
                 _decide(market, row, signals, setup, state, costs)
-                while _is_quiet(market, row, now_ns, setup, state):
-                    i += 1
-                    if not (i < decisions and signals.rows[i] <= row and signals.ts[i] < counters.due_ns):
-                        now_ns = NEVER
-                        break
-                    now_ns = signals.ts[i]
-                    _decide(market, row, signals, setup, state, costs)
-            if now_ns != NEVER:
+            if counters.due_ns <= now_ns or not _is_quiet(market, row, setup, state):
                 _wake(market, row, now_ns, signals, setup, state, costs)
         elif row + 1 < rows:
-            last = signals.rows[i] if i < decisions else rows - 1
-            counters.row = row = venue.skip_idle_rows(market, events, row, last, now_ns, state)
-            if row == last or market.ts[row + 1] > now_ns:
-                continue
-            counters.row = row = row + 1
+            counters.row = row = max(row + 1, 1)
             if events.kind[row] == HALT and _is_empty(market, row):
                 venue.drop_orders(market.ts[row], state, costs)
             venue.match(market, events, row, setup, state, costs)

@@ -4,7 +4,7 @@ import numpy as np
 
 from lobtui.backtest.costs import IMMEDIATE, Costs
 from lobtui.backtest.orders.interface import Record
-from lobtui.backtest.orders.state import step
+from lobtui.backtest.orders.state import called, step
 
 _MOST_TIMES = 100.0  # the median, for one draw
 
@@ -19,16 +19,19 @@ def _uniform(counters: Record) -> float:
     return (float((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) + 0.5) / 2.0**53
 
 
+@called
+def _lognormal(sigma: float, counters: Record) -> float:
+    normal = np.sqrt(-2 * np.log(_uniform(counters))) * np.cos(2 * np.pi * _uniform(counters))
+    return min(np.exp(sigma * normal), _MOST_TIMES)
+
+
 @step
 def draw_ns(median_ns: int, counters: Record, costs: Costs) -> int:
     """A latency, which is lognormal if there is jitter. A negative median stands for that of a new order."""
     if costs.latency_ns == IMMEDIATE:
         return 0
     median_ns = costs.latency_ns if median_ns < 0 else median_ns
-    if not costs.jitter:
-        return median_ns
-    normal = np.sqrt(-2 * np.log(_uniform(counters))) * np.cos(2 * np.pi * _uniform(counters))
-    return int(median_ns * min(np.exp(costs.jitter * normal), _MOST_TIMES))
+    return int(median_ns * _lognormal(costs.jitter, counters)) if costs.jitter else median_ns
 
 
 def longest_ns(costs: Costs) -> int:

@@ -38,6 +38,8 @@ HEADROOM = 2 * MAX_OPEN + 4
 # A part of the kernel. Copying the state into a call would cost more than the work, and so would compiling a way to
 # call it from Python.
 step = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, forceinline=True)
+# A part that takes little. One copy of it compiles sooner than one for each use.
+called = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
 
 
 class Setup(NamedTuple):

@@ -227,7 +227,7 @@ def _fill_resting(market: Market, row: int, number: int, offered: float, state: 
 def _size_reaching(market: Market, events: Events, row: int, order: Record, queue: int) -> float:
     """How much of this row's event would have traded with a resting order. It also moves the order up its queue."""
     kind, size, reaching = events.kind[row], events.size[row], 0.0
-    if events.side[row] == order.side and kind != NEW and _reaches(order, events.price[row]):
+    if (events.side[row] == order.side) & (kind != NEW) & _reaches(order, events.price[row]):
         at_price = abs(order.price - events.price[row]) <= SAME_PRICE * order.price
         joined_later = events.joined_ns[row] > order.live_ns
         if kind == HIDDEN_EXECUTION or (kind == EXECUTION and not at_price):
@@ -240,21 +240,21 @@ def _size_reaching(market: Market, events: Events, row: int, order: Record, queu
         reaching = 0.0
         if not market.tradable[row]:
             return 0.0
-    elif kind == NEW:
-        return size if events.side[row] == -order.side and _reaches(order, events.price[row]) else 0.0
-    if _reaches(order, market.price[1 - _book_side(order), 0, row]):
+    # Rows of each kind come in no order, so a choice of values is quicker here than a branch.
+    is_new = (kind == NEW) & market.tradable[row - 1]
+    if (not is_new) & _reaches(order, market.price[1 - _book_side(order), 0, row]):
         return max(reaching, _quoted_through(market, row, order))
-    return reaching
+    return size if is_new & (events.side[row] == -order.side) & _reaches(order, events.price[row]) else reaching
 
 
 @step
 def _fence(state: State, side: int) -> float:
     """An order on this side of the book, at a worse price than this, neither queues ahead of ours nor reaches them."""
     counters, sign, fence = state.counters, 2 * side - 1, np.inf
-    if counters.resting[side]:
-        fence = sign * state.orders[state.resting[side, counters.resting[side] - 1]].price
+    if counters.resting[side] > 0:
+        fence = sign * state.orders[max(state.resting[side, counters.resting[side] - 1], 0)].price
     if counters.resting[1 - side]:
-        fence = min(fence, sign * state.orders[state.resting[1 - side, 0]].price)
+        fence = min(fence, sign * state.orders[max(state.resting[1 - side, 0], 0)].price)
     return fence - SAME_PRICE * abs(fence) if fence < np.inf else fence
 
 
@@ -268,10 +268,9 @@ def skip_idle_rows(market: Market, events: Events, row: int, last: int, until_ns
     buy_fence, sell_fence = _fence(state, BID), _fence(state, ASK)
     while row < last:
         at = np.uint64(row + 1)  # which spares the test for a negative index
-        kind, side = events.kind[at], events.side[at]
-        is_behind = (
-            (kind >= NEW) & (kind <= DELETE) & (side * events.price[at] < (buy_fence if side > 0 else sell_fence))
-        )
+        kind, side, signed = events.kind[at], events.side[at], events.side[at] * events.price[at]
+        is_past_fence = ((side > 0) & (signed < buy_fence)) | ((side <= 0) & (signed < sell_fence))
+        is_behind = (kind >= NEW) & (kind <= DELETE) & is_past_fence
         same = (market.price[BID, 0, at] == bid) & (market.price[ASK, 0, at] == ask)
         if not (is_behind & same & market.tradable[at] & market.tradable[row] & (market.ts[at] <= until_ns)):
             break
@@ -286,7 +285,7 @@ def match(market: Market, events: Events, row: int, setup: Setup, state: State, 
     for side in range(2):
         k, used = 0, 0.0
         while k < counters.resting[side]:
-            number = state.resting[side, k]
+            number = max(state.resting[side, k], 0)
             order = state.orders[number]
             ahead, left = order.ahead, order.left
             reaching = _size_reaching(market, events, row, order, setup.queue)
@@ -294,7 +293,9 @@ def match(market: Market, events: Events, row: int, setup: Setup, state: State, 
                 used += _fill_resting(market, row, number, reaching - used, state, costs)
             if order.status == RESTING:
                 k += 1
-                if order.ahead > 0:
+                if order.price == market.price[side, 0, row]:  # as most are, and then no level need be looked for
+                    order.ahead = min(order.ahead, market.size[side, 0, row])
+                elif order.ahead > 0:
                     order.ahead = min(order.ahead, displayed(market, row, side, order.price))
             if setup.keeps_places and (order.ahead != ahead or order.left != left):
                 _keep_place(state, number, row)
