@@ -50,7 +50,7 @@ def order_flow(book: pl.LazyFrame, market: Market) -> OrderFlow:
 def without_repeated_fills(events: Events, ts: np.ndarray) -> Events:
     """A feed with no order ids shows a trade, and then its fill as a cancel, which must not move a queue again."""
     deletes, trades = events.kind == Event.DELETE.value, events.kind == Event.EXECUTION.value
-    if not (deletes.any() and trades.any()):
+    if not (np.count_nonzero(deletes) and np.count_nonzero(trades)):
         return events
     rows = pl.DataFrame({"ts": ts, "side": events.side, "price": events.price, "trades": trades})
     traded = rows.select(pl.col("trades").any().over("ts", "side", "price")).to_series().to_numpy()

@@ -34,9 +34,12 @@ class Tables:
             run.table(name).unlink(missing_ok=True)  # of a kill while it was finishing
 
     def append(self, updates: Sequence[Update]) -> None:
-        for name, writer in self._writers.items():
-            if frames := [getattr(update, name) for update in updates if counts(update)[name]]:
-                writer.append(self._of_run(name, pl.concat(frames, rechunk=True)))
+        if not updates:
+            return
+        joined = Update.joined(updates)
+        for name, count in counts(joined).items():
+            if count:
+                self._writers[name].append(self._of_run(name, getattr(joined, name).rechunk()))
 
     def merge(self) -> None:
         for writer in self._writers.values():

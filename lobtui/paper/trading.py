@@ -4,12 +4,14 @@ A stream gives the same result however its rows are cut into batches. So a run t
 checkpoint counts once more, keeps nothing of that but the stream's state, and goes on.
 """
 
+import gc
 import math
+import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 
 import polars as pl
@@ -40,6 +42,7 @@ from lobtui.workspace import Workspace
 
 FLUSH_S = 1.0
 DEVICE = "cpu"
+_SWITCH_S = 1e-4
 
 
 def execute(context: RunContext) -> PaperResult:
@@ -158,11 +161,12 @@ class _Trader:
     def _follow(self, live: LiveFeed) -> None:
         seconds, progress = self._feed.seconds, _Progress(self._run.log, "trading live on paper")
         began_s = time.monotonic() - self._followed_s
-        for arrival in live.follow(seconds and seconds - self._followed_s, self._context.should_stop):
-            self._followed_s = time.monotonic() - began_s
-            self._ledger.enter_today()
-            self._take(arrival, live.state)
-            progress.report(int(self._followed_s), int(seconds or 0))
+        with _deciding_promptly():
+            for arrival in live.follow(seconds and seconds - self._followed_s, self._context.should_stop):
+                self._followed_s = time.monotonic() - began_s
+                self._ledger.enter_today()
+                self._take(arrival, live.state)
+                progress.report(int(self._followed_s), int(seconds or 0))
         if self._context.should_stop():
             self._take(live.cut(), "disconnected")
             raise Stopped("Stopped.")
@@ -270,6 +274,23 @@ class _Trader:
         )
         run.save_result(result)
         return result
+
+
+@contextmanager
+def _deciding_promptly() -> Iterator[None]:
+    """Keep Python from holding a decision up.
+
+    By default the thread that stores, or the one that reads a burst, keeps the interpreter for 5 ms at a time. And a
+    full collection of garbage would go through all that the libraries have loaded.
+    """
+    usual_s = sys.getswitchinterval()
+    sys.setswitchinterval(_SWITCH_S)
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+        sys.setswitchinterval(usual_s)
 
 
 def _first_rows(workspace: Workspace, run: Run, study: Study) -> pl.DataFrame:

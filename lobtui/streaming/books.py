@@ -149,7 +149,7 @@ class BookFollower(Follower[Rows]):
         rows = self._last + rows
         values, halted = rows.values, rows.values[HALTED] > 0
         values[TRADABLE] = tradable = clocks.is_tradable(halted, values[MID], values[lines.SPREAD])
-        if tradable.all():
+        if np.count_nonzero(tradable) == len(tradable):
             values[MARK] = values[MID]
             self._last = self._last_tradable = rows[-1:].copy()
         else:

@@ -23,7 +23,7 @@ TYPE, SIZE, PRICE, SIDE, HALTED, MID, SPREAD = range(7)
 TRADABLE, MARK, DEPTH = range(len(_HEAD) - 2, len(_HEAD) + 1)
 _TYPES = {"ts": pl.Datetime("ns"), "date": pl.Date(), "local_time": pl.Time(), "halted": pl.Boolean()}
 _TYPES |= {"type": pl.Int8(), "side": pl.Int8()}
-_EPOCH = datetime(1970, 1, 1)
+_EPOCH, _NANOSECONDS = datetime(1970, 1, 1), np.dtype("datetime64[ns]")
 # A call of polars takes a tenth of a millisecond, so up to these sizes a frame is quicker to go through in Python.
 _FEW_ROWS, _QUICKLY_COMPARED = 4, 1000
 
@@ -83,7 +83,7 @@ class Layout:
     """Turns rows that have these columns into arrays."""
 
     def __init__(self, columns: Sequence[str], needed: Sequence[str], least_levels: int) -> None:
-        levels = levels_in(columns)
+        self._columns, levels = columns, levels_in(columns)
         if levels < least_levels:
             raise InputError(f"The rows have {levels} book levels, and the model was fitted on {least_levels}.")
         values = value_names(levels)
@@ -124,7 +124,8 @@ class Layout:
     def of_frame(self, frame: pl.DataFrame) -> Rows:
         if frame.height <= _FEW_ROWS:
             times = _integers(frame.get_column("ts")).tolist()
-            return reduce(add, (self.of_event(frame.row(k, named=True) | {"ts": ts}) for k, ts in enumerate(times)))
+            events = [dict(zip(self._columns, frame.row(k), strict=True), ts=ts) for k, ts in enumerate(times)]
+            return reduce(add, map(self.of_event, events))
         values, numbers = np.full((len(self._blank), frame.height), np.nan), frame[self._values]
         for name, dtype in zip(self._values, numbers.dtypes, strict=True):
             if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
@@ -144,16 +145,20 @@ def recorded_columns(rows: RecordedRows) -> tuple[str, ...]:
 
 def require_columns(columns: Container[str], needed: Sequence[str]) -> None:
     if lacking := [name for name in dict.fromkeys(needed) if name not in columns]:
-        raise InputError(f"The rows lack {', '.join(lacking)}. A stream takes the columns that the store has.")
+        raise _lacking(lacking)
+
+
+def _lacking(names: Sequence[str]) -> InputError:
+    return InputError(f"The rows lack {', '.join(names)}. A stream takes the columns that the store has.")
 
 
 def by_symbol(frame: pl.DataFrame, column: str) -> Iterator[tuple[str, pl.DataFrame]]:
-    require_columns(frame.columns, [column])
-    symbols = frame.get_column(column)
+    if (symbols := frame.get_column(column, default=None)) is None:
+        raise _lacking([column])
     if symbols.has_nulls():
         raise InputError("Some rows have no symbol.")
-    if frame.height <= _QUICKLY_COMPARED and len(set(symbols.to_list())) == 1:
-        yield symbols[0], frame
+    if frame.height <= _QUICKLY_COMPARED and len(distinct := set(symbols.to_list())) == 1:
+        yield distinct.pop(), frame
     elif frame.height:
         yield from ((str(symbol), own) for (symbol,), own in frame.partition_by(column, as_dict=True).items())
 
@@ -163,8 +168,8 @@ def _integers(column: pl.Series) -> np.ndarray:
     name, dtype = column.name, column.dtype
     if column.has_nulls() and name != "order_id":
         raise InputError(f"Some rows have no {name}.")
-    if name == "ts" and dtype == pl.Datetime:
-        return column.to_numpy().astype("datetime64[ns]").view(np.int64)
+    if name == "ts" and isinstance(dtype, pl.Datetime):
+        return column.to_numpy().astype(_NANOSECONDS, copy=False).view(np.int64)
     if name == "date" and dtype == pl.Date:
         return column.to_numpy().view(np.int64)
     if not (dtype.is_integer() or dtype == _TYPES.get(name, pl.Null)):

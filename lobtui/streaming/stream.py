@@ -134,9 +134,7 @@ class Stream:
         """
         self._require_open()
         if isinstance(rows, pl.DataFrame):
-            batches = {
-                symbol: self._feed.of_frame(own) for symbol, own in by_symbol(rows, self._feed.named(rows.columns))
-            }
+            batches = {symbol: self._feed.of_frame(own) for symbol, own in by_symbol(rows, self._feed.named(rows))}
         elif isinstance(rows, RecordedRows):
             batches = {rows.symbol: self._feed.of_recorded(rows)}
         elif isinstance(rows, Mapping):

@@ -1,7 +1,7 @@
 """What a stream gives back. Its frames are built when they are first read."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -23,15 +23,6 @@ class Keys(NamedTuple):
     day: np.ndarray | int  # from 1970
     seq: np.ndarray
     ts: np.ndarray
-
-    def frame(self) -> pl.DataFrame:
-        return pl.DataFrame(
-            [
-                *_symbol_and_date(self.symbol, self.day, len(self.ts)),
-                pl.Series("seq", self.seq),
-                pl.Series("ts", self.ts.view("datetime64[ns]")),
-            ]
-        )
 
 
 NO_KEYS = Keys("", 0, _NONE, _NONE)
@@ -90,17 +81,28 @@ class Update:
     open: list[Sent] = field(default_factory=list)
     standing: list[Account] = field(default_factory=list)
 
+    @staticmethod
+    def joined(updates: Sequence["Update"]) -> "Update":
+        """What some calls brought together. Its frames are far quicker to build than each one's."""
+        return replace(
+            updates[-1],
+            predicted=[own for update in updates for own in update.predicted],
+            filled=[own for update in updates for own in update.filled],
+            ended=[own for update in updates for own in update.ended],
+        )
+
     @cached_property
     def predictions(self) -> pl.DataFrame:
         """A row for each new sample, with the columns of a run's predictions, less the labels."""
         pieces = self.predicted or [self.form.nothing]
-        return self._named("model", (own.keys.frame().with_columns(**own.columns()) for own in pieces))
+        columns = pl.concat(pl.DataFrame(own.columns()) for own in pieces)
+        return self._named("model", _keys([own.keys for own in pieces]).hstack(columns))
 
     @cached_property
     def features(self) -> pl.DataFrame:
         """Unscaled, with a row for each prediction."""
         pieces = self.predicted or [self.form.nothing]
-        keys = pl.concat(own.keys.frame() for own in pieces)
+        keys = _keys([own.keys for own in pieces])
         names = unique_names([*keys.columns, *self.form.features])[keys.width :]
         values = np.concatenate([own.x for own in pieces])
         return keys.hstack(pl.DataFrame(values, names, orient="row", nan_to_null=True))
@@ -108,7 +110,8 @@ class Update:
     @cached_property
     def fills(self) -> pl.DataFrame:
         pieces = self.filled or [Filled(NO_KEYS, np.zeros((0, matching.FILL_WIDTH)))]
-        return self._named("strategy", (own.keys.frame().with_columns(**fill_columns(own.fills)) for own in pieces))
+        columns = fill_columns(np.concatenate([own.fills for own in pieces]))
+        return self._named("strategy", _keys([own.keys for own in pieces]).hstack(pl.DataFrame(columns)))
 
     @cached_property
     def orders(self) -> pl.DataFrame:
@@ -128,16 +131,23 @@ class Update:
 
     def _orders(self, pieces: list[Sent]) -> pl.DataFrame:
         pieces = pieces or [Sent("", 0, _NONE, np.zeros(0, SENT_ORDER))]
-        keys = pl.concat(pl.DataFrame(_symbol_and_date(own.symbol, own.day, len(own.ids))) for own in pieces)
+        keys = pl.DataFrame(_symbols_and_dates([(own.symbol, own.day, len(own.ids)) for own in pieces]))
         orders = orders_frame(np.concatenate([own.orders for own in pieces]))
         ids = np.concatenate([own.ids for own in pieces])
-        return self._named("strategy", [keys.hstack(orders.with_columns(order_id=ids))])
+        return self._named("strategy", keys.hstack(orders.with_columns(order_id=ids)))
 
-    def _named(self, column: str, frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
-        frame = pl.concat(frames)
+    def _named(self, column: str, frame: pl.DataFrame) -> pl.DataFrame:
         return frame.insert_column(0, pl.Series(column, [self.form.model] * frame.height, pl.String))
 
 
-def _symbol_and_date(symbol: str, day: np.ndarray | int, count: int) -> list[pl.Series]:
-    dates = np.full(count, day, np.int64).view("datetime64[D]")
-    return [pl.Series("symbol", [symbol] * count, pl.String), pl.Series("date", dates)]
+def _keys(pieces: Sequence[Keys]) -> pl.DataFrame:
+    seq, ts = np.concatenate([own.seq for own in pieces]), np.concatenate([own.ts for own in pieces])
+    named = _symbols_and_dates([(own.symbol, own.day, len(own.ts)) for own in pieces])
+    return pl.DataFrame([*named, pl.Series("seq", seq), pl.Series("ts", ts.view("datetime64[ns]"))])
+
+
+def _symbols_and_dates(pieces: Sequence[tuple[str, np.ndarray | int, int]]) -> list[pl.Series]:
+    """From each piece's symbol, days and count of rows."""
+    symbols = [each for symbol, _, count in pieces for each in [symbol] * count]
+    dates = np.concatenate([np.full(count, day, np.int64) for _, day, count in pieces])
+    return [pl.Series("symbol", symbols, pl.String), pl.Series("date", dates.view("datetime64[D]"))]

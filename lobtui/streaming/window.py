@@ -60,8 +60,9 @@ class Window:
     @cached_property
     def events(self) -> Events:
         values = self.rows.values
-        kind, side, size = (np.where(own == own, own, 0) for own in (values[TYPE], values[SIDE], values[SIZE]))
-        events = Events(kind.astype(np.int8), side.astype(np.int8), values[PRICE], size, self.rows.integers[JOINED])
+        known = np.where(np.isnan(values[: SIDE + 1]), 0, values[: SIDE + 1])
+        kind, side = known[TYPE].astype(np.int8), known[SIDE].astype(np.int8)
+        events = Events(kind, side, values[PRICE], known[SIZE], self.rows.integers[JOINED])
         return events if self._traits.has_order_ids else quotes.without_repeated_fills(events, self.ts)
 
     @cached_property

@@ -193,7 +193,7 @@ class OrderSession:
         if fault := self._state.outbox["fault"]:
             when = np.datetime64(int(self._state.now["ts_ns"]), "ns")
             raise InputError(f"The strategy {self._strategy.decide.__name__} {_FAULTS[fault]}, at {when} UTC.")
-        if not stops:
+        if not stops and np.count_nonzero(self._state.taken):
             matching.carry_depth(market, self._state.taken)
         return signals.equity
 

@@ -118,7 +118,8 @@ class Clock:
 
 def traded_sizes(kind: np.ndarray, size: np.ndarray | float) -> np.ndarray:
     """Each row's size if it is a trade, and else 0."""
-    return ((kind == EXECUTIONS[0]) | (kind == EXECUTIONS[1])).astype(np.float64) * np.nan_to_num(size)
+    is_trade = (kind == EXECUTIONS[0]) | (kind == EXECUTIONS[1])
+    return np.where(is_trade, np.fmax(size, 0, dtype=np.float64), 0.0)  # which passes over NaN
 
 
 def ticks(
