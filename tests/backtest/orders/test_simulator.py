@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -38,8 +39,12 @@ LATENCIES = st.fixed_dictionaries(
     dict.fromkeys(("latency_ms", "cancel_latency_ms", "report_latency_ms"), DELAYS)
     | {"latency_jitter": st.sampled_from([0, 1])}
 )
-RESTLESS = [replace(strategy, steady=False) for strategy in (QUOTER, FOLLOWER)]
 WAIT = (0, 0, 1, 0, POST_ONLY, -1)
+
+
+@cache
+def variant(strategy, steady, reacts):
+    return replace(strategy, steady=steady, reacts=reacts)
 
 
 @given(SEEDS, QUEUES, LATENCIES)
@@ -172,15 +177,22 @@ def test_a_trade_that_is_repeated_as_a_cancel_moves_the_queue_once():
     assert not len(traded(day, script([(1, 0, 1, 0, POST_ONLY, -1), WAIT]), queue="optimistic").fills)
 
 
-@given(SEEDS, LATENCIES, st.booleans())
-def test_sparing_a_steady_strategy_its_idle_calls_changes_nothing(seed, latencies, follows):
+@given(SEEDS, LATENCIES, st.booleans(), st.booleans(), st.booleans(), st.sampled_from([CAPITAL, 10]))
+def test_sparing_a_steady_strategy_its_idle_calls_changes_nothing(seed, latencies, follows, reacts, funded, capital):
+    """Borrowing is so dear that the small account may be ruined while nothing happens."""
     day = day_of(random_book(seed), np.arange(10, 600) * MS // 2)
+    funding = np.outer([1e-11, -1e-11], day.market.ts // (20 * MS) * 20 * MS) if funded else day.market.funding
+    day = replace(day, market=day.market._replace(funding=funding))
     score = np.random.default_rng(seed).integers(-1, 2, 59).repeat(10) * 1.0
     grid = {"half_spread": 1, "skew": 0.5, "signal_weight": 50, "levels": 2, "grid_ticks": 1, "requote_ticks": 1}
     steady = Program.of(FOLLOWER, score) if follows else Program.of(QUOTER, score, **grid)
-    restless = replace(steady, strategy=RESTLESS[follows])
-    first, second = (traded(day, program, quantity=2, **latencies) for program in (steady, restless))
-    assert len(first.orders) > 5 and first.equity.tolist() == second.equity.tolist()
+    costs = net(quantity=2, **latencies)._replace(borrow_per_ns=1e-9)
+    accounts = matching.new_account(capital), matching.new_account(capital)
+    first, second = (
+        trade(day, replace(steady, strategy=variant(steady.strategy, is_steady, reacts)), costs, account)
+        for is_steady, account in zip((True, False), accounts, strict=True)
+    )
+    assert len(first.orders) and first.equity.tolist() == second.equity.tolist() and np.array_equal(*accounts)
     assert tables.orders_frame(first.orders).equals(tables.orders_frame(second.orders))
 
 
