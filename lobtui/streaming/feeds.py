@@ -1,7 +1,7 @@
 """The kinds of rows that a stream takes: how each is read, and what follows a symbol's."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from typing import Any, Generic
 
 import numpy as np
@@ -29,7 +29,7 @@ class Feed(ABC, Generic[Batch]):
 
     images: dict[str, Image]  # each feature in the mirror; empty where there is no mirror
 
-    def named(self, columns: Container[str]) -> str:
+    def named(self, rows: pl.DataFrame | Mapping[str, Any]) -> str:
         """The column that gives a row's symbol."""
         return "symbol"
 
@@ -91,8 +91,8 @@ class BarFeed(Feed[pl.DataFrame]):
         ]
         self._is_series = plan.bars.kind == "series"
 
-    def named(self, columns: Container[str]) -> str:
-        return "name" if self._is_series and "symbol" not in columns else "symbol"
+    def named(self, rows: pl.DataFrame | Mapping[str, Any]) -> str:
+        return "name" if self._is_series and "symbol" not in rows else "symbol"
 
     def of_frame(self, frame: pl.DataFrame) -> pl.DataFrame:
         if self._is_series and "close" not in frame.columns:

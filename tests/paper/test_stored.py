@@ -11,11 +11,13 @@ from lobtui import chunks, cli
 from lobtui.charts.figures import why_graded
 from lobtui.data import holdout
 from lobtui.data.simulate import Market, write_days
+from lobtui.dataset import unseen
 from lobtui.errors import InputError, Stopped
 from lobtui.jobs import runs, verify
 from lobtui.monitoring import monitor, verdict
 from lobtui.paper import stored, trading
 from lobtui.sessions.paper import Checkpoint, PaperRequest
+from lobtui.study import toml
 from tests.paper.support import assert_same_scores, copied, inline_lab, killed_at_checkpoint, table
 
 SETTINGS = {"only": "logistic", "features.window": 5, "backtest.strategy": "long_short", "split.test": 0.34}
@@ -164,9 +166,9 @@ def test_a_forward_test_cannot_be_picked_from_the_files_or_begun_again_for_nothi
         assert (period, any("picked" in doubt for doubt in origin.doubts), counted) == ("forward", is_picked, tries)
 
 
-def test_a_quoter_is_refused_a_symbol_that_it_was_not_fitted_to_before_it_starts(lab, run, days):
-    text = run.run.study_file.read_text().replace('"long_short"', '"quote"')
-    run.run.study_file.write_text(text.replace("symbols = []", 'symbols = ["AAA"]'))
+def test_a_quoter_is_refused_a_symbol_that_it_was_not_fitted_to_before_it_starts(lab, run, days, monkeypatch):
+    quoter = toml.load(str(run.run.study_file), ["backtest.strategy=quote", "data.symbols=AAA"])
+    monkeypatch.setattr(runs, "fitted", lambda workspace, run, plugins: unseen.fitted(workspace, run, quoter))
     for start in (lab.paper, lab.confirm):
         with pytest.raises(InputError, match=r"BBB cannot .* the book of AAA"):
             start(run, data=days / "next")
