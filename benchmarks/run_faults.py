@@ -1,11 +1,14 @@
-"""Runs and sweeps that are killed at 50 random moments, or whose workspace fills up or turns read-only.
+"""Runs, sweeps and paper runs that are killed at random moments, or whose workspace fills up or turns read-only.
 
 After each fault the session must open and nothing that was finished may change. Resumed, it must end exactly as an
-unbroken one does. To fill a disk, name a folder on a small file system of its own in $LOBTUI_SMALL_DISK. Root can write
-to read-only files, so as root run this under `setpriv --bounding-set -dac_override`.
+unbroken one does; a live one, which follows a stream on loopback, as the backtest of what it recorded. $LOBTUI_FAULTS
+chooses kinds and counts, as in "paper,live 3 2". To fill a disk, name a folder on a small file system of its own in
+$LOBTUI_SMALL_DISK. Root can write to read-only files, so as root run this under
+`setpriv --bounding-set -dac_override`.
 """
 
 import io
+import json
 import os
 import random
 import shutil
@@ -19,6 +22,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 import psutil
 from rich.console import Console
 
@@ -31,9 +35,13 @@ from lobtui.events import log
 from lobtui.events.fold import LIVE
 from lobtui.events.types import Tried
 from lobtui.jobs import process, runs
+from lobtui.paper.tables import NAMES as PAPER_TABLES
 from lobtui.sessions.folders import Run
+from tests.data import servers
+from tests.paper.test_live import record
 
-KILLS, DISK_FAULTS = 25, 4  # of each of the two
+KILLS, DISK_FAULTS = 25, 4  # of each kind of job
+LIVE_SECONDS = 8
 _LONG = {"features.window": 20, "models.lstm.dropout": 0.1, "train.patience": 10_000, "train.max_epochs": 10_000}
 _LONG |= {"train.validate_every": 100, "only": "lstm,logistic"}
 JOBS = {
@@ -41,15 +49,81 @@ JOBS = {
     "sweep": _LONG | {"train.max_steps": 800, "sweep.trials": 12, "sweep.round": 6},
 }
 JOBS["sweep"]["sweep.train.rate"] = "{low = 1e-5, high = 0.1, log = true}"
+QUOTING = {"only": "logistic", "features.window": 3, "backtest.strategy": "long_short", "backtest.execution": "passive"}
 Fault = Callable[[Path], Any]
 chance = random.Random(0)
 
 
+class Exchange:
+    """A simulated book that wanders by a tick: its changes and trades as a stream, and its snapshot."""
+
+    def __init__(self) -> None:
+        self._book, self._random = json.loads(servers.depth(1))["data"], random.Random(1)
+        self.faults, self.asked, self.agents = {}, [], set()  # as `servers.web` takes them
+
+    def answer(self, target: str) -> tuple[int, bytes]:
+        return 200, json.dumps(self._book).encode()
+
+    def play(self) -> Iterator[str]:
+        while True:
+            before, step = self._book, 0.01 * self._random.choice([-1, 0, 1])
+            number, bid = before["lastUpdateId"] + 1, float(before["bids"][0][0]) + step
+            self._book = book = json.loads(servers.depth(number, bid))["data"]
+            sides = {
+                side[0]: [*({price: "0" for price, _ in before[side]} | dict(book[side])).items()]
+                for side in ("asks", "bids")
+            }
+            yield json.dumps({"stream": "btcusdt@depth@100ms", "data": sides | {"U": number, "u": number}})
+            seller_took = self._random.random() < 0.5
+            price = book["bids" if seller_took else "asks"][0][0]
+            trade = {"t": number, "T": time.time_ns() // 10**6, "p": price, "q": "200", "m": seller_took}
+            yield json.dumps({"stream": "btcusdt@trade", "data": trade})
+            time.sleep(0.02)
+
+
 def result(run: Run) -> object:
     found = run.result().summary()
+    if "paper" in found:
+        tables = [pl.read_parquet(run.table(name)).drop("run").rows() for name in PAPER_TABLES]
+        return found["paper"], repr(tables)
     scores = {name: (model["validation"], model["test"]) for name, model in found["models"].items()}
     trials = [(trial["values"], trial["status"], trial["score"]) for trial in found.get("sweep", {}).get("trials", ())]
     return scores, found["backtests"], trials
+
+
+def check_live(lab: api.Lab, run: Run) -> None:
+    """Only a backtest knows which decision is the last, so fills are compared up to there."""
+    paper = api.Result(run)
+    backtest = lab.confirm(paper)
+    ours, theirs = paper.predictions(), backtest.predictions().filter(split="test")
+    both = theirs.join(ours, ["symbol", "date", "seq"])
+    assert ours["seq"].is_unique().all() and len(both) == len(theirs) > 0, "predictions were lost or repeated"
+    assert (both["score"] - both["score_right"]).abs().max() < 1e-5, "it scored differently"
+    before_end = pl.col("ts") < theirs["ts"].max()
+    fills = [own.trades().filter(before_end, strategy="logistic").drop("run") for own in (paper, backtest)]
+    assert len(fills[0]) and fills[0].equals(fills[1]), "it traded differently"
+    recorded = lab.sql("SELECT count(*) FROM book WHERE date > '2024-01-02'").item()
+    assert recorded == paper.summary["paper"]["rows"] and not lab.repair().damaged, "the store differs"
+
+
+def starter(folder: Path, days: Path, kind: str) -> Callable[[], tuple[api.Lab, Run]]:
+    """What starts a job of this kind, each time in a session of its own."""
+    if kind == "paper":
+        fitted = api.open(folder).run("imbalance", QUOTING, data=days).id
+    elif kind == "live":
+        record(lab := api.open(folder / "fitted"), 1, 400, 1_704_153_600 * 10**9)
+        fitted = lab.run("imbalance", QUOTING | {"samples.clock": "events", "backtest.latency_ms": 0.01}).id
+
+    def start() -> tuple[api.Lab, Run]:
+        if kind == "live":  # a workspace holds one recording of a day
+            lab = api.open(shutil.copytree(folder / "fitted", tempfile.mkdtemp(dir=folder), dirs_exist_ok=True))
+            return lab, lab.paper(fitted, live=True, seconds=LIVE_SECONDS, wait=False).run
+        lab = api.open(folder)
+        if kind == "paper":
+            return lab, lab.paper(fitted, speed=200, wait=False).run
+        return lab, getattr(lab, kind)("quickstart", JOBS[kind], data=days, wait=False).run
+
+    return start
 
 
 def finished_files(run: Run) -> dict[Path, int]:
@@ -85,10 +159,7 @@ def read_only(root: Path) -> Iterator[None]:
 
 
 def endure(folder: Path, days: Path, kind: str, fault: Fault, count: int) -> None:
-    def start() -> tuple[api.Lab, Run]:
-        lab = api.open(folder)
-        return lab, getattr(lab, kind)("quickstart", JOBS[kind], data=days, wait=False).run
-
+    start = starter(folder, days, kind)
     (lab, run), started = start(), time.monotonic()
     process.require_success(process.follow(run))
     expected, seconds, endings, jobs = result(run), time.monotonic() - started, Counter[str](), 0
@@ -112,25 +183,35 @@ def endure(folder: Path, days: Path, kind: str, fault: Fault, count: int) -> Non
         tried = [entry.event for entry in log.read(run.events) if isinstance(entry.event, Tried)]
         assert all(n == 1 for n in Counter(each.number for each in tried if each.status != "running").values())
         assert kept.items() <= finished_files(run).items(), "something finished was lost or done again"
-        assert result(run) == expected and len(run.session.runs()) == 1 + (kind == "sweep"), "it ended differently"
+        assert len(run.session.runs()) == 1 + (kind == "sweep"), "a run was made twice"
+        if kind == "live":
+            check_live(lab, run)
+        else:
+            assert result(run) == expected, "it ended differently"
     print(f"{kind}, {fault.__name__} {endings.total()} times in {jobs}, which all ended as if unbroken. Just after:")
     print("".join(f"  {times} × {ending}\n" for ending, times in endings.most_common()), end="", flush=True)
 
 
 def main() -> None:
     small = os.environ.get("LOBTUI_SMALL_DISK")
-    with scratch() as folder:
+    kinds, kills, faults = os.environ.get("LOBTUI_FAULTS", f"run,sweep,paper,live {KILLS} {DISK_FAULTS}").split()
+    exchange = Exchange()
+    connections = [exchange.play() for _ in range(1000)]
+    with scratch() as folder, servers.web(exchange) as api_url, servers.stream(*connections) as (url, _):
+        os.environ |= {"LOBTUI_STREAM_URL": url, "LOBTUI_BINANCE_URL": api_url, "no_proxy": "127.0.0.1"}
         write_days(folder / "days", Market(minutes=60, levels=5, seed=1), ["SIM"], date(2024, 1, 2), 1)
         (folder / "probe").touch(0o444)
-        for kind in JOBS:
-            if KILLS:
-                endure(folder / kind, folder / "days", kind, killed, KILLS)
+        for kind in kinds.split(","):
+            if int(kills):
+                endure(folder / kind, folder / "days", kind, killed, int(kills))
+            if not int(faults):
+                continue
             if os.access(folder / "probe", os.W_OK):
                 print("read-only skipped: this user can write anywhere")
             else:
-                endure(folder / kind, folder / "days", kind, read_only, DISK_FAULTS)
+                endure(folder / f"{kind} read-only", folder / "days", kind, read_only, int(faults))
             if not small or shutil.disk_usage(small).total > 2**30:
                 print("full disk skipped: it needs $LOBTUI_SMALL_DISK, of at most 1 GB")
                 continue
             with tempfile.TemporaryDirectory(dir=small) as cramped:
-                endure(Path(cramped), folder / "days", kind, full, DISK_FAULTS)
+                endure(Path(cramped), folder / "days", kind, full, int(faults))

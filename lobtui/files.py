@@ -62,12 +62,12 @@ def read_json(path: Path) -> Any:
         raise InputError(f"{path} is damaged: {error}") from None
 
 
-def hold(path: Path, *, wait: bool = True) -> IO[bytes]:
+def hold(path: Path, *, wait: bool = True, shared: bool = False) -> IO[bytes]:
     """Take a lock that lasts until every copy of the returned file, in any process, is closed."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    file = path.open("ab")
+    file = path.open("a+b")
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
     except OSError:
         file.close()
         raise

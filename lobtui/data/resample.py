@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import polars as pl
 
+from lobtui import memory
 from lobtui.data import intervals, local_times, timeseries
 from lobtui.data.columns import BAR_VALUES, EXECUTIONS
 from lobtui.data.intervals import length_ns
@@ -15,6 +16,7 @@ from lobtui.errors import InputError
 
 SHORTEST_FROM_BOOK = "10ms"
 MAX_BARS = 30_000_000
+_BAR_BYTES = 200  # with what making them takes
 _DAY = timedelta(days=1)
 _SEQ, _KNOWN = pl.col("seq"), pl.col("known_ts")
 
@@ -96,6 +98,7 @@ def book(pool: Pool, interval: str) -> pl.DataFrame:
     count = sum(part.last_ts_ns - part.first_ts_ns for part in parts) // length_ns(interval)
     if count > MAX_BARS:
         raise InputError(f"That makes {count:,} bars, and the limit is {MAX_BARS:,}. Take fewer days or longer bars.")
+    memory.require(count * _BAR_BYTES, f"{count:,} bars", "Take fewer days or longer bars")
     return pl.concat([pl.DataFrame(schema=timeseries.SCHEMAS["bars"]), *book_by_day(pool, interval)])
 
 
@@ -108,6 +111,9 @@ def book_by_day(pool: Pool, interval: str) -> Iterator[pl.DataFrame]:
     for part in sorted(pool.of("book").parts, key=lambda part: (part.symbol, part.date)):
         if part.instrument == "normalised":
             raise InputError(f"{part.symbol} {part.date} has no real quotes, so it has no bars.")
+        if part.levels:  # a quiet slot has a bar too
+            count = (part.last_ts_ns - part.first_ts_ns) // length_ns(interval)
+            memory.require(count * _BAR_BYTES, f"The {count:,} bars of {part.title}", "Take longer bars")
         by_symbol.setdefault(part.symbol, []).append(part)
     for parts in by_symbol.values():
         if length_ns(interval) < intervals.DAY_NS:

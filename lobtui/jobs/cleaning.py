@@ -51,8 +51,9 @@ def clean(workspace: Workspace, dry_run: bool = False) -> Cleaned:
     leftovers = [workspace.cache / "run-settings.json", *_of_earlier_seals(workspace), *_never_started(workspace)]
     other = _freed(leftovers, dry_run)
     stores = catalog.own_store(workspace), catalog.sample_store(workspace)
-    # 0.2.0 had its scratch folders in the cache.
-    for root in (workspace.scratch, workspace.cache / "scratch", *(store.root / "staging" for store in stores)):
+    # Queries spill to the cache, and 0.2.0 had its scratch folders there.
+    in_cache = workspace.cache / "scratch", workspace.cache / "spill"
+    for root in (workspace.scratch, *in_cache, *(store.root / "staging" for store in stores)):
         if root.is_dir():
             with suppress(PermissionError), nullcontext() if dry_run else files.hold(root / "lock"):
                 other += _freed(files.abandoned(root), dry_run)

@@ -16,7 +16,7 @@ from lobtui.jobs import feeds, process
 from lobtui.sessions.folders import Run, Session
 from lobtui.sessions.paper import PaperRequest
 from lobtui.sessions.requests import Request
-from lobtui.study import applicability, toml
+from lobtui.study import applicability, footprint, toml
 from lobtui.study.models import Signal
 from lobtui.study.schema import Study
 from lobtui.workspace import Workspace
@@ -33,6 +33,8 @@ def launch(
 ) -> Run:
     """Start a new run. Its study may read files outside the workspace only if the user typed them in `settings`."""
     pool, sampled = selection.needed(pool, study), checked_samples(workspace, study, pool, dev)
+    for name in study.kept_models:
+        footprint.require_possible(study, name)
     signals = signal_files(workspace, study, settings)
     asked, study = study, automatic.resolved(study, pool)
     request = replace(new_request(pool, dev, plugins), settled=automatic.changes(asked, study))

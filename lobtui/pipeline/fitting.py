@@ -12,7 +12,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from lobtui import resources, spill
+from lobtui import memory, resources, spill
 from lobtui.backtest.decisions import agent_market
 from lobtui.dataset.prepared import Dataset
 from lobtui.dataset.scaling import Scaler
@@ -29,6 +29,7 @@ from lobtui.pipeline.blending import FittedBlend
 from lobtui.pipeline.context import RunContext
 from lobtui.pipeline.sql_inputs import SqlInputs
 from lobtui.results.models import FitFacts
+from lobtui.study import footprint
 from lobtui.training import factory
 from lobtui.training.progress import Callbacks
 
@@ -43,6 +44,7 @@ class FoldFitter:
         self.context, self.study, self.dataset, self.index = context, context.study, dataset, index
         self.fold, self._folder = dataset.folds[index], context.run.models / f"fold{index + 1}"
         self.failure: LobtuiError | None = None  # what ended one of its fits in a population
+        self.needed_bytes = max(map(self._checked_bytes, self.study.kept_models))  # by the largest of its fits
         if not (self._folder / artifacts.SCALER_FILE).exists():
             context.stage("scaling", index, len(dataset.folds))
             target_fit = dataset.target.fit(dataset.labels, self.fold.train)
@@ -51,6 +53,21 @@ class FoldFitter:
             mirrored = source.mirror(source.names) is not None
             Preparation(source.names, source.resolution, scaler, target_fit, read, mirrored).save(self._folder)
         self.preparation = Preparation.load(self._folder)
+
+    def _checked_bytes(self, name: str) -> float:
+        """Estimate what fitting a model will take, and refuse it now if that is over the limit."""
+        if self.path(name).exists():
+            return 0
+        study, data, fold = self.study, self.dataset, self.fold
+        sizes = footprint.Sizes(
+            features=sum(len(data.source.groups[group]) for group in study.groups_of(name, data.source.groups)),
+            outputs=len(data.target.classes) or data.labels.moves.shape[1],
+            train_rows=len(fold.train),
+        )
+        shares = footprint.shares(study, study.kept_models[name], sizes)
+        if footprint.total(shares) > memory.limit():
+            footprint.require(name, shares, on_gpu=factory.may_use_cuda(study.train.device))
+        return footprint.total(shares)
 
     @cached_property
     def _values(self) -> np.ndarray | Changes:

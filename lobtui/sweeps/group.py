@@ -16,7 +16,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from lobtui import files, plugins
+from lobtui import files, memory, plugins
 from lobtui.audit import validation_overlap
 from lobtui.data import catalog
 from lobtui.data.store import Pool
@@ -174,6 +174,9 @@ class _Group:
                 context.run.log(Started(factory.device_name(context.study.train.device)))
                 fitters[number] = FoldFitter(context, shared.with_study(context.study), 0)
                 looks.record_validation(context, fitters[number].dataset, self._sweep.signals)
+        if memory.share() < memory.limit():  # a fit that needs more than this process's share waits to go alone
+            fits_share = all(fitter.needed_bytes <= memory.share() for fitter in fitters.values())
+            held.enter_context(files.hold(self._sweep.folder / "memory.lock", shared=fits_share))
         try:
             if not self._plan.shares_models:
                 fit_together(list(fitters.values()), repeats=self._plan.count)

@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from lobtui import __version__, resources
+from lobtui import __version__, memory, resources
 from lobtui.errors import InputError, LobtuiError, missing_extra
 from lobtui.machine import Device
 
@@ -59,11 +59,12 @@ def _prepare(environment: dict[str, str]) -> None:
 class _Process:
     """A pool of one, so that it has a GPU of its own, and its death takes no other's work along."""
 
-    def __init__(self, cores: int, gpu: str | None = None) -> None:
+    def __init__(self, cores: int, gpu: str | None = None, sharers: int = 1) -> None:
         self._environment = {
             f"{name}_THREADS": str(cores) for name in ("OMP_NUM", "MKL_NUM", "OPENBLAS_NUM", "POLARS_MAX")
         }
         self._environment |= {} if gpu is None else {"CUDA_VISIBLE_DEVICES": gpu}
+        self._environment[memory.SHARERS] = str(sharers)
         self._pool = self._new_pool()
         self._last: Future[Any] | None = None
 
@@ -87,8 +88,8 @@ class _Process:
 
 
 def room_for(samples: int) -> int:
-    """How many workers with so many samples this machine's memory holds."""
-    return max(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // (PROCESS_BYTES + SAMPLE_BYTES * samples), 1)
+    """How many workers with so many samples the limit on memory holds."""
+    return max(memory.limit() // (PROCESS_BYTES + SAMPLE_BYTES * samples), 1)
 
 
 def share_out(gpus: Sequence[str], most: int) -> list[tuple[int, str | None]]:
@@ -96,6 +97,11 @@ def share_out(gpus: Sequence[str], most: int) -> list[tuple[int, str | None]]:
     cores = resources.cores()
     visible = [_visible_as(gpu) for gpu in gpus] or [None] * cores
     return [(max(cores // len(visible[:most]), 1), gpu) for gpu in visible[:most]]
+
+
+def _processes(gpus: Sequence[str], most: int) -> list[_Process]:
+    shares = share_out(gpus, most)
+    return [_Process(cores, gpu, len(shares)) for cores, gpu in shares]
 
 
 def _visible_as(gpu: str) -> str | None:
@@ -117,7 +123,7 @@ class Local(Workers):
 
     def __init__(self, device: str, most: int, sweep: tuple[Path, Path, list[Path]]) -> None:
         """At most so many processes. `sweep` is the workspace's root, the sweep's folder and its plugins."""
-        self._processes = [_Process(*share) for share in share_out([], most)]
+        self._processes = _processes([], most)
         try:
             # The second loads torch meanwhile.
             asked = [each.submit("lobtui.sweeps.group:survey_gpus", device) for each in self._processes[:2]]
@@ -127,7 +133,7 @@ class Local(Workers):
                 self.close()  # they have started the GPUs, and hold memory there
                 if device == "auto" and not _trains_on_gpu(usable[0], sweep):
                     usable = []
-                self._processes = [_Process(*share) for share in share_out(usable, most)]
+                self._processes = _processes(usable, most)
         except BrokenProcessPool:
             raise LobtuiError("A worker died as it started. There may be too little memory.") from None
         kind = usable[0].partition(":")[0] if usable else "cpu"

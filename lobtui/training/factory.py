@@ -22,6 +22,13 @@ def device_name(asked: str) -> str:
     return devices.describe(devices.named(asked))
 
 
+def may_use_cuda(asked: str) -> bool:
+    """Whether `train.device` allows a GPU that has memory of its own. This loads torch."""
+    from lobtui.training import devices
+
+    return any(gpu.id.startswith("cuda") and not gpu.problem for gpu in devices.matching(asked))
+
+
 def create(
     study: Study, name: str, market: Callable[[], AgentMarket], callbacks: Callbacks | None = None
 ) -> Model[Any]:

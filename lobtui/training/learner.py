@@ -6,11 +6,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
+from lobtui import memory
 from lobtui.errors import InputError, LobtuiError
 from lobtui.models import networks
 from lobtui.models.base import Inputs, Model, State, Task
 from lobtui.models.one_step import Core
 from lobtui.models.stepping import Stepper
+from lobtui.study import footprint
 from lobtui.study import networks as kinds
 from lobtui.study.training import Train
 from lobtui.training import autotune, loop, stepping
@@ -92,8 +94,13 @@ def fit_each(
         with backend.active(callbacks.name):
             while waiting:
                 fits: dict[Fit, int] = {}
+                room: float = memory.share()
                 while waiting and not _full(list(fits)):
-                    index = waiting.pop(0)
+                    index = waiting[0]
+                    room -= _checked_bytes(specs[index], tasks[index], backend, learners[index].callbacks.name)
+                    if fits and room < 0:
+                        break
+                    waiting.pop(0)
                     fits[Fit(specs[index], tasks[index], backend, learners[index].callbacks)] = index
                 for fit, outcome in loop.train(list(fits)):
                     learners[fits[fit]].facts = fit.facts()
@@ -113,6 +120,13 @@ def _choose(specs: list[NetworkSpec], tasks: list[Task], callbacks: Callbacks, r
     )
     workload = NetworkWorkload(first, batch, members)
     return autotune.for_training(workload, first.train, member_steps / members, callbacks, repeats)
+
+
+def _checked_bytes(spec: NetworkSpec, task: Task, backend: Backend, name: str) -> float:
+    """What a fit takes of the machine's own memory. Only now is it known whether a GPU holds its batches."""
+    sizes = footprint.Sizes(spec.shape.features, spec.shape.outputs, len(task.train))
+    shares = footprint.of_network(spec.settings, spec.members, spec.batch(task), spec.shape.window, sizes)
+    return footprint.require(name.partition(",")[0], shares, on_gpu=backend.device.type == "cuda")
 
 
 def _full(fits: list[Fit]) -> bool:

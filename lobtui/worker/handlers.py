@@ -58,11 +58,14 @@ def import_data(workspace: Workspace, job: Run, paths: list[Path]) -> ImportRepo
 
 def count_parameters(workspace: Workspace, job: Run, plugin_files: list[Path]) -> dict[str, int]:
     from lobtui.models import networks
+    from lobtui.study import footprint, toml
     from lobtui.study import networks as kinds
-    from lobtui.study import toml
 
     plugins.load(plugin_files)
     study, shape = toml.parse(files.read_text(job.study_file)), files.read_json(job.folder / "options.json")
+
+    for name, features in shape["features"].items():
+        footprint.require_possible(study, name, features)
 
     def shape_of(name: str, settings: kinds.Network) -> networks.Shape:
         window = getattr(settings, "lags", shape["window"])

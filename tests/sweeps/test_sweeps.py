@@ -1,3 +1,4 @@
+import errno
 import json
 from collections import Counter
 from dataclasses import replace
@@ -5,15 +6,17 @@ from dataclasses import replace
 import polars as pl
 import pytest
 
-from lobtui import cli
+from lobtui import cli, files, memory
 from lobtui.charts.style import ChartStyle
 from lobtui.charts.sweep import Board
 from lobtui.errors import InputError, LeakError, Stopped
 from lobtui.events import log
 from lobtui.events.types import Tried
 from lobtui.jobs import runs
+from lobtui.models.linear import Logistic
 from lobtui.pipeline import fitting
 from lobtui.sessions.trials import Trial
+from lobtui.study import footprint
 from lobtui.sweeps import group, ranking
 from tests.helpers import SMALL
 
@@ -140,6 +143,30 @@ def test_a_trial_that_kills_its_worker_fails_alone(lab, day, threads, monkeypatc
     monkeypatch.setattr(threads, "size", 1)
     trials = lab.sweep("imbalance", GRID, data=day, dev=True).run.state().trials
     assert [trials[n].status for n in range(1, 5)] == ["finished", "failed", "finished", "finished"]
+
+
+def test_trials_that_lack_memory_fail_alone_and_a_large_one_goes_alone(lab, day, threads, monkeypatch):
+    fit, alone = Logistic.fit, {}
+
+    def short_of_memory(model, task):
+        [lock] = lab.workspace.sessions.glob("*/runs/*/memory.lock")
+        alone[model.settings.lags] = files.is_held(lock)  # which sees only an exclusive lock
+        if model.settings.lags == 2:
+            raise OSError(errno.ENOMEM, "mmap")
+        return fit(model, task)
+
+    def shares(study, model, sizes):
+        return [footprint.Share(memory.limit() * {3: 0.9, 4: 1.1}.get(getattr(model, "lags", 0), 0.1), "{}.lags")]
+
+    monkeypatch.setattr(Logistic, "fit", short_of_memory)
+    monkeypatch.setattr(footprint, "shares", shares)
+    monkeypatch.setattr(threads, "size", 4)
+    monkeypatch.setenv(memory.SHARERS, "4")
+    table = {"sweep.models.logistic.lags": [1, 2, 3, 4], "only": "logistic"}
+    trials = lab.sweep("imbalance", QUICK | table, data=day, dev=True).run.state().trials
+    assert [trials[n].status for n in range(1, 5)] == ["finished", "failed", "finished", "failed"]
+    assert "Out of memory" in trials[2].message and "Lower models.logistic.lags" in trials[4].message
+    assert alone == {1: False, 2: False, 3: True}
 
 
 def test_the_commands_work_on_a_sweep(lab, day, capsys):

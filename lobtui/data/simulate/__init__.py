@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from lobtui import files
+from lobtui import files, memory
 from lobtui.data.columns import MAX_LEVELS
 from lobtui.data.simulate import engine
 from lobtui.data.simulate.folder import check_symbols, mark
@@ -17,6 +17,7 @@ from lobtui.errors import InputError
 Edge = Literal["queue", "none", "planted"]
 OPEN_SECONDS = 34_200
 TICK = 100  # LOBSTER units
+_ROWS_PER_S, _CELL_BYTES = 30, 20  # roughly, with the copy that is written
 _ROLES = ("message", "orderbook")
 
 
@@ -71,6 +72,12 @@ def simulate_day(market: Market, symbol_index: int = 0, day_index: int = 0) -> t
 def write_days(folder: Path, market: Market, symbols: list[str], start: date, days: int) -> list[tuple[Path, int]]:
     """Write each symbol's weekdays from `start`. Returns each message file and its rows."""
     check_symbols(symbols)
+    rows = _ROWS_PER_S * market.minutes * 60 * market.activity
+    memory.require(
+        rows * (engine.FIELDS + 4 * market.levels) * _CELL_BYTES,
+        "Simulating a day",
+        "Lower --minutes, --levels or --activity",
+    )
     span = f"{OPEN_SECONDS * 1000}_{round((OPEN_SECONDS + market.minutes * 60) * 1000)}"
     plan = [
         (symbol_index, day_index, [f"{symbol}_{day}_{span}_{role}_{market.levels}.csv" for role in _ROLES])

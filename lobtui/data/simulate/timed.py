@@ -8,12 +8,14 @@ import numpy as np
 import polars as pl
 from scipy.signal import lfilter
 
+from lobtui import memory
 from lobtui.data import intervals
 from lobtui.data.simulate.folder import check_symbols, write
 from lobtui.errors import InputError
 
 MAX_ROWS = 20_000_000
 PLANTED_DRIFT_BPS, PLANTED_REVERSAL = 20.0, 0.1
+_ROW_BYTES = 350  # at the peak
 _TREND_BARS = 100
 _SECTORS = ("Energy", "Finance", "Health", "Technology")
 
@@ -21,6 +23,7 @@ _SECTORS = ("Energy", "Finance", "Health", "Technology")
 def _check(rows: int, last: np.datetime64, seed: int) -> None:
     if not 1 < rows <= MAX_ROWS or last > np.datetime64("2199") or seed < 0:
         raise InputError(f"A simulation takes from 2 to {MAX_ROWS:,} rows, dates before 2199, and a seed from 0.")
+    memory.require(rows * _ROW_BYTES, f"Simulating {rows:,} rows", "Lower --days, or take fewer symbols")
 
 
 def _persistent(shocks: np.ndarray, keeps: float) -> np.ndarray:

@@ -19,8 +19,6 @@ from lobtui.training.ppo.trainer import Trainer, max_steps
 from lobtui.training.ppo.workload import AgentWorkload
 from lobtui.training.progress import Callbacks
 
-MAX_UPDATE_VALUES = 2**29
-
 
 class Agent(Model[Ppo]):
     def __init__(
@@ -34,12 +32,6 @@ class Agent(Model[Ppo]):
 
     def _backend(self, task: Task) -> Backend:
         settings, inputs = self.settings, task.inputs
-        width = self._lags(inputs) * inputs.x.shape[1] + 8 * settings.memory * (settings.core == "lstm")
-        if self._members * settings.environments * settings.horizon * (width + settings.hidden) > MAX_UPDATE_VALUES:
-            raise InputError(
-                f"An update of {self._callbacks.name} would hold over {MAX_UPDATE_VALUES:,} values. Lower seeds, its "
-                "environments, horizon or lags, or give it fewer features."
-            )
         updates = max_steps(settings, self._train, len(task.train)) / (settings.epochs * settings.minibatches)
         return autotune.for_training(self._workload(inputs), self._train, updates, self._callbacks)
 
