@@ -1,9 +1,9 @@
 """Holding rows against their venue's calendar: whether their clock is right, and which steps are gaps."""
 
 from dataclasses import replace
-from datetime import date, datetime, time, timedelta
+from datetime import date, time, timedelta
+from functools import cached_property
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
@@ -37,7 +37,7 @@ class Hours:
     def __init__(self, venue: Venue, part: Part) -> None:
         first, last = date.fromisoformat(part.date) - _NEAR, date.fromisoformat(part.last_date) + _NEAR
         sessions = calendars.sessions(venue.calendar, first.year, last.year)
-        near = (sessions.day >= (first - _EPOCH).days) & (sessions.day <= (last - _EPOCH).days)
+        near = slice(*sessions.day.searchsorted([(first - _EPOCH).days, (last - _EPOCH).days + 1]))
         self._venue, self._sessions = venue, calendars.Sessions(*(column[near] for column in sessions))
 
     def __bool__(self) -> bool:
@@ -62,14 +62,14 @@ class Hours:
         if length > DAY_NS:
             return part
         local = self._local(ts)
-        day = (local + DAY_NS // 2 * (length == DAY_NS)) // DAY_NS if self._overnight() else local // DAY_NS
+        day = (local + DAY_NS // 2 * (length == DAY_NS)) // DAY_NS if self._overnight else local // DAY_NS
         steps = np.flatnonzero((np.diff(ts) > (1.5 * length or GAP_NS)) & (np.diff(day) == 0))
         gaps = np.sum(~closures.explain(ts[steps], ts[steps + 1], length))
         starts = np.flatnonzero(np.diff(day, prepend=day[0] - 1))
         days = day[starts]
         missed = np.searchsorted(self._sessions.day, days[1:]) - np.searchsorted(self._sessions.day, days[:-1], "right")
         part = replace(part, quality=replace(part.quality, gaps=int(gaps + np.sum(missed > 0))))
-        if length == DAY_NS or self._overnight():
+        if length == DAY_NS or self._overnight:
             return part
         midnight = days * DAY_NS
         rows = _Days(local[starts] - midnight, local[np.append(starts[1:], len(ts)) - 1] - midnight, length)
@@ -101,6 +101,7 @@ class Hours:
         )
         return replace(part, doubt=doubt)
 
+    @cached_property
     def _overnight(self) -> bool:
         """Whether sessions run through the night, and so say little about a clock."""
         return bool(np.median(self._sessions.close - self._sessions.open) > 0.8 * DAY_NS)
@@ -119,16 +120,7 @@ class Hours:
         )
 
     def _local(self, ts: np.ndarray) -> np.ndarray:
-        first, last = int(ts.min()), int(ts.max())
-        # A call of polars costs more than all else that is done for a day. No clock changes twice in a week.
-        if last - first < 7 * DAY_NS and (offset := self._offset_ns(first)) == self._offset_ns(last):
-            return ts + offset
-        zoned = pl.Series(ts).cast(pl.Datetime("ns", "UTC")).dt.convert_time_zone(self._venue.timezone)
-        return zoned.dt.replace_time_zone(None).cast(pl.Int64).to_numpy()
-
-    def _offset_ns(self, ts: int) -> int:
-        offset = datetime.fromtimestamp(ts // 10**9, ZoneInfo(self._venue.timezone)).utcoffset() or timedelta()
-        return offset // timedelta(seconds=1) * 10**9
+        return local_times.wall_clock_ns(ts, self._venue.timezone)
 
 
 def _shifted(rows: _Days, opens: np.ndarray, closes: np.ndarray) -> np.ndarray:

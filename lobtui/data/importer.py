@@ -238,8 +238,9 @@ class _Batch:
     def _digest(self, file: InputFile) -> str:
         """Tell a file by its start and its size, wherever it has been moved."""
         if file not in self._digests:
+            size = file.path.stat().st_size if file.path else _HASHED_BYTES
             with file.open() as stream:
-                head = file.read(stream, _HASHED_BYTES)
-            size = file.path.stat().st_size if file.path else len(head)
+                head = file.read(stream, min(size, _HASHED_BYTES))
+            size = size if file.path else len(head)
             self._digests[file] = xxhash.xxh3_64_hexdigest(head, seed=size)
         return self._digests[file]

@@ -1,7 +1,9 @@
 """Converting between stored UTC times and a venue's local times, and numbering the slots that bars fill."""
 
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
+from zoneinfo import ZoneInfo
 
+import numpy as np
 import polars as pl
 
 from lobtui.data.intervals import DAY_NS, length_ns, months
@@ -20,6 +22,22 @@ def local_time(timezone: str, column: str = "ts") -> pl.Expr:
     return pl.col(column).dt.replace_time_zone("UTC").dt.convert_time_zone(timezone)
 
 
+def wall_clock_ns(ts_ns: np.ndarray, timezone: str) -> np.ndarray:
+    """What a zone's clocks show at UTC times, in nanoseconds since 1970."""
+    if len(ts_ns):
+        first, last = int(ts_ns.min()), int(ts_ns.max())
+        # Converting each time is slow, and no zone changes its clocks twice in a week.
+        if last - first < 7 * DAY_NS and (offset := _offset_ns(first, timezone)) == _offset_ns(last, timezone):
+            return ts_ns + offset
+    zoned = pl.Series(ts_ns).cast(pl.Datetime("ns", "UTC")).dt.convert_time_zone(timezone)
+    return zoned.dt.replace_time_zone(None).cast(pl.Int64).to_numpy()
+
+
+def _offset_ns(ts_ns: int, timezone: str) -> int:
+    offset = datetime.fromtimestamp(ts_ns // 10**9, ZoneInfo(timezone)).utcoffset() or timedelta()
+    return offset // timedelta(seconds=1) * 10**9
+
+
 def numbered(batch: pl.DataFrame, symbol: str, day: date, timezone: str, first: int) -> pl.DataFrame:
     """Give a reader's batch of book rows, which starts with `ts`, the key columns that it is stored with."""
     keys = batch[["ts"]].select(
@@ -27,7 +45,7 @@ def numbered(batch: pl.DataFrame, symbol: str, day: date, timezone: str, first: 
         date=pl.lit(day),
         seq=pl.int_range(first, first + batch.height),
         ts="ts",
-        local_time=local_time(timezone).dt.time(),
+        local_time=pl.Series(wall_clock_ns(batch["ts"].cast(pl.Int64).to_numpy(), timezone) % DAY_NS).cast(pl.Time),
     )
     return keys.hstack(batch.get_columns()[1:])
 

@@ -19,6 +19,7 @@ class Sessions(NamedTuple):
     close: np.ndarray
 
 
+@cache
 def sessions(calendar: str, first_year: int, last_year: int) -> Sessions:
     """The sessions of at least these years, as far as the calendar reaches."""
     decades = range(first_year // 10 * 10, last_year + 1, 10)

@@ -20,7 +20,7 @@ from lobtui.errors import InputError
 TIMEZONE = "America/New_York"
 UNITS = 10_000.0
 EMPTY = 9_999_999_999
-_BLOCK_BYTES = 4 << 20  # so that even one day has blocks enough for parsing and writing to overlap
+_BLOCK_BYTES = 8 << 20  # so that even one day has blocks enough for parsing and writing to overlap
 _ROLE = re.compile(r"(?P<message>messages?|msgs?(?![a-z]))|order[ _-]?books?|(?<![a-z])book(?![a-z])", re.IGNORECASE)
 _MESSAGE_NAMES = {
     "seconds": ("time", "timestamp", "seconds", "sec", "time (sec)", "ts"),

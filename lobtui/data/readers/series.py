@@ -68,6 +68,8 @@ def _is_french(table: Table) -> bool:
 
     MOM, SMB and RF are tickers too, so it takes the market factor or no other column.
     """
+    if not {"market", "momentum"} & set(map(factor_name, table.named)):
+        return False
     factors = [factor_name(name) for name in table.named if table.is_numeric(name) and not table.holds_dates(name)]
     return "market" in factors or factors == ["momentum"]
 
@@ -98,10 +100,12 @@ def read_fred(inbox: Inbox) -> Iterator[Piece]:
 
 def _is_fred(table: Table) -> bool:
     day = table.find("date", "observation date")
-    ids = [name for name in table.named if name != day and table.is_numeric(name)]
-    if not day or not ids or ":" in table.first(day) or not all(re.fullmatch(r"\w+", name.strip()) for name in ids):
+    if not day or table.find("close", "value") or ":" in table.first(day):
         return False
-    if table.mapped(NAMES["bars"]).keys() - {"date"} or table.find("value"):
+    ids = [name for name in table.named if name != day and table.is_numeric(name)]
+    if not ids or not all(re.fullmatch(r"\w+", name.strip()) for name in ids):
+        return False
+    if table.mapped(NAMES["bars"]).keys() - {"date"}:
         return False
     stem = plain_name(PurePosixPath(table.file.name).stem)
     if table.find("observation date") or "fred" in stem or any("." in row for row in table.sample):

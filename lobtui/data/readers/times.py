@@ -20,6 +20,8 @@ _MONTH_NAMES = {  # a spelling, its parts in the order year, month, day
 }
 _ZONE_NAME = r" ([A-Za-z]+/[A-Za-z_]+)$"
 OFFSET = r"(:\d\d(?:[.,]\d+)?)\s*(?:(?:GMT|UTC)?[-+]\d\d(?::?\d\d)?|Z|UTC|GMT|[A-Za-z]+/[A-Za-z_]+)$"
+_EPOCH_UNITS = [(10**17, 10**3), (10**14, 10**6), (10**11, 10**9)]  # a count below each is of so many nanoseconds
+_FIRST_NS, _LAST_NS = 10**17, 8 * 10**18  # before 1973, a count is more likely some other number
 _SERIAL_2000, _SERIAL_ZERO = 36_526, date(1899, 12, 30)  # a spreadsheet counts days from the latter
 
 
@@ -98,8 +100,10 @@ class Clock:
 
     def _plain_parser(self, first: str) -> pl.Expr | None:
         """A quicker parser for times that need no rewriting. It gives null for any that do."""
-        if is_epoch(first):
-            return self._from_number(float(first), whole_numbers=True) if first.isdecimal() else None
+        if is_epoch(first) and first.isdecimal() and int(first) >= 86_400:
+            unit = next((length_ns for below, length_ns in reversed(_EPOCH_UNITS) if int(first) < below), 1)
+            whole = _TEXT.cast(pl.Int64, strict=False)
+            return pl.when(whole.is_between(_FIRST_NS // unit, _LAST_NS // unit, "none")).then(whole * unit)
         if match := re.fullmatch(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(\.\d+)?", first):
             form = f"%Y-%m-%d{match[1]}%H:%M:%S{'%.f' if match[2] else ''}"
             return to_utc(_TEXT.str.to_datetime(form, time_unit="ns", strict=False, cache=False), self._timezone)
@@ -144,19 +148,17 @@ class Clock:
             return iso.str.to_datetime(form + "%#z", time_unit="ns", strict=False).dt.replace_time_zone(None)
         return to_utc(iso.str.to_datetime(form, time_unit="ns", strict=False), timezone)
 
-    def _from_number(self, first: float, whole_numbers: bool = False) -> pl.Expr:
+    def _from_number(self, first: float) -> pl.Expr:
         """Read times since the epoch. Each number's size says its unit, which Binance changed in 2025."""
         parts = _TEXT.str.replace(",", ".", literal=True).str.split_exact(".", 1).struct
         whole = parts.field("field_0").cast(pl.Int64, strict=False)
         fraction = parts.field("field_1").fill_null("").str.pad_end(9, "0").str.head(9).cast(pl.Int64, strict=False)
-        if whole_numbers:
-            whole, fraction = _TEXT.cast(pl.Int64, strict=False), pl.lit(0)
         unit = pl.lit(1, pl.Int64)
-        for below, length_ns in ((10**17, 10**3), (10**14, 10**6), (10**11, 10**9)):
+        for below, length_ns in _EPOCH_UNITS:
             unit = pl.when(whole < below).then(length_ns).otherwise(unit)
-        ns = pl.when(whole < 8 * 10**18 // unit).then(whole * unit + fraction * unit // 10**9)
+        ns = pl.when(whole < _LAST_NS // unit).then(whole * unit + fraction * unit // 10**9)
         if first >= 86_400:
-            return pl.when(ns > 10**17).then(ns)  # before 1973, it is more likely some other number
+            return pl.when(ns > _FIRST_NS).then(ns)
         midnight_ns = (self._date() - date(1970, 1, 1)).days * 86_400 * 10**9
         return to_utc((ns + midnight_ns).cast(pl.Datetime("ns")), self._timezone)
 
