@@ -21,6 +21,7 @@ _CONTAINERS = {".parquet", ".feather", ".arrow", ".xlsx", ".xls", ".ods", ".json
 DATA_SUFFIXES = TEXT_SUFFIXES | _CONTAINERS | {".dbn", ".data"}
 SIMULATED_MARK = "SIMULATED.txt"
 MAX_EXPANSION, SAFE_BYTES = 1000, 1 << 28  # order books compress about 30 times at best
+_FEW_MEMBERS = 16
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
 
 
@@ -184,7 +185,15 @@ def _zip_members(path: Path) -> list[tuple[str, Callable[[], Any]]]:
         raise InputError(f"{path} is not a whole zip file. Was its download cut short?") from None
     members = [info for info in archive.infolist() if not info.is_dir()]
     _check_expansion(path, path.stat().st_size, sum(info.file_size for info in members))
-    return [(info.filename, partial(archive.open, info)) for info in members]
+    if len(members) > _FEW_MEMBERS:
+        return [(info.filename, partial(archive.open, info)) for info in members]
+    archive.close()  # a vendor's zip for each day would use up the files that a process may hold open
+    return [(info.filename, partial(_zip_member, path, info)) for info in members]
+
+
+def _zip_member(path: Path, info: zipfile.ZipInfo) -> IO[bytes]:
+    with zipfile.ZipFile(path) as archive:
+        return archive.open(info)
 
 
 def _7z_members(path: Path, scratch: Path) -> list[tuple[str, Callable[[], Any]]]:
