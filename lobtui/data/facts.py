@@ -7,6 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from lobtui.data.intervals import DAY_NS, length_ns
+from lobtui.data.parts import RECOVERED
 from lobtui.data.statement import Instrument, Prices, Statement
 from lobtui.data.store import RECORDED, Part, Pool, Store
 from lobtui.results.assumptions import Assumption, Origin
@@ -18,9 +19,8 @@ _IN_UTC = Statement(stamp="open", timezone="UTC")
 _BY_SOURCE = {
     "lobster": Statement("XNAS", timezone="America/New_York"),
     "databento": replace(_IN_UTC, venue="XNAS"),
-    "binance": replace(_IN_UTC, venue="binance"),
     RECORDED: replace(_IN_UTC, venue="binance"),
-    **dict.fromkeys(("tardis", "fi2010", "fred", "french", "funding"), _IN_UTC),
+    **dict.fromkeys(("binance", "tardis", "fi2010", "fred", "french", "funding"), _IN_UTC),
 }
 _BY_INSTRUMENT = {"crypto": "binance", "futures": "XCME", "currencies": "fx"}
 _BY_ZONE = {"UTC": "XNYS", "Europe/Berlin": "XETR", "Asia/Kolkata": "XBOM", "America/Chicago": "XNYS"}
@@ -43,7 +43,7 @@ class Fact(NamedTuple):
 
 def said(part: Part) -> Statement:
     """What a part's file says of itself, in its contents or by its vendor's format."""
-    return _said(part.source, part.instrument, part.simulated, part.in_file, _exchange_in_name(part))
+    return _said(part.source, part.instrument, part.simulated, part.in_file, _implied_exchange(part))
 
 
 def vendors_venue(source: str) -> str | None:
@@ -52,11 +52,16 @@ def vendors_venue(source: str) -> str | None:
 
 def exchange(part: Part) -> str | None:
     """The venue that a part's file or its vendor's format names, whether or not it has a profile."""
-    return part.in_file.venue or _exchange_in_name(part) or said(part).venue
+    return part.in_file.venue or _implied_exchange(part) or said(part).venue
 
 
-def _exchange_in_name(part: Part) -> str:
-    """Format 2 of the manifest did not note Tardis's exchange, but its files' names start with it."""
+def _implied_exchange(part: Part) -> str:
+    """The exchange of a part that was fetched, or listed in format 2 of the manifest, which noted none.
+
+    Such klines are spot's, and Tardis's files' names start with their exchange.
+    """
+    if part.source == "binance" and not part.file and part.origin != RECOVERED:
+        return "binance"
     return part.origin.partition("_")[0] if part.source == "tardis" and not part.file and "_" in part.origin else ""
 
 

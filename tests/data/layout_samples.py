@@ -22,7 +22,7 @@ FILES = [
     (
         "ABCUSDT-1m-2023-03-07.csv",
         "",
-        "1678{minute_ms},10,12,9,11,5,1678{minute_end_ms},55,7,3,33,0",
+        "1678{minute_ms},10,12,9,11,5.00000000,1678{minute_end_ms},55,7,3,33,0",
         {"symbol": "ABCUSDT", "ts": "2023-03-07 10:00:00", "trade_count": 7, "taker_volume": 3, "venue": "binance"},
     ),
     (

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
@@ -45,6 +46,16 @@ def test_archives_then_pages_then_nothing_again(lab):
         exchange.archived = lambda month: True  # so that other pieces take the damaged one's place
         assert fetched(lab, url, **DATES)[0]["new_rows"]
     holds(lab, WINTER)
+
+
+def test_spot_bars_are_not_added_to_those_of_futures(lab):
+    Path("futures").mkdir()
+    Path("futures/BTCUSDT-1h-2024-12.csv").write_text("1733011200000,10,12,9,11,5,1733014799999,55,7,3,33,0\n")
+    lab.import_data("futures")
+    with servers.web(Exchange(WINTER)) as url:
+        (report,) = fetched(lab, url, **DATES)
+    assert "is Binance's futures" in report["error"]
+    assert report["new_rows"] == 0
 
 
 def test_days_that_an_archive_lacks_come_from_the_api_once(lab):

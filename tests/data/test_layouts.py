@@ -48,6 +48,41 @@ def test_a_vendors_file_needs_no_option(lab, name, header, row, expected):
     assert (part.rows, found) == (3, expected)
 
 
+KLINE_HEADER = (
+    "open_time,open,high,low,close,volume,close_time,quote_volume,count,taker_buy_volume,taker_buy_quote_volume,ignore"
+)
+
+
+def test_klines_are_spot_or_futures_only_where_something_tells(lab):
+    cases = {
+        "AUSDT": ("futures", KLINE_HEADER, "5.10000000", ("binance", "file")),
+        "BUSDT": ("futures/um/daily/klines", "", "5.1", ("binance-futures", "file")),
+        "CUSDT": ("futures/spot", KLINE_HEADER, "5.1", ("binance", "file")),
+        "DUSDT": ("mine", KLINE_HEADER, "5.1", ("binance-futures", "file")),
+        "EUSDT": ("mine", KLINE_HEADER, "5.12345", ("binance", "guess")),
+        "FUSDT": ("spot_and_futures", "", "5.1", ("binance", "guess")),
+    }
+    for symbol, (folder, header, volume, _) in cases.items():
+        Path("in", folder).mkdir(parents=True, exist_ok=True)
+        row = f"1678{{minute_ms}},10,12,9,11,{volume},1678{{minute_end_ms}},55,7,3,33,0"
+        written(f"in/{folder}/{symbol}-1m-2023-03-07.csv", header, row)
+    parts = {part.symbol: part for part in lab.import_data("in")}
+    assert {symbol: facts.venue(part) for symbol, part in parts.items()} == {s: case[-1] for s, case in cases.items()}
+    venue, *_ = facts.of(lab.workspace, [parts["FUSDT"]], []).assumptions
+    assert "lobtui data FUSDT --venue" in venue.doubt
+
+
+@pytest.mark.parametrize(("resolution", "interval"), [("minute", "1m"), ("second", "1s")])
+def test_quantconnects_short_bars_take_their_date_from_the_name(lab, resolution, interval):
+    rows = [f"{34_200_000 + 120_000 * k},6448000,6448100,6447900,6448050,90" for k in range(2)]
+    parts = lab.import_data([write(f"{day}_brk.b_{resolution}_trade.csv", *rows) for day in (20140307, 20140310)])
+    assert {(part.symbol, part.interval) for part in parts} == {("BRK.B", interval)}
+    assert column(lab, "close") == [644.805] * 4
+    assert column(lab, "ts")[::2] == [datetime(2014, 3, 7, 14, 30), datetime(2014, 3, 10, 13, 30)]
+    with pytest.raises(InputError, match="line 3: '86400000' is not milliseconds"):
+        lab.import_data(write(f"20140311_brk.b_{resolution}_trade.csv", *rows, "86400000,1,1,1,1,1"))
+
+
 def test_the_manual_lists_every_layout():
     manual = (Path(__file__).parents[2] / "docs" / "layouts.md").read_text()
     assert not [layout.name for layout in layouts.LAYOUTS if layout.name not in manual]

@@ -51,7 +51,8 @@ class Coverage:
     def add(self, name: str, lines: Iterable[bytes], since: int | None = None) -> None:
         """Store lines of the vendor's CSV. `since` says that the source has nothing from then up to the first."""
         text = b"\n".join(lines)
-        file = InputFile(name, self._source, lambda: io.BytesIO(text))
+        folder = "binance/spot" if self._source == "binance" else self._source  # which tells the reader the market
+        file = InputFile(name, folder, lambda: io.BytesIO(text))
         options = ImportOptions(self.symbol, interval=self.interval)
         inbox = Inbox([file], options, self._scratch, self._store, lambda _: options)
         pieces = list(resources.load(READERS[self._source])(inbox))

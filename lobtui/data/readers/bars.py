@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import polars as pl
 
@@ -9,20 +10,48 @@ from lobtui.data.columns import BAR_VALUES, find_levels
 from lobtui.data.dialect import plain_name
 from lobtui.data.options import ImportOptions
 from lobtui.data.readers import Inbox, Piece, dated, layouts, naming, times, together, trades
+from lobtui.data.statement import Prices
 from lobtui.data.table import LINE, Table
 from lobtui.errors import InputError
 
 _NAMES = layouts.NAMES["bars"]
+_BINANCE_FOLDERS = {"spot": "binance", "futures": "binance-futures"}  # as on data.binance.vision
+_FUTURES_HEADER = (
+    "open_time,open,high,low,close,volume,close_time,quote_volume,count,taker_buy_volume,taker_buy_quote_volume,ignore"
+)
+_FUTURES_DECIMALS = 3  # of a volume. Finer ones are more likely spot's, saved anew
 
 
 def read_klines(inbox: Inbox) -> Iterator[Piece]:
     options = inbox.options
     tables = inbox.take_tables(lambda table: layouts.of(table, options).source == "binance")
-    return together.pieces(
-        tables,
-        lambda table: _manner(table, options, naming.interval_of(table.file)),
-        lambda table: _pieces(table, options, naming.interval_of(table.file)),
-    )
+
+    def manner(table: Table) -> Hashable:
+        usual = _manner(table, options)
+        return usual and (usual, naming.interval_of(table.file), _binance_market(table, options))
+
+    def read_one(table: Table) -> Iterator[Piece]:
+        return _pieces(table, options, naming.interval_of(table.file), _binance_market(table, options))
+
+    return together.pieces(tables, manner, read_one)
+
+
+def _binance_market(table: Table, options: ImportOptions) -> str | None:
+    """Tell klines of spot from those of linear futures, which have the same names and columns. None if nothing tells.
+
+    Spot volumes are written with eight decimals. Archives of futures have a header, which people add to spot's too.
+    """
+    if "coin-margined" in layouts.of(table, options).name:  # no profile is theirs
+        return None
+    volumes = table.cells(_columns(table, options).get("volume", ""))
+    decimals = {len(cell.replace(",", ".").partition(".")[2]) for cell in volumes}
+    if decimals == {8}:
+        return "binance"
+    folders = map(str.lower, reversed(Path(table.file.folder).absolute().parts))
+    if market := next((_BINANCE_FOLDERS[name] for name in folders if name in _BINANCE_FOLDERS), None):
+        return market
+    has_header = ",".join(table.names) == _FUTURES_HEADER
+    return "binance-futures" if has_header and max(decimals, default=0) <= _FUTURES_DECIMALS else None
 
 
 def read(inbox: Inbox) -> Iterator[Piece]:
@@ -38,14 +67,14 @@ def read(inbox: Inbox) -> Iterator[Piece]:
     )
 
 
-def _manner(table: Table, options: ImportOptions, interval: str | None = None) -> Hashable:
-    """All that `_pieces` takes from a table's name and first rows, but its symbol."""
+def _manner(table: Table, options: ImportOptions) -> Hashable:
+    """All that `_pieces` takes from a table's name and first rows, but its symbol and date."""
     layout, found = layouts.of(table, options), _columns(table, options)
     timed = [found[ours] for ours in ("ts", "date", "known_ts") if ours in found]
     spellings = tuple(times.spelling(table.cells(name), options.day_first) for name in timed)
     if layout.keep or not found or None in spellings:  # the report says of each file whether rows were left out
         return None
-    return id(layout), tuple(found.items()), spellings, options.timezone, interval
+    return id(layout), tuple(found.items()), spellings, options.timezone
 
 
 def _by_symbol(table: Table, options: ImportOptions) -> Iterator[Piece]:
@@ -96,7 +125,9 @@ def _is_ticker(table: Table, name: str) -> bool:
     return name == table.find("symbol", "ticker", "code", "股票代码", "代码")
 
 
-def _pieces(table: Table, options: ImportOptions, interval: str | None = None) -> Iterator[Piece]:
+def _pieces(
+    table: Table, options: ImportOptions, interval: str | None = None, venue: str | None = None
+) -> Iterator[Piece]:
     layout, found = layouts.of(table, options), _columns(table, options)
     if not found:
         raise InputError(f"{table.file} has no column for ts or close. Name them with --column.")
@@ -104,9 +135,8 @@ def _pieces(table: Table, options: ImportOptions, interval: str | None = None) -
     loaded = dated.load(table, *layout.split(found), options, layout=layout)
     for file in together.files_in(table)[1:]:
         file.notes.update(table.file.notes)
-    if found["close"] == table.find(*_NAMES["adj_close"]):
-        loaded = replace(loaded, in_file=replace(loaded.in_file, prices="adjusted"))
-    return _checked(loaded, interval)
+    prices: Prices | None = "adjusted" if found["close"] == table.find(*_NAMES["adj_close"]) else None
+    return _checked(replace(loaded, in_file=replace(loaded.in_file, prices=prices, venue=venue)), interval)
 
 
 def _checked(loaded: dated.Dated, interval: str | None = None) -> Iterator[Piece]:

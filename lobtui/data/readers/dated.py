@@ -12,7 +12,7 @@ from lobtui.data import intervals, local_times, timeseries
 from lobtui.data.columns import MAX_PARTS
 from lobtui.data.intervals import DAY_NS, length_ns
 from lobtui.data.options import ImportOptions
-from lobtui.data.readers import Piece, markets, mending, spans, times, together
+from lobtui.data.readers import Piece, markets, mending, naming, spans, times, together
 from lobtui.data.readers.layouts import PLAIN, TIMES, Layout
 from lobtui.data.readers.markets import Market
 from lobtui.data.readers.mending import FILE
@@ -78,6 +78,8 @@ def load(
 
     def timed(batch: pl.DataFrame) -> pl.DataFrame:
         nonlocal zoned
+        if layout.millis_of_day:
+            return _after_midnight(table, batch, options)
         text = times.written(batch)
         spelled = {"ts": text} | {name: batch[name] for name in others}
         if re.search(OFFSET, text[0]):
@@ -92,6 +94,16 @@ def load(
     opens = "known_ts" in texts or ("ts" in texts and texts["ts"] == table.find("open time"))
     in_file = Statement(stamp="open" if opens else None, timezone="UTC" if zoned else layout.timezone)
     return Dated(table, rows.cast({"date": pl.Date}) if exported else rows, zoned, options, in_file, layout)
+
+
+def _after_midnight(table: Table, batch: pl.DataFrame, options: ImportOptions) -> pl.DataFrame:
+    """Time rows whose `ts` is in milliseconds, on the date in their file's name."""
+    millis = pl.col("ts").cast(pl.Int64, strict=False)
+    in_day = millis.is_between(0, DAY_NS // 10**6, "left").fill_null(False)
+    table.require(batch, in_day, "{ts!r} is not milliseconds after midnight.")
+    days = pl.Series([naming.date_of(file, options) for file in together.files_in(table)]).cast(local_times.TIME)
+    ts = pl.lit(days).gather(together.file_of_row()) + pl.duration(milliseconds=millis, time_unit="ns")
+    return batch.with_columns(ts=ts, written=ts)
 
 
 def one_spelling(table: Table, symbols: pl.Series) -> pl.Series:
@@ -134,7 +146,7 @@ def pieces(dated: Dated, kind: Kind, interval: str | None = None, known: Known |
         first = own.row(0, named=True)
         market = found[first["market"]]
         market = markets.at(market, first.get("venue"))
-        stated = dated.options.interval or first.get("interval") or interval
+        stated = dated.options.interval or first.get("interval") or interval or dated.layout.interval
         yield from _pieces_in(market, dated.with_rows(own), kind, stated and intervals.normal(stated), known)
 
 

@@ -55,11 +55,13 @@ class Layout(BaseModel):
     keep: Rule | None = None
     refuse: Rule | None = None
     formulas: dict[str, str] = {}  # SQL for our columns, from those that were read. One that is absent is NULL
+    millis_of_day: bool = False  # a bar's `ts` counts from the midnight of the date in the file's name
     unordered: bool = False  # rows may be out of order
     changes_only: bool = False  # an empty quote is an unchanged one
     cumulative: bool = False  # volume and turnover count from the session's start
     # What it says of its rows.
     timezone: str | None = None  # of times that name none
+    interval: str | None = None
     stamp: Stamp | None = None
     instrument: Instrument | None = None
     venue: str | None = None
