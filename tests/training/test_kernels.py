@@ -71,6 +71,14 @@ def test_what_memory_held_before_reaches_no_result(monkeypatch, hidden):
     assert worst_error(fused, shape, True, dropout=True) < 1e-5 and gru_error(shape, True) < 1e-5
 
 
+def test_gates_are_accurate_until_they_saturate_and_pass_on_a_nan():
+    x = torch.cat([torch.linspace(-40, 40, 3997), torch.tensor([1e30, -1e30, torch.nan])])
+    weights, state = (torch.ones(1, 4, 1), torch.zeros(1, 4, 1), torch.zeros(1, 4)), (torch.zeros(1, len(x), 1),) * 2
+    _, (_, cell) = fused(x.view(1, -1, 1, 1), *weights, state, False, [0])
+    exact = x.double().sigmoid() * x.double().tanh()
+    assert torch.allclose(cell.flatten().double(), exact, rtol=0, atol=1e-6, equal_nan=True)
+
+
 def test_carried_state_continues_a_sequence():
     torch.manual_seed(0)
     x, weights = torch.randn(1, 3, 12, 2), [torch.randn(1, 40, 2), torch.randn(1, 40, 10), torch.randn(1, 40)]
@@ -85,7 +93,9 @@ def test_narrower_vectors_give_the_same_answers(tmp_path):
     generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
     code = (
         "from lobtui.training.kernels.cpu import fused; from tests.training.reference import worst_error;"
-        f"print(max(worst_error(fused, s, every, dropout=every) for s in {SHAPES[1:3]} for every in (True, False)))"
+        f"from tests.training.test_kernels import gru_error; shapes = {SHAPES[1:3]};"
+        "errors = [(worst_error(fused, s, e, dropout=e), gru_error(s, e)) for s in shapes for e in (True, False)];"
+        "import numpy; print(numpy.max(errors))"
     )
     root = Path(__file__).parents[2]
     assert float(subprocess.check_output([sys.executable, "-c", code], cwd=root, env=os.environ | generic)) < 1e-5

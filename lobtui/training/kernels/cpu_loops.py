@@ -185,10 +185,11 @@ def backward(
                         copy(d_x, (r * time + t) * features, d_z, r * columns + units, features)
                     for j in range(0, hidden if len(mask) else 0, LANES):
                         store(d_z, r * columns + j, load(d_z, r * columns + j) * load(mask, r * hidden + j))
+                gathered = (span if t + span <= time else time - t) * rows  # `min` would take longer to compile
                 for panel in range(0 if t % span else panels):
                     j = panel * PANEL
                     k = units if j + PANEL <= direct else 0
-                    shape, left = (depth - k, 4 * units - j, min(span, time - t) * rows), (records, now + k, 1, record)
+                    shape, left = (depth - k, 4 * units - j, gathered), (records, now + k, 1, record)
                     target = (d_weights, ((own * panels + panel) * width + k) * PANEL, PANEL)
                     panel_product(shape, left, (d_sums, slot + j, stride), target, True, None)
 
