@@ -30,9 +30,8 @@ GB = 10**9
 DEFAULT_GB, DISK_SHARE = 20, 0.25
 _CHECKSUM_BYTES, _READ_BYTES = 8, 2**18
 _CLAIMS = "cache-keys"
-_KEYED = re.compile(
-    r"[0-9a-f]{16}|\.?[0-9a-f]{16}\.npy.*"
-)  # a key's folder, or a file in which 0.2.0 kept bars' features
+# A key's folder, or a file in which 0.2.0 kept the features of bars.
+_KEYED = re.compile(r"[0-9a-f]{16}|\.?[0-9a-f]{16}\.npy.*")
 
 
 class Entry(NamedTuple):

@@ -84,7 +84,10 @@ def test_a_reader_outlives_the_cache(lab, computed):
         for entry in cache.entries(lab.workspace):
             os.truncate(entry.path, entry.size // 2)
         np.testing.assert_equal(source.x[:], whole)
-    assert len(computed) == 3 * 4
+        assert len(computed) == 3 * 4
+        shutil.rmtree(lab.workspace.cache)
+        np.testing.assert_equal(source.x[-5:], whole[-5:])
+        assert len(computed) == 3 * 4  # the last day that was lost is still held
 
 
 def test_the_least_recently_used_go_first_and_live_ones_never(lab, computed, monkeypatch):

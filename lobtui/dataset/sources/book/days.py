@@ -20,6 +20,7 @@ class CachedDays:
         self._index_key, self._keys = made.key(), {group: made.key(group) for group in self.widths}
         self._look_back = midnight.look_back(made)
         self._columns: dict[tuple[str, ...], list[str]] = {}  # that some groups read
+        self._remade: tuple[str, dict[str, np.ndarray]] = "", {}  # the last day that was lost, by its name
         cache.claim([self._index_key, *self._keys.values()])
 
     def load(self, run: list[Part]) -> Iterator[tuple[Day, np.ndarray]]:
@@ -50,14 +51,18 @@ class CachedDays:
     def values(self, day: Day, group: str, samples: int) -> np.ndarray:
         """Samples × the group's columns. If its file has gone since `load`, the day is computed again."""
         found = self._cache.mapped(self._keys[group], day.name, (samples, self.widths[group]))
-        if found is not None:
-            return found
-        others = [other for other in self._missing(day) if other != group]
-        book = day.read(self._pool, self._columns_of([*others, group]))
-        segments = self._made.segments(book, day.part, day.traded)
-        for other in others:
-            self._computed(day, segments, other)
-        return self._computed(day, segments, group)
+        return self._made_again(day, group) if found is None else found
+
+    def _made_again(self, day: Day, group: str) -> np.ndarray:
+        """With the day's other lost groups. They stay in memory, in case the cache goes on being deleted."""
+        name, held = self._remade
+        if name != day.name or group not in held:
+            held = held.copy() if name == day.name else {}
+            lost = [own for own in dict.fromkeys([group, *self._missing(day)]) if own not in held]
+            segments = self._made.segments(day.read(self._pool, self._columns_of(lost)), day.part, day.traded)
+            held |= {own: self._computed(day, segments, own) for own in lost}
+            self._remade = day.name, held
+        return held[group]
 
     def _missing(self, day: Day) -> list[str]:
         return [group for group, key in self._keys.items() if self._cache.verified_size(key, day.name) is None]
