@@ -48,24 +48,24 @@ def clean(workspace: Workspace, dry_run: bool = False) -> Cleaned:
     listed = cache.entries(workspace)
     doomed = cache.unclaimed(workspace, listed)
     features = sum(entry.size for entry in (doomed if dry_run else cache.delete(doomed)))
-    leftovers = [workspace.cache / "run-settings.json", *_of_earlier_seals(workspace), *_never_started(workspace)]
-    other = _freed(leftovers, dry_run)
     stores = catalog.own_store(workspace), catalog.sample_store(workspace)
-    # Queries spill to the cache, and 0.2.0 had its scratch folders there.
-    in_cache = workspace.cache / "scratch", workspace.cache / "spill"
-    for root in (workspace.scratch, *in_cache, *(store.root / "staging" for store in stores)):
+    caches = [store.root / "cache" for store in stores]
+    remembered = [workspace.cache / "run-settings.json", *(folder / "checked" for folder in caches)]
+    other = _freed([*remembered, *_of_earlier_seals(workspace, caches), *_never_started(workspace)], dry_run)
+    # 0.2.0 had its scratch folders in the cache.
+    for root in (workspace.scratch, workspace.cache / "scratch", *(store.root / "staging" for store in stores)):
         if root.is_dir():
             with suppress(PermissionError), nullcontext() if dry_run else files.hold(root / "lock"):
                 other += _freed(files.abandoned(root), dry_run)
     return Cleaned(dry_run, features, other, sum(entry.size for entry in listed) - features)
 
 
-def _of_earlier_seals(workspace: Workspace) -> list[Path]:
+def _of_earlier_seals(workspace: Workspace, caches: list[Path]) -> list[Path]:
     """Copies of pieces that were cut at another date than the holdout's. Any live run may be reading them."""
     if any(map(files.is_held, workspace.sessions.glob("*/runs/*/worker.lock"))):
         return []
     current = f"-{(holdout.read(workspace).date or '').replace('-', '')}.parquet"
-    copies = (workspace.cache / "unsealed").glob(f"*-{'[0-9]' * 8}.parquet*")
+    copies = (path for folder in caches for path in folder.glob(f"unsealed/*-{'[0-9]' * 8}.parquet*"))
     return [path for path in copies if current not in path.name]
 
 

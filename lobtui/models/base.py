@@ -115,6 +115,9 @@ class Model(ABC, Generic[Settings]):
         """Whether so many fits like this one would be given to a GPU."""
         return False
 
+    def require(self, inputs: Inputs, rows: np.ndarray) -> None:
+        """Refuse inputs that are of no use on all these rows together. `predict` may see only some of them."""
+
     @abstractmethod
     def predict(self, state: State, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
         """Class probabilities or scaled returns: rows × outputs, or members × rows × outputs for a population."""

@@ -8,7 +8,6 @@ from lobtui import spill
 from lobtui.errors import InputError
 from lobtui.metrics.scores import from_direction
 from lobtui.models.base import Inputs, Model, State, Task
-from lobtui.models.stepping import HistoryStepper, Stepper
 
 
 class Signal(Model[object]):
@@ -24,16 +23,11 @@ class Signal(Model[object]):
         slopes = np.abs(products) / (values @ values) if values.any() else np.ones(task.y.shape[1])
         return {"slopes": slopes}
 
-    def predict(self, state: State, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
-        if not np.isfinite(inputs.series[self.reads[0]][rows]).any():
+    def require(self, inputs: Inputs, rows: np.ndarray) -> None:
+        if not spill.count(lambda own: np.isfinite(inputs.series[self.reads[0]][own]), rows):
             raise InputError("A signal has no value on any of the rows to score. Do its symbol, date and seq match?")
-        return self._outputs(state, inputs, rows)
 
-    def stepper(self, state: State, inputs: Inputs) -> Stepper:
-        """A few samples with no value are no mistake."""
-        return HistoryStepper(partial(self._outputs, state), inputs, self.reads)
-
-    def _outputs(self, state: State, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+    def predict(self, state: State, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
         values = self._values(inputs, rows)
         if inputs.classify:
             return from_direction(values / (np.abs(values) + state["scale"]), inputs.outputs)

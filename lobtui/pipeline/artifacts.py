@@ -139,6 +139,7 @@ class FittedModel:
         return cls(model, state, target, target_fit)
 
     def predict(self, inputs: Inputs, rows: np.ndarray) -> Prediction:
+        self.model.require(inputs, rows)
         return Prediction(self.target, by_member(self._members(inputs, run) for run in self.target.runs(rows)))
 
     def _members(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:

@@ -119,6 +119,7 @@ def test_clean_frees_only_what_nobody_needs(lab, computed, capsys):
     root, key, run = lab.workspace.root, "0123456789abcdef", "sessions/s/runs"
     doomed = [f"store/cache/features/{key}/a.arrow", f"store/cache/features/{key}.npy", "store/cache/run-settings.json"]
     doomed += [f"store/staging/{key[:12]}/a", "store/cache/unsealed/a-20240101.parquet", f"{run}/unborn/study.toml"]
+    doomed += ["store/cache/sample/cache/checked/a"]
     kept = ["store/cache/features/mine/notes.txt", "store/cache/sample/book/a.parquet", f"{run}/new/study.toml"]
     kept += ["store/cache/unsealed/a-20300101.parquet", "store/cache/preferences.json", f"{run}/logless/results.json"]
     features(lab, "ofi")
@@ -134,7 +135,7 @@ def test_clean_frees_only_what_nobody_needs(lab, computed, capsys):
         assert size(lab) == before and all((root / name).exists() for name in doomed)
         cleaned = lab.clean()
         assert cleaned.to_json() == foreseen | {"dry_run": False}
-        assert (cleaned.features_bytes, cleaned.other_bytes, cleaned.kept_bytes) == (before - size(lab), 400, size(lab))
+        assert (cleaned.features_bytes, cleaned.other_bytes, cleaned.kept_bytes) == (before - size(lab), 500, size(lab))
         assert [name for name in doomed + kept if (root / name).exists()] == kept and importing.exists()
         computed.clear()
         assert len(live.x[:]) and not computed

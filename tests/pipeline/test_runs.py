@@ -144,6 +144,16 @@ def test_importance_finds_the_group_that_matters(lab, day):
     assert losses["imbalance"] > 0.15 > abs(losses["last_move"])
 
 
+def test_a_signal_needs_a_value_on_some_row_but_not_in_every_run_of_rows(lab, week, monkeypatch):
+    monkeypatch.setattr("lobtui.dataset.targets.base._RUN_ROWS", 1)
+    query = "CASE WHEN symbol = 'AAA' THEN bid_sz_1 - ask_sz_1 END"
+    settings = {"data.end": "2024-01-04", "only": "own", "models.own.kind": "signal"}
+    scored = lab.run("imbalance", settings | {"models.own.sql": query}, data=week).predictions()
+    assert scored.filter(symbol="AAA")["score"].std() > 0 == scored.filter(symbol="BBB")["score"].abs().max()
+    with pytest.raises(InputError, match="no value on any of the rows"):
+        lab.run("imbalance", settings | {"models.own.sql": "CASE WHEN date < '2024-01-03' THEN bid_sz_1 END"})
+
+
 def test_a_signal_from_sql_or_from_a_file(lab, day, tmp_path):
     lab.import_data(day)
     lab.sql(f"SELECT symbol, date, seq, {IMBALANCE} AS x FROM book").write_parquet("outside.parquet")
