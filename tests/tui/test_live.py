@@ -1,3 +1,5 @@
+from unittest import mock
+
 """The Live screen, and what else shows a paper run."""
 
 from dataclasses import replace
@@ -60,8 +62,8 @@ async def test_from_a_finished_run_to_paper_and_its_replay(lab, day, monkeypatch
     assert "No new evidence" in text(report.report(ChartStyle(), paper))
     assert "direction accuracy" in report.as_html(paper)
     origin = Origin.of(run.run, "logistic", simulated=True)
-    run.run.profile.unlink()  # as in a run of 0.2.0
-    older = Origin.of(run.run, "logistic", simulated=True)
+    with mock.patch("lobtui.monitoring.origin.load_profile", return_value=None):  # as in a run of 0.2.0
+        older = Origin.of(run.run, "logistic", simulated=True)
     assert older.seen_until_ns >= origin.seen_until_ns and older.horizon == origin.horizon
     assert "Drift is not checked" in text(live.against_backtest(ChartStyle(), Monitor(older).findings()))
 
