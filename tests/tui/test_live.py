@@ -1,8 +1,7 @@
-from unittest import mock
-
 """The Live screen, and what else shows a paper run."""
 
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 from rich.console import Console
