@@ -8,6 +8,8 @@ import sys
 import pytest
 
 from lobtui import memory
+from lobtui.cli import invoke
+from lobtui.data import sql
 from lobtui.errors import InputError, explain
 from lobtui.events.types import Queued
 from lobtui.sessions import vitals
@@ -50,7 +52,7 @@ def test_each_librarys_lack_of_memory_is_explained():
 
 
 @pytest.mark.skipif(not vitals.kills(), reason="only Linux counts its kills")
-def test_a_killed_worker_is_said_to_have_lacked_memory_only_on_evidence(lab, tmp_path, monkeypatch):
+def test_a_killed_worker_is_said_to_have_lacked_memory_only_on_evidence(lab, tmp_path, monkeypatch, capsys):
     run = lab.session.new_run()
     run.log(Queued("study"))
     script = (
@@ -75,6 +77,8 @@ def test_a_killed_worker_is_said_to_have_lacked_memory_only_on_evidence(lab, tmp
     assert "probably killed for lack of memory. When last seen it held 7.0 GB of the 8.0" in message(
         kills=1, held=7e9, allowed=8e9
     )
+    invoke(["runs", "-w", str(lab.workspace.root)])
+    assert f"{run.id}: The worker was probably killed" in " ".join(capsys.readouterr().err.split())
     assert "ran out of memory" in message(log="memory allocation of 8 bytes failed")
     assert "memory" not in message(log="memory allocation of 8 bytes failed", logged=35)  # before it was resumed
 
@@ -94,9 +98,6 @@ def test_a_careless_join_is_refused_and_a_large_sort_spills(lab, day, monkeypatc
 
 
 def test_a_careless_join_does_not_fill_the_disk(lab, tmp_path, monkeypatch):
-    from lobtui.cli import invoke
-    from lobtui.data import sql
-
     (tmp_path / "a.csv").write_text("date,close\n" + "2024-01-02,1\n" * 200)
     with pytest.raises(InputError, match="gives over 1,000,000 rows"):
         lab.import_data(tmp_path / "a.csv", select="SELECT a.close FROM file a, file b, file c, file d, file e")

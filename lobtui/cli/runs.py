@@ -10,7 +10,7 @@ from typer import Argument, Option
 from lobtui.cli.options import Json, RunName, Where, WorkspaceDir
 from lobtui.errors import InputError, Stopped
 from lobtui.jobs import tidying
-from lobtui.sessions import folders, views
+from lobtui.sessions import folders, views, vitals
 from lobtui.sessions.folders import Run
 from lobtui.text import counted, printable
 from lobtui.workspace import Workspace
@@ -35,6 +35,9 @@ def runs(
         output.show_json([row.to_json() for row in listed.values()])
     elif listed:
         _show(place, listed, tidying.sort_column(sort)[0])
+        for run, row in listed.items():
+            if row.status == "crashed" and (signs := vitals.lack_of_memory(run.folder)):
+                output.say(f"{run.id}: {signs}")
     else:
         output.say("No run meets that condition." if where else "No runs yet. Start one with `lobtui run`.")
 

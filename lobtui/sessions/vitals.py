@@ -14,7 +14,8 @@ from lobtui.text import byte_size
 PROC = Path("/proc")
 _FILE, _LOG = "vitals.json", "worker.log"
 _EVERY_S, _NOTED_CHANGE = 0.25, 0.1
-_ABORTED = b"memory allocation of"  # the last words of polars
+_ABORTED = b"memory allocation of"  # the last words of polars, which a backtrace may follow
+_BACKTRACE_BYTES = 2**16
 
 
 class Vitals(NamedTuple):
@@ -81,9 +82,9 @@ def lack_of_memory(folder: Path) -> str:
             sure = "probably" if large else "perhaps"
             return f"The worker was {sure} killed for lack of memory. {held}, and the system then killed a process."
         with (folder / _LOG).open("rb") as log:
-            log.seek(max(last.logged, log.seek(0, os.SEEK_END) - 1000))
+            log.seek(max(last.logged, log.seek(0, os.SEEK_END) - _BACKTRACE_BYTES))
             if _ABORTED in log.read():
-                return f"The worker ran out of memory. {held}."
+                return "The worker ran out of memory."
         if last.held > 0.8 * last.allowed:
             return f"The worker ended without a word, perhaps for lack of memory. {held}."
     return ""

@@ -44,7 +44,7 @@ class Train(Section):
     validate_every: int | None = Field(None, ge=1)
     """Steps between validations. Unset, 10, or more where validating would take longer than training, and at most
     five times in a cycle."""
-    patience: int = Field(5, ge=1)
+    patience: int = Field(5, ge=1, lt=2**63)
     """Stop after this many validations without a new best loss."""
 
     def batch_of(self, model: ModelBase) -> int:

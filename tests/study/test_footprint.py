@@ -3,8 +3,9 @@ import torch
 
 from lobtui import memory, plugins
 from lobtui.errors import InputError
+from lobtui.jobs import tasks
 from lobtui.models import networks
-from lobtui.study import footprint
+from lobtui.study import footprint, toml
 from lobtui.study.models import KINDS
 from lobtui.study.networks import Network, Plugin
 from lobtui.training import loop
@@ -35,6 +36,14 @@ def test_a_model_over_the_limit_is_refused_with_its_keys(lab, day, monkeypatch, 
     with pytest.raises(InputError, match=rf"would take about .* the limit is 500 MB\. Lower {keys}"):
         lab.run(study, settings | {"train.device": "cpu"}, data=day)
     assert not list(lab.workspace.sessions.rglob("*.safetensors"))
+
+
+def test_the_study_screens_count_is_refused_before_a_network_is_built(lab, monkeypatch):
+    monkeypatch.setenv(memory.VARIABLE, "8")
+    shape = {"features": {"mlp": 800}, "book": {"mlp": (0, 0)}, "window": 10_000, "outputs": 3}
+    study = toml.parse("features.window = 10000\n[models.mlp]\nlags = 10000\nhidden = 8192")
+    with pytest.raises(InputError, match=r"Fitting mlp would take about 2\.1 TB"):
+        tasks.count_parameters(lab.workspace, study, shape, [], lambda state: None)
 
 
 def test_a_plugins_weights_are_counted_before_they_are_made():
