@@ -13,6 +13,7 @@ from lobtui.pipeline import preparing
 from lobtui.study import toml
 
 SYMBOLS, DAYS = 20, 30
+STOCKS, YEARS = 200, 10
 JOIN = (
     "SELECT b.symbol, b.date, b.seq, b.{price} - p.{price} AS move FROM {view} b "
     "LEFT JOIN {view} p ON p.symbol = b.symbol AND p.seq = b.seq - 20"
@@ -34,7 +35,7 @@ def report(lab: api.Lab, what: str, study: str, *settings: str) -> None:
         stage("")
     seconds: Counter[str] = Counter()
     for (name, start), (_, stop) in pairwise(marks):
-        seconds[name.removesuffix(" from SQL")] += stop - start
+        seconds[name.removesuffix(" from a query")] += stop - start
     silence = max(stop - start for (_, start), (_, stop) in pairwise(marks))
     stages = ", ".join(f"{name} {taken:.1f} s" for name, taken in seconds.items())
     print(f"{what:<22} {stages}; a stop waits {silence:.1f} s at most", flush=True)
@@ -53,9 +54,9 @@ def main() -> None:
         report(lab, "a join", "imbalance", f"features.sql={join} AND p.date = b.date")
         report(lab, "label.sql", "imbalance", f"label.sql={LABEL}")
 
-        timed.write_panel(folder / "stocks", 200, days=2500)
+        timed.write_panel(folder / "stocks", STOCKS, days=250 * YEARS)
         lab = api.open(folder / "panel")
         lab.import_data(folder / "stocks")
-        print("A panel of 200 stocks × 2,500 days.")
+        print(f"A panel of {STOCKS} stocks × {YEARS} years.")
         for what, query in (("a trailing query", MOMENTUM), ("a join", JOIN.format(price="close", view="bars"))):
             report(lab, what, "long-short", f"features.sql={query}")

@@ -1,3 +1,4 @@
+import gc
 import os
 from datetime import date
 from pathlib import Path
@@ -18,6 +19,12 @@ def pytest_configure(config):
     """Parallel workers already fill the cores, and on small frames more threads only add work."""
     if config.getoption("numprocesses", None):
         os.environ["POLARS_MAX_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+
+def pytest_collection_finish():
+    """By now the libraries are loaded. At Python's defaults, looking for garbage takes 3% of the tests' time."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True, scope="session")

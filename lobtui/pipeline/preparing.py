@@ -31,7 +31,7 @@ def prepare(
     """The dataset's features can be read for as long as the context lasts. A run's request may set its split."""
     stage("features")
     with ExitStack() as held:
-        with sql.watched(partial(stage, "features from SQL")):
+        with sql.watched(partial(stage, "features from a query")):
             source = held.enter_context(loading.load(workspace, pool, study, signals, partial(stage, "features")))
         if check_leaks:
             stage("leak check")

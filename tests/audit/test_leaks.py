@@ -140,7 +140,7 @@ def test_progress_is_reported_and_a_stop_ends_the_check(lab, pair):
     assert reports == sorted(reports) and len(set(reports)) > 4
 
 
-@pytest.mark.parametrize(("key", "stage"), [("features.sql", "features from SQL"), ("label.sql", "labels")])
+@pytest.mark.parametrize(("key", "stage"), [("features.sql", "features from a query"), ("label.sql", "labels")])
 def test_a_stop_ends_a_query_that_is_running(lab, pair, key, stage):
     endless = "SELECT symbol, date, seq, (SELECT sum(hash(i) % 3) FROM range(10000000000000) t(i))::DOUBLE AS label"
     setting, seen = f"{key}={endless}{', ts AS known_ts' * (key == 'label.sql')} FROM book", []

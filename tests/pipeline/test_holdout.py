@@ -7,6 +7,7 @@ import pytest
 
 from lobtui.cli import invoke
 from lobtui.data import holdout
+from lobtui.data.simulate import Market, write_days
 from lobtui.dataset import preview
 from lobtui.errors import InputError
 from lobtui.jobs import verify
@@ -16,6 +17,14 @@ BOOK = {"only": "logistic", "features.window": 5}
 BARS = BOOK | {"data.kind": "bars", "features.groups": "returns", "label.kind": "direction"}
 WALK = {"split.kind": "rolling", "split.folds": 2}
 DAY = date(2024, 1, 8)  # the fifth of the `week`
+
+
+@pytest.fixture(scope="module")
+def week(tmp_path_factory):
+    """The usual days and symbols, but shorter, since only dates matter here."""
+    folder = tmp_path_factory.mktemp("week")
+    write_days(folder, Market("planted", minutes=2, levels=1, seed=2), ["AAA", "BBB"], date(2024, 1, 2), 6)
+    return folder
 
 
 def command(lab, *words):

@@ -8,7 +8,7 @@ import pytest
 from lobtui.data.simulate import Market, timed, write_days
 from lobtui.errors import InputError
 from lobtui.study import fields, toml
-from tests.helpers import SMALL, as_settings
+from tests.helpers import as_settings
 
 # These name the study, or say where to compute it, which by design changes no result.
 NOT_SETTINGS = {"name", "description", "train.device", "train.path"}
@@ -96,10 +96,12 @@ SCHEDULE = {
 SCHEDULE_KEYS = tuple(f"backtest.{key}" for key in ("sli", "par", "chi", "cross", "wait", "quan", "cap", "hold", "max"))
 FORMULA = {"backtest.quoter": "avellaneda_stoikov", "backtest.risk_aversion": 0.01}
 DATA_KEYS = ("data.", "samples.", "features.", "label.", "split.")
+# A run's time follows its days and symbols, of which only the keys of data and splits need many.
+BOOK_DAYS = {"book": (["SIMA", "SIMB"], 8), "short book": (["SIMA"], 3)}
 CASES = {
     "book": ("book", {}, DATA_KEYS),
-    "book on a time clock": ("book", {"samples.clock": "time", "label.kind": "smoothed"}, ("samples.", "label.")),
-    "book, returns": ("book", FORECAST | {"label.kind": "returns"}, ("label.", "models.", "backtest.min")),
+    "book on a time clock": ("short book", {"samples.clock": "time", "label.kind": "smoothed"}, ("samples.", "label.")),
+    "book, returns": ("short book", FORECAST | {"label.kind": "returns"}, ("label.", "models.", "backtest.min")),
     "bars": ("coins", BARS, (*DATA_KEYS, "models.", "train.", "seed")),
     "bars, barrier": ("coins", BARS | {"label.kind": "barrier", "label.horizon": 4}, ("label.",)),
     "walk forward": (
@@ -109,11 +111,15 @@ CASES = {
     ),
     "series": ("series", {"data.kind": "series"} | FORECAST | {"backtest.strategy": None}, ("label.", "backtest.")),
     "lstm": ("coins", BARS | LSTM, ("models.", "train.", "seed")),
-    "book, threshold": ("book", {}, ("backtest.",)),
+    "book, threshold": ("short book", {}, ("backtest.",)),
     "book, schedule": ("book", SCHEDULE, SCHEDULE_KEYS),
     "book, quoting": ("book", QUOTE | {"backtest.half_spread": 1, "backtest.inventory_skew": 0.1}, QUOTE_KEYS),
     "book, quoting by a formula": ("book", QUOTE | FORMULA, ("backtest.risk_a", "backtest.risk_h", "backtest.half")),
-    "book, passive": ("book", {"backtest.strategy": "long_short", "backtest.execution": "passive"}, ("backtest.",)),
+    "book, passive": (
+        "short book",
+        {"backtest.strategy": "long_short", "backtest.execution": "passive"},
+        ("backtest.",),
+    ),
     "bars, all_in": ("coins", BARS | {"backtest.strategy": "all_in"}, ("backtest.",)),
     "bars, expected_move": ("coins", BARS | FORECAST, ("backtest.",)),
     "bars, agent": ("coins", BARS | AGENT, ("backtest.", "train.", "seed")),
@@ -125,8 +131,9 @@ CASES = {
 
 def store(lab, folder, kind):
     """Import simulated data, and return the values that depend on it."""
-    if kind == "book":
-        write_days(folder, Market("planted", minutes=2, levels=3, seed=2), ["SIMA", "SIMB"], date(2024, 1, 2), 8)
+    if kind in BOOK_DAYS:
+        symbols, days = BOOK_DAYS[kind]
+        write_days(folder, Market("planted", minutes=2, levels=3, seed=2), symbols, date(2024, 1, 2), days)
     elif kind == "coins":
         timed.write_klines(folder, ["SIMA", "SIMB"], days=16)
     elif kind == "series":
@@ -135,9 +142,9 @@ def store(lab, folder, kind):
         timed.write_panel(folder, 6, days=300)
     parts = lab.import_data(folder, instrument="futures" if kind == "futures" else None)
     first, last = (date.fromisoformat(day).toordinal() for day in (parts[0].date, max(p.last_date for p in parts)))
-    view = "book" if kind == "book" else "bars"
+    view = "book" if kind in BOOK_DAYS else "bars"
     dates = {"START": date.fromordinal(first + 1), "END": date.fromordinal(last - 1)}
-    label = f"lead(seq % 3 - 1) OVER w AS label, lead({'ts' if kind == 'book' else 'known_ts'}) OVER w AS known_ts"
+    label = f"lead(seq % 3 - 1) OVER w AS label, lead({'ts' if view == 'book' else 'known_ts'}) OVER w AS known_ts"
     dates["LABEL"] = f"SELECT symbol, date, seq, {label} FROM {view} WINDOW w AS (PARTITION BY symbol ORDER BY ts, seq)"
     return dates | {"SQL": f"SELECT symbol, date, seq, seq % 7 AS extra FROM {view}"}
 
@@ -186,7 +193,7 @@ def test_keys_that_a_bundled_study_or_an_earlier_run_brought_along_may_stay(lab,
 
 
 def test_a_sweep_refuses_only_a_key_that_none_of_its_trials_uses(lab, day):
-    swept = SMALL | {'sweep."backtest.strategy"': ["threshold", "long_short"]}
+    swept = {"only": "logistic", 'sweep."backtest.strategy"': ["threshold", "long_short"]}
     with pytest.raises(InputError, match=r"backtest\.k is only for"):
         lab.sweep("imbalance", swept | {'sweep."backtest.k"': [2, 3]}, data=day)
     assert lab.sweep("imbalance", swept | {"backtest.hold_ms": 5}, data=day, dev=True).status == "finished"
