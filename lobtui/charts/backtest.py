@@ -153,10 +153,11 @@ def read_positions(run: Run, strategy: str, symbol: str | None = None) -> Positi
 
     prices = pl.read_parquet(run.table("prices"), glob=False)
     symbol = symbol or prices["symbol"][0]
-    fills = pl.scan_parquet(run.table("fills"), glob=False).filter(strategy=strategy, symbol=symbol).collect()
+    fills = pl.scan_parquet(run.table("fills"), glob=False).filter(strategy=strategy, symbol=symbol)
+    changes = fills.select("ts", "position").collect()
     price, held = (
         (rows["ts"].cast(pl.Int64).to_numpy() / 1e9, rows[column].to_numpy())
-        for rows, column in ((prices.filter(symbol=symbol), "price"), (fills, "position"))
+        for rows, column in ((prices.filter(symbol=symbol), "price"), (changes, "position"))
     )
     return PositionHistory(symbol, price, held)
 

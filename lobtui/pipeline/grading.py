@@ -82,6 +82,8 @@ def _references(evaluation: Evaluation) -> References:
     dataset, scored = evaluation.dataset, evaluation.walk.scored
     if dataset.study.known_part_model:
         return {"the part of this label that is known in advance": scored[dataset.study.known_part_model].outputs}
+    if len(scored.fits) == 1:
+        return dataset.target.references(dataset.labels, dataset.folds[0].train, scored.rows)
     references: References = {}
     for number in scored.fits:
         own, train = scored.fold == number, dataset.folds[number - 1].train

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from lobtui import spill
 from lobtui.audit import ledger
 from lobtui.backtest.decisions import agent_market
 from lobtui.data import holdout
@@ -62,5 +63,7 @@ def predict(
         for name in wanted:
             target, predicted = kinds.of_model(study_target, name), predictor(name)
             for batch in target.batches(rows, fit):
-                columns = target.columns(predicted(batch).outputs, batch, fit, every_horizon=True)
-                yield source.keys(batch).select(pl.lit(name).alias("model"), pl.all()).with_columns(**columns)
+                outputs = predicted(batch).outputs
+                for own in spill.pieces(len(batch)):
+                    columns = target.columns(outputs[own], batch[own], fit, every_horizon=True)
+                    yield source.keys(batch[own]).select(pl.lit(name).alias("model"), pl.all()).with_columns(**columns)

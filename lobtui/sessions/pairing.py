@@ -8,6 +8,7 @@ import polars as pl
 
 from lobtui.errors import unknown
 from lobtui.metrics import bootstrap, scores
+from lobtui.metrics.grouping import tally
 from lobtui.results.models import Split
 from lobtui.results.run import RunResult
 from lobtui.results.understanding import PairedAuc, Pairing
@@ -15,6 +16,7 @@ from lobtui.sessions.folders import Run
 
 Contender = tuple[Run, str | None]  # a run, and its model if not the graded one
 _KEY = ["symbol", "date", "seq", "ts"]
+_JOINED_ROWS = 2**21
 
 
 class _Side(NamedTuple):
@@ -29,13 +31,13 @@ class _Side(NamedTuple):
             raise unknown(f"model of run {run.id} named", model, result.models)
         return cls(run, result, model or result.graded)
 
-    def labelled(self, split: Split) -> pl.DataFrame:
+    def labelled(self, split: Split) -> pl.LazyFrame:
         """The model's score and the label's direction, by row."""
         sign = pl.col("move_bps").sign()
         if self.result.details.classes:
             sign = pl.col("label").replace_strict({"loss": -1, "const": 0, "gain": 1})
         rows = pl.scan_parquet(self.run.table("predictions"), glob=False).filter(model=self.model, split=split)
-        return rows.select(*_KEY, "score", sign=sign.cast(pl.Int8)).drop_nulls("sign").collect()
+        return rows.select(*_KEY, "score", sign=sign.cast(pl.Int8)).drop_nulls("sign")
 
 
 def is_testable(run: Run) -> bool:
@@ -55,13 +57,15 @@ def pair(contender: Contender, against: Contender) -> Pairing:
     ours, theirs = _Side.of(*contender), _Side.of(*against)
     split: Split = "validation" if ours.result.dev or theirs.result.dev else "test"
     own, other = ours.labelled(split), theirs.labelled(split)
-    shared, notes, tests = own.join(other, _KEY, suffix="_against").sort(_KEY), [], []
+    own_days, other_days = (rows.group_by("date").len().collect(engine="streaming") for rows in (own, other))
+    counts = own_days["len"].sum(), other_days["len"].sum()
+    shared, notes, tests = _shared(own, other, pl.concat([own_days, other_days])), [], []
     if shared.is_empty():
         notes.append(f"They share no {split} row, so they cannot be tested against each other.")
     else:
-        if shared.height < max(own.height, other.height):
+        if shared.height < max(counts):
             notes.append(
-                f"Their {split} rows differ: they have {own.height:,} and {other.height:,}, and only the "
+                f"Their {split} rows differ: they have {counts[0]:,} and {counts[1]:,}, and only the "
                 f"{shared.height:,} that they share are compared."
             )
         labels = {theirs.run.id: "sign_against"}
@@ -81,12 +85,21 @@ def pair(contender: Contender, against: Contender) -> Pairing:
     return Pairing(**names, split=split, rows=shared.height, tests=tests, notes=notes)
 
 
+def _shared(own: pl.LazyFrame, other: pl.LazyFrame, days: pl.DataFrame) -> pl.DataFrame:
+    """The rows that both have, joined a few days at a time. `days` counts their rows by date."""
+    batch = pl.col("len").cast(pl.Int64).cum_sum() // _JOINED_ROWS
+    days = days.group_by("date").sum().sort("date").with_columns(batch=batch)
+    spans = [pl.col("date").is_between(each["date"][0], each["date"][-1]) for each in days.partition_by("batch")]
+    joins = (own.filter(span).join(other.filter(span), _KEY, suffix="_against") for span in spans or [pl.lit(False)])
+    return pl.concat([join.drop("symbol", "date", "seq").collect() for join in joins])
+
+
 def _blocks(shared: pl.DataFrame, split: Split, sides: list[_Side]) -> np.ndarray | None:
     """Number the rows by the longer of the two runs' bootstrap blocks, which suit the longer horizon."""
     ts = shared["ts"].cast(pl.Int64).to_numpy()
     starts = [side.result.details.block_starts_ns for side in sides if side.result.split == split]
-    numbered = [np.searchsorted(own, ts, side="right") for own in starts if own]
-    return min(numbered, key=lambda blocks: len(np.unique(blocks)), default=None)
+    numbered = [np.searchsorted(own, ts, side="right").astype(np.int32) for own in starts if own]
+    return min(numbered, key=lambda blocks: np.count_nonzero(tally(blocks)), default=None)
 
 
 def _test(shared: pl.DataFrame, labels_of: str, signs: np.ndarray, blocks: np.ndarray | None) -> PairedAuc:

@@ -17,7 +17,7 @@ from lobtui.metrics import scores
 from lobtui.results.models import ClassCurves, Estimate, ForecastErrors, Scores, SeedScores, ThresholdCounts
 
 Columns = dict[str, pl.Series | np.ndarray]
-_BATCH_VALUES, _RUN_ROWS = 2**22, 2**21
+_RUN_ROWS = 2**21
 _SEED_SCORES = ("accuracy", "auc", "direction_auc", "mse")
 
 
@@ -107,15 +107,15 @@ class Target(ABC):
     def ensemble(self, members: np.ndarray) -> np.ndarray:
         return members[0] if len(members) == 1 else spill.rowwise(lambda *own: np.mean(own, axis=0), *members)
 
-    def batches(self, rows: np.ndarray, fit: TargetFit) -> list[np.ndarray]:
-        """The rows, in pieces that can be predicted apart."""
-        return np.array_split(rows, len(rows) * fit.outputs // _BATCH_VALUES + 1)
-
     def runs(self, rows: np.ndarray) -> list[np.ndarray]:
         """The rows, in runs of whole stretches. A network that carries its state reads each stretch only once."""
         firsts = np.searchsorted(rows, self.source.starts)
         cuts = firsts[np.flatnonzero(np.diff(firsts // _RUN_ROWS)) + 1]
         return np.split(rows, cuts[cuts < len(rows)])
+
+    def batches(self, rows: np.ndarray, fit: TargetFit) -> list[np.ndarray]:
+        """The rows, in batches whose outputs fit in memory."""
+        return self.runs(rows)
 
     @abstractmethod
     def signal(self, outputs: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lobtui.dataset.targets.base import References, Skill, TargetFit, Truth, or_worst
+from lobtui.dataset.targets.base import References, Skill, Truth, or_worst
 from lobtui.dataset.targets.classes import POSITIONS, Classes
 from lobtui.metrics.scores import from_direction
 from lobtui.results.models import Estimate, Scores, SeedScores
@@ -18,11 +18,8 @@ class Reward(Classes):
         """The first seed, which was best on validation. A mean of policies is no policy."""
         return members[0]
 
-    def batches(self, rows: np.ndarray, fit: TargetFit) -> list[np.ndarray]:
-        """All at once, since each position depends on the one before."""
-        return [rows]
-
     def runs(self, rows: np.ndarray) -> list[np.ndarray]:
+        """All at once, since each position depends on the one before."""
         return [rows]
 
     def _probabilities(self, outputs: np.ndarray) -> np.ndarray:

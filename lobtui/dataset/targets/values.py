@@ -15,6 +15,7 @@ from lobtui.dataset.targets.labels import Labels
 from lobtui.dataset.targets.returns import Returns
 
 STORED_HORIZONS = 6  # in a run's predictions; `predict` gives them all
+_BATCH_VALUES = 2**22
 _UNITS = {"deviations": "training standard deviations", "log_bps": "bp", "rate_bps": "bp", "raw": "the series' units"}
 
 
@@ -39,6 +40,10 @@ class Values(Returns):
 
     def series(self, fit: TargetFit) -> dict[str, Callable[[], np.ndarray]]:
         return {"level": lambda: forecast_targets.level(self.source, self._norms(fit)) / _scale(fit)}
+
+    def batches(self, rows: np.ndarray, fit: TargetFit) -> list[np.ndarray]:
+        """With hundreds of horizons, even one stretch may be too much."""
+        return np.array_split(rows, len(rows) * fit.outputs // _BATCH_VALUES + 1)
 
     def _norms(self, fit: TargetFit) -> Norms:
         """Training's, and for a symbol that it never saw, those of its first window."""

@@ -111,7 +111,7 @@ class BacktestPane(FinishedPane):
     def loaded(self) -> None:
         assert self.run
         if self.result.strategies:
-            self._fills = pl.read_parquet(self.run.table("fills"), glob=False)
+            self._fills = pl.scan_parquet(self.run.table("fills"), glob=False)
         if self.result.backtests:
             self._curves, self._rung = backtest.read_curves(self.run.table("equity")), self.result.final_rung
             seconds = next(iter(self._curves.values()))[0]
@@ -245,7 +245,7 @@ class BacktestPane(FinishedPane):
             self.redraw()
 
     def action_symbol(self) -> None:
-        symbols = self._fills["symbol"].unique().sort().to_list()
+        symbols = self._fills.select(pl.col("symbol").unique().sort()).collect().to_series().to_list()
         self._symbol = cycled(symbols, self._symbol or symbols[0])
         self.redraw()
 
@@ -257,12 +257,15 @@ class BacktestPane(FinishedPane):
         if self.view in _TABLES:
             await self.query_one(TradeTable).open()
             return
-        fills = self._fills.filter(strategy=self._strategy) if self.run else pl.DataFrame()
+        fills = pl.DataFrame()
+        if self.run:
+            away = (pl.col("ts").cast(pl.Int64) / 1e9 - self._span.cursor).abs()
+            own = self._fills.filter(strategy=self._strategy)
+            fills = own.bottom_k(1, by=[away, "symbol", "seq"]).collect()
         if fills.is_empty():
             raise InputError("There is no trade to open.")
-        nearest = int(np.abs(fills["ts"].cast(pl.Int64).to_numpy() / 1e9 - self._span.cursor).argmin())
-        trade = fills.row(nearest, named=True)
-        moment = {"ts_ns": fills["ts"].cast(pl.Int64)[nearest], "interval": self.result.details.interval}
+        trade = fills.row(0, named=True)
+        moment = {"ts_ns": fills["ts"].cast(pl.Int64)[0], "interval": self.result.details.interval}
         await open_place(self.app, Place(trade["symbol"], str(trade["date"]), trade["seq"], **moment))
 
     def action_reprice(self) -> None:

@@ -30,6 +30,7 @@ _TABLES = {
     "Rank IC": lambda style, result, model: panel.rank_ic_rows(result),
 }
 _FEWEST_JUDGED = 30  # predictions, for the share that is right to be plotted
+_MOST_LISTED = 1_000_000  # samples
 
 
 class EvaluatePane(FinishedPane):
@@ -282,10 +283,11 @@ class EvaluatePane(FinishedPane):
         )
 
         def show(found: pl.DataFrame) -> None:
-            heading = f"{found.height:,} samples that were {label}, and predicted {predicted}"
+            count = f"The first {found.height:,}" if found.height == _MOST_LISTED else f"{found.height:,}"
+            heading = f"{count} samples that were {label}, and predicted {predicted}"
             self.app.push_screen(SampleList(heading, found.to_arrow(), self.result.details.interval))
 
-        self.background("samples", rows.collect, show)
+        self.background("samples", rows.head(_MOST_LISTED).collect, show)
 
     def action_confirm(self) -> None:
         from lobtui.jobs import confirming
