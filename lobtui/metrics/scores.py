@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from lobtui import spill
-from lobtui.metrics.grouping import lower_quantiles, quantiles
+from lobtui.metrics.grouping import quantiles
 from lobtui.metrics.thinning import thinned_places
 from lobtui.results.models import ClassCurves, ForecastErrors, Scores, ThresholdCounts
 
@@ -149,9 +149,13 @@ def _scores_near_grid(*sides: np.ndarray) -> np.ndarray:
     """Of many sorted scores, only those around the points of a curve's grid decide its values there."""
     if sum(map(len, sides)) <= _CURVE_SCORES:
         return np.concatenate(sides)
-    centres = np.concatenate([lower_quantiles(side, np.linspace(0, 1, CURVE_POINTS)) for side in sides])
-    places = (np.add.outer(_both_ends(side, centres), np.arange(-_NEAR, _NEAR)) for side in sides)
-    return np.concatenate([side.take(own.ravel(), mode="clip") for side, own in zip(sides, places, strict=True)])
+
+    def around(side: np.ndarray, places: np.ndarray, reach: int) -> np.ndarray:
+        return side.take(np.add.outer(places, np.arange(-reach, reach + 1)).ravel(), mode="clip")
+
+    grid = np.linspace(0, 1, CURVE_POINTS)
+    centres = np.concatenate([around(side, (grid * len(side)).astype(np.int64), 1) for side in sides])
+    return np.concatenate([around(side, _both_ends(side, centres), _NEAR) for side in sides])
 
 
 def _both_ends(in_order: np.ndarray, values: np.ndarray) -> np.ndarray:

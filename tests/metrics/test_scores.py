@@ -65,3 +65,14 @@ def test_thinning_keeps_the_ends_and_the_extremes():
 def test_auc_counts_ties_as_scikit_learn_does():
     score = OUTPUTS[:, 0].round(1)
     assert scores.auc(LABELS == 0, score) == pytest.approx(metrics.roc_auc_score(LABELS == 0, score))
+
+
+def test_the_curves_of_many_rows_need_only_the_scores_near_their_grid(monkeypatch):
+    random = np.random.default_rng(0)
+    positive = random.random(300_000) < 0.004
+    score = (random.normal(size=len(positive)) + positive).astype(np.float32)
+    near = [scores.curves(side, score) for side in (positive, ~positive)]
+    monkeypatch.setattr(scores, "_CURVE_SCORES", len(score))
+    for side, own in zip((positive, ~positive), near, strict=True):
+        whole = scores.curves(side, score)
+        assert own.roc == whole.roc and own.precision == pytest.approx(whole.precision, abs=1.1e-4)
