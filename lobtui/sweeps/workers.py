@@ -15,7 +15,8 @@ from lobtui import __version__, memory, resources
 from lobtui.errors import InputError, LobtuiError, missing_extra
 from lobtui.machine import Device
 
-PROCESS_BYTES, SAMPLE_BYTES = 2**30, 200  # the memory that a local worker is taken to need
+# The memory that a local worker is taken to need. Samples cost much less once their arrays go to disk.
+PROCESS_BYTES, SAMPLE_BYTES, SPILLED_SAMPLE_BYTES = 2**30, 200, 10
 CONNECT_SECONDS = 10
 SCHEDULER_LOST = "The connection to the Dask scheduler was lost."
 
@@ -89,7 +90,8 @@ class _Process:
 
 def room_for(samples: int) -> int:
     """How many workers with so many samples the limit on memory holds."""
-    return max(memory.limit() // (PROCESS_BYTES + SAMPLE_BYTES * samples), 1)
+    for_samples = min(SAMPLE_BYTES * samples, PROCESS_BYTES + SPILLED_SAMPLE_BYTES * samples)
+    return max(memory.limit() // (PROCESS_BYTES + for_samples), 1)
 
 
 def share_out(gpus: Sequence[str], most: int) -> list[tuple[int, str | None]]:
