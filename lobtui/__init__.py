@@ -5,4 +5,4 @@ from lobtui import resources
 __version__ = "0.2.0"
 
 resources.redirect_kernel_caches()  # numba chooses a kernel's cache as soon as its module is imported
-resources.limit_threads()
+resources.let_idle_threads_sleep()

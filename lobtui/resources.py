@@ -78,14 +78,20 @@ def cores() -> int:
     return min(there, int(asked) or there) if asked.isdecimal() else there
 
 
-def limit_threads() -> None:
-    """Settle the libraries' thread pools, unless the user has. Each library reads this once, as it loads."""
+def let_idle_threads_sleep() -> None:
+    """Keep the libraries' threads from spinning, unless the user has chosen. Each reads this once, as it loads."""
     # Threads that spin while they wait take the cores from those that work, whenever the machine is busy.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")  # it spins for 2**18 cycles, and not for 2**26
-    if cores() < (os.cpu_count() or 1):  # OpenBLAS, MKL, torch and Arrow all follow the first
-        for name in ("OMP_NUM_THREADS", "POLARS_MAX_THREADS"):
-            os.environ.setdefault(name, str(cores()))
+
+
+def thread_limits() -> dict[str, str]:
+    """The variables that keep lobtui's own processes within `cores`, where the user has set none.
+
+    They are not for a process that only imports lobtui, whose other work and children they would hold back.
+    """
+    names = ("OMP_NUM_THREADS", "POLARS_MAX_THREADS")  # OpenBLAS, MKL, torch and Arrow all follow the first
+    return {name: str(cores()) for name in names if name not in os.environ and cores() < (os.cpu_count() or 1)}
 
 
 def load(import_path: str) -> Any:

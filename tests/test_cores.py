@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -33,6 +35,10 @@ def test_pools_are_sized_for_the_quota_unless_the_user_has_sized_them(monkeypatc
     monkeypatch.setattr(os, "cpu_count", lambda: 128)
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(128), raising=False)
     monkeypatch.setattr(cgroups, "cpu_quota", lambda: 4)
-    resources.limit_threads()
-    assert (resources.cores(), os.environ["OMP_NUM_THREADS"], os.environ["POLARS_MAX_THREADS"]) == (4, "4", "2")
-    assert os.environ["OMP_WAIT_POLICY"] == "PASSIVE"
+    assert (resources.cores(), resources.thread_limits()) == (4, {"OMP_NUM_THREADS": "4"})
+
+
+def test_importing_lobtui_takes_no_threads_from_a_notebook():
+    code = "import lobtui, os; print(os.environ.get('POLARS_MAX_THREADS'), os.environ['OMP_WAIT_POLICY'])"
+    environment = {"OMP_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True) == "None PASSIVE\n"

@@ -94,6 +94,7 @@ def main(arguments: list[str] | None = None) -> None:
     """The one place where an error becomes a message and an exit status."""
     if arguments is None:
         _allow_any_text()
+        os.environ.update(resources.thread_limits())
         _start_worker_ahead(sys.argv[1:])
         atexit.register(gc.freeze)  # or Python goes through every library's objects several times as it ends
     try:

@@ -55,7 +55,7 @@ def _detach(arguments: list[str], scheduler: str = "", **streams: Any) -> subpro
         [sys.executable, "-P", "-m", "lobtui.worker", *arguments],  # -P: no code from the current folder
         stderr=subprocess.STDOUT,
         start_new_session=True,
-        env=_MALLOC | dict(os.environ) | {SCHEDULER: scheduler},
+        env=_MALLOC | resources.thread_limits() | dict(os.environ) | {SCHEDULER: scheduler},
         **streams,
     )
     threading.Thread(target=process.wait, daemon=True).start()  # so that it leaves no zombie
