@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING
 
 from lobtui import files, resources
 from lobtui.data import sql
+from lobtui.data.store import Store
 from lobtui.errors import InputError
 from lobtui.results.assumptions import MULTIPLIER
 from lobtui.sessions import settings, views
 from lobtui.sessions.folders import Run
 from lobtui.text import sql_string
+from lobtui.workspace import Workspace
 
 if TYPE_CHECKING:
     import polars as pl
@@ -32,9 +34,17 @@ def multiplier(run: Run) -> float:
         raise InputError(f"Run {run.id} works parent orders, which it never closes, so it has no round trips.")
     if not run.has_table("fills"):
         raise InputError(f"Run {run.id} has no backtest.")
-    if not (assumptions := result.verdict.assumptions):  # 0.2.0 listed none, and took it from the study alone
-        return float(settings.of_run(run).get("backtest.multiplier") or 1)
+    if not (assumptions := result.verdict.assumptions):  # 0.2.0 listed none
+        stated = settings.of_run(run).get("backtest.multiplier")
+        return float(stated) if stated and _may_be_futures(run) else 1.0
     return next((each.number for each in assumptions if each.name == MULTIPLIER and each.number), 1.0)
+
+
+def _may_be_futures(run: Run) -> bool:
+    """0.2.0 took the multiplier from the study, and ignored it on other data. The data may have been removed since."""
+    ids, store = set(run.request().part_ids), Store(Workspace(run.session.folder.parents[1]).store)
+    found = {part.instrument for part in store.versions() if part.id in ids}
+    return "futures" in found if found else not run.glance().about.simulated
 
 
 def view(runs: Iterable[Run]) -> tuple[str, list[Path]]:

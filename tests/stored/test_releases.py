@@ -2,6 +2,7 @@
 
 import shutil
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,11 @@ import torch
 
 from benchmarks.flips import flip
 from lobtui.audit import ledger
+from lobtui.backtest import round_trips
 from lobtui.charts.report import as_html
 from lobtui.cli import invoke
 from lobtui.data import catalog
+from lobtui.data.store import Store
 from lobtui.errors import InputError
 from lobtui.jobs import runs
 from lobtui.paper.stored import StoredRows
@@ -77,6 +80,15 @@ def test_round_trips_have_their_prices_and_add_up(stored):
             assert trips["pnl"].sum() == pytest.approx(net * 10_000, rel=1e-3, abs=0.01)
             moves = trips["side"] * (trips["exit_price"] / trips["entry_price"] - 1) * 1e4
             assert ((moves - trips["bps"]).abs().fill_null(np.inf) < 25).all()  # the costs
+
+
+@pytest.mark.parametrize(("instrument", "expected"), [("shares", 1), ("futures", 50)])
+def test_a_multiplier_counts_only_on_futures_as_it_did(stored, monkeypatch, instrument, expected):
+    run = next(result.run for result in finished(stored) if result.run.has_table("fills"))
+    parts = [replace(part, instrument=instrument) for part in stored.pool().store.versions()]
+    monkeypatch.setattr(round_trips.settings, "of_run", lambda run: {"backtest.multiplier": 50})
+    monkeypatch.setattr(Store, "versions", lambda store: parts if store.root == stored.workspace.store else [])
+    assert round_trips.multiplier(run) == expected
 
 
 def test_notes_are_kept_when_runs_are_tagged(stored):
