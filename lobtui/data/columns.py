@@ -16,6 +16,7 @@ LEVEL_FIELDS = ("ask_px", "ask_sz", "bid_px", "bid_sz")
 # What some snapshot feeds add to a book: the last trade's price, and the size and value traded since the row before.
 SNAPSHOT_VALUES = ("last_price", "volume", "turnover")
 SIMULATED = "simulated"  # a column that keeps exported rows labelled when they are imported again
+MAYBE_LATE = "maybe_late"  # and one for those of a recording that is not known to have come on time
 BAR_EXTRAS = ("trade_count", "taker_volume")  # stored only in the pieces that have them
 _OHLCV = ("open", "high", "low", "close", "volume")
 BAR_VALUES = (*_OHLCV, "adj_close", "quote_volume", "bid", "ask", "market_cap", *BAR_EXTRAS)

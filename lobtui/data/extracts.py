@@ -7,7 +7,7 @@ import polars as pl
 import pyarrow as pa
 
 from lobtui.data import export, holdout, intervals, resample, sql, timeseries
-from lobtui.data.columns import SIMULATED
+from lobtui.data.columns import MAYBE_LATE, SIMULATED
 from lobtui.data.holdings import Holding, holdings, parts_of_symbol
 from lobtui.data.store import Kind, Pool
 from lobtui.errors import InputError
@@ -22,8 +22,8 @@ def write(workspace: Workspace, pool: Pool, path: Path, kind: Kind | None = None
     if not pool.of(kind).parts:
         raise InputError(f"There are no {'order books' if kind == 'book' else kind} here.")
     order = {"bars": " ORDER BY symbol, interval, seq", "series": " ORDER BY name, interval, seq"}.get(kind, "")
-    label = f", true AS {SIMULATED}" if pool.of(kind).simulated else ""
-    query = f"SELECT *{label} FROM {'stored_book' if kind == 'book' else kind}{order}"
+    labels = "".join(f", true AS {label}" for label in _labels(pool.of(kind)))
+    query = f"SELECT *{labels} FROM {'stored_book' if kind == 'book' else kind}{order}"
     with sql.connect(workspace, holdout.require_visible(pool.of(kind))) as connection:
         return sql.answer(connection, query, lambda rows: export.to_file(rows.to_arrow_reader(200_000), path))
 
@@ -41,12 +41,19 @@ def resampled(pool: Pool, interval: str, symbols: Sequence[str] = (), kind: Kind
         raise InputError(f"{min(left_out)} has no {present[0]}. Resample each kind of data by itself.")
     own = holdout.require_visible(own)
     frames = resample.book_by_day(own, interval) if present[0] == "book" else _by_symbol(own, interval, bool(symbols))
-    if own.simulated:
-        frames = (frame.with_columns(pl.lit(True).alias(SIMULATED)) for frame in frames)
+    labels = dict.fromkeys(_labels(own), True)
+    frames = (frame.with_columns(**labels) for frame in frames)
     first = next(frames, None)  # so that a mistake is reported before anything is written
     if first is None:
         raise InputError(f"No {present[0]} here are at an interval that fits a whole number of times into {interval}.")
     return export.as_reader(first, frames)
+
+
+def _labels(pool: Pool) -> list[str]:
+    """The columns by which an import knows again what these rows are."""
+    if pool.simulated:
+        return [SIMULATED]
+    return [MAYBE_LATE] if any(part.maybe_late for part in pool.parts) else []
 
 
 def _by_symbol(pool: Pool, interval: str, named: bool) -> Iterator[pl.DataFrame]:

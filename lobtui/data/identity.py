@@ -1,6 +1,6 @@
 """An instrument is a venue and a symbol. These checks keep two of them from being stored under one name."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import date
 from itertools import combinations
 from pathlib import Path
@@ -56,6 +56,16 @@ def check_venues(stored: Iterable[Part], new: Iterable[Part]) -> None:
                 for other in others.values():
                     _require_one_venue(other, part)
             others.setdefault(claim, part)
+
+
+def require_spot(stored: Iterable[Part], symbols: Collection[str]) -> None:
+    """Refuse to add Binance's spot bars to a symbol whose stored bars, at any interval, are its futures'."""
+    for part in stored:
+        if part.kind == "bars" and part.symbol in symbols and facts.venue(part).value == "binance-futures":
+            raise InputError(
+                f"The store's {part.symbol} is Binance's futures ({part.origin}), and spot bars are another "
+                "instrument. Use another workspace, or remove those and import them with --by-venue."
+            )
 
 
 def _require_one_venue(old: Part, new: Part) -> None:

@@ -34,6 +34,7 @@ class InputFile:
     simulated: bool = False
     path: Path | None = None  # set when the bytes lie on disk as they are
     packed: int = 0  # its size on disk, where only unpacking it tells how large it is
+    maybe_late: bool = False  # it was exported from a recording that is not known to have come on time
     notes: Notes = field(default_factory=Notes, compare=False)
 
     def __str__(self) -> str:

@@ -9,7 +9,9 @@ from lobtui.data.intervals import length_ns
 from lobtui.data.statement import Instrument, Statement
 
 Kind = Literal["book", "bars", "series", "members", "sectors"]
+RECORDED = "recorded"  # the source of days that `lobtui record` adds to
 LATE_NS = 60 * 10**9  # a recorded trade that comes later than this after its own time was played back
+UNKNOWN_DELAY = -1  # the recording has no time of the exchange's own, or was exported without them
 RECOVERED = "its original file"  # the origin of a part that was listed again after the manifest was lost
 
 
@@ -87,6 +89,13 @@ class Part:
         """How a message names it."""
         dates = self.date if self.last_date == self.date else f"{self.date} to {self.last_date}"
         return " ".join(filter(None, [self.symbol, self.interval, dates]))
+
+    @property
+    def maybe_late(self) -> bool:
+        """Whether it holds recorded rows that are not known to have come on time."""
+        if not self.delays:
+            return self.source == RECORDED
+        return not all(0 <= delay_ns <= LATE_NS for _, delay_ns in self.delays)
 
     def cut(self, rows: int, last_ts_ns: int) -> "Part":
         """The version of a recorded day that ends after so many rows."""

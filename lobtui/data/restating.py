@@ -124,7 +124,7 @@ class Restater:
             days = _with_readers_counts(written, days)
         staged = []
         for part, path in days:
-            part = replace(self._under(part, statement), file=old.file, in_file=old.in_file)
+            part = replace(self._under(part, statement), file=old.file, in_file=old.in_file, delays=old.delays)
             if hours := self._hours(part):
                 ts = pl.scan_parquet(path, glob=False).select(_TS.to_physical()).collect().to_series()
                 part = hours.checked(part, ts.to_numpy())

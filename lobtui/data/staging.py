@@ -14,7 +14,9 @@ from polars.io.plugins import register_io_source
 
 from lobtui import checksums
 from lobtui.data.columns import BAR_EXTRAS, MAX_LEVELS, SNAPSHOT_VALUES, levels_in
+from lobtui.data.input_files import InputFile
 from lobtui.data.local_times import numbered
+from lobtui.data.parts import UNKNOWN_DELAY
 from lobtui.data.quality import QualityCounter
 from lobtui.data.readers import ParsedDay, Piece
 from lobtui.data.row_hashes import ROWS_ID, DayHash, PieceHash
@@ -57,9 +59,14 @@ def described(source: str, piece: Piece) -> Part:
         interval=piece.interval,
         jumps=piece.jumps,
         extras=tuple(name for name in BAR_EXTRAS if name in piece.rows.columns),
+        delays=_delays(piece.origin),
         in_file=replace(piece.in_file, prices="adjusted") if adjusted else piece.in_file,
     )
     return measured(part, piece.rows)
+
+
+def _delays(file: InputFile) -> tuple[tuple[int, int], ...]:
+    return ((0, UNKNOWN_DELAY),) if file.maybe_late else ()
 
 
 def measured(part: Part, rows: pl.DataFrame) -> Part:
@@ -159,6 +166,7 @@ class _DayWriter:
             origin=day.origin.name,
             quality=self._quality.total(),
             in_file=day.in_file,
+            delays=_delays(day.origin),
             extras=tuple(name for name in SNAPSHOT_VALUES if name in first.columns),
         )
         return replace(part, id=self._hash.id(part), checksum=checksums.of(path)), path

@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING, get_args
 from lobtui import checksums, chunks, files
 from lobtui.data.columns import LEVEL_FIELDS, level_columns
 from lobtui.data.manifest import Manifest, load, load_head, put, save, save_head
-from lobtui.data.parts import RECOVERED, Kind, Part, Quality, overlapping, shown
+from lobtui.data.parts import RECORDED, RECOVERED, Kind, Part, Quality, overlapping, shown
 from lobtui.errors import DamagedError, InputError
 from lobtui.text import slug
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 __all__ = ["RECORDED", "Kind", "Part", "Pool", "Quality", "Seal", "Store", "overlapping", "shown"]
 
-RECORDED = "recorded"  # the source of days that `lobtui record` adds to
 _SYNCS = 16
 
 

@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 
 from lobtui.data import dialect
-from lobtui.data.columns import SIMULATED
+from lobtui.data.columns import MAYBE_LATE, SIMULATED
 from lobtui.data.dialect import DATE, MISSING, NUMBER, plain_name
 from lobtui.data.input_files import InputFile
 from lobtui.errors import InputError, unknown
@@ -296,10 +296,16 @@ def open_table(file: InputFile) -> Table:
     table = _open_parquet(file) if file.suffix == ".parquet" else _open_text(file)
     if len(set(table.names)) < len(table.names):
         raise InputError(f"{file} has two columns named {Counter(table.names).most_common(1)[0][0]!r}.")
-    if (label := table.find(SIMULATED)) and table.first(label).lower() in ("true", "1"):
-        file.notes.read.add(label)
+    if _is_labelled(table, SIMULATED):
         return replace(table, file=replace(file, simulated=True))
-    return table
+    return replace(table, file=replace(file, maybe_late=True)) if _is_labelled(table, MAYBE_LATE) else table
+
+
+def _is_labelled(table: Table, label: str) -> bool:
+    if (name := table.find(label)) and table.first(name).lower() in ("true", "1"):
+        table.file.notes.read.add(name)
+        return True
+    return False
 
 
 def _check_width(file: InputFile, columns: int) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from lobtui import files
-from lobtui.data import catalog
+from lobtui.data import catalog, identity
 from lobtui.data.feeds import INTERVALS, Record
 from lobtui.errors import InputError
 from lobtui.events.types import Launched, Queued
@@ -31,7 +31,10 @@ def require_live_feed(workspace: Workspace, feed: PaperRequest) -> None:
         raise InputError(f"This run followed another host. Resume it as it began, with {began}.")
     if feed.interval and feed.interval not in INTERVALS:
         raise InputError(f"Binance has no bars of {feed.interval!r}.")
-    _require_unrecorded(workspace, [] if feed.interval else feed.symbols)
+    if feed.interval:
+        identity.require_spot(catalog.own_store(workspace).parts(), feed.symbols)
+    else:
+        _require_unrecorded(workspace, feed.symbols)
 
 
 def _require_unrecorded(workspace: Workspace, symbols: list[str]) -> None:

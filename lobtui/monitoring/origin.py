@@ -7,9 +7,8 @@ import numpy as np
 import polars as pl
 
 from lobtui import files
-from lobtui.data.parts import LATE_NS
+from lobtui.data.parts import LATE_NS, UNKNOWN_DELAY
 from lobtui.dataset.sources.base import BLOCK_HORIZONS
-from lobtui.monitoring.delays import UNKNOWN
 from lobtui.monitoring.profile import Profile, load_profile
 from lobtui.results.backtest import Performance
 from lobtui.results.live import Period
@@ -93,7 +92,7 @@ class Origin:
 
         Simulated times, times that have not yet come, and rows that are not known to have come on time prove no order.
         """
-        sent_ns, on_time = ts - delays_ns.clip(0), (delays_ns != UNKNOWN) & (delays_ns <= LATE_NS)
+        sent_ns, on_time = ts - delays_ns.clip(0), (delays_ns != UNKNOWN_DELAY) & (delays_ns <= LATE_NS)
         forward = on_time & (sent_ns > self.made_ns) & (ts < time.time_ns() + _CLOCK_ERROR_NS) & (not self.simulated)
         return np.where(sent_ns > self.seen_until_ns, 1 + forward, 0)
 

@@ -11,11 +11,15 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from lobtui.audit import ledger
-from lobtui.data import catalog
+from lobtui.data import catalog, export, extracts, restating
 from lobtui.data.feeds.book_builder import BookBuilder
 from lobtui.data.feeds.record import RecordedBooks
+from lobtui.data.parts import UNKNOWN_DELAY
+from lobtui.data.statement import Statement
+from lobtui.data.store import Pool
 from lobtui.errors import InputError
 from lobtui.jobs import runs
+from lobtui.monitoring.delays import Delays
 from lobtui.sessions.paper import made_ns
 from tests.data import servers
 from tests.helpers import write_pair
@@ -111,7 +115,7 @@ def test_a_live_book_is_traded_through_a_cut_and_a_kill_as_its_backtest_is(lab, 
         assert fills["ts"].min() < began < ended < fills["ts"].max()
 
 
-def test_a_recording_of_a_stream_that_was_played_back_is_no_forward_test(lab, monkeypatch):
+def test_a_recording_of_a_stream_that_was_played_back_is_no_forward_test(lab, monkeypatch, tmp_path):
     day_ns, hour_ns = 1_704_153_600 * 10**9, 3600 * 10**9
     record(lab, 1, 400, day_ns)
     run = lab.run("imbalance", QUOTING)
@@ -126,6 +130,17 @@ def test_a_recording_of_a_stream_that_was_played_back_is_no_forward_test(lab, mo
     store = catalog.own_store(lab.workspace)
     store.retire(replace(store.parts()[-1], delays=()))  # as an earlier release recorded it
     assert lab.paper(run, speed=math.inf).summary["findings"]["decisions"]["forward"] == 0
+    extracts.write(lab.workspace, Pool(store, store.parts()[-1:]), tmp_path / "book.csv")
+    decisions = lab.paper(run, data=tmp_path / "book.csv").summary["findings"]["decisions"]
+    assert decisions["forward"] == 0 < decisions["later"]
+
+
+@pytest.mark.parametrize(("late_ms", "delay_ns"), [(0, 0), (61_000, UNKNOWN_DELAY)])
+def test_bars_that_are_made_of_a_late_recording_stay_in_doubt(lab, tmp_path, late_ms, delay_ns):
+    record(lab, 1, 100, 1_704_153_600 * 10**9, 1_704_153_600_000 - late_ms)
+    export.to_file(extracts.resampled(lab.pool(), "10ms"), tmp_path / "bars.parquet")
+    (part,) = lab.pool(tmp_path / "bars.parquet").parts
+    assert Delays([part]).at("BTCUSDT", np.array([part.last_ts_ns])) == delay_ns
 
 
 def kline(opened, closed=True):
@@ -183,3 +198,6 @@ def test_live_bars_go_on_from_the_stored_ones_and_those_that_are_missed_are_fetc
     trades = before_the_end(paper, "trades", until)
     assert len(trades) > 3
     assert_frame_equal(trades, before_the_end(backtest, "trades", until))
+    restating.state(lab.workspace, lab.pool().parts, Statement("binance-futures"))
+    with pytest.raises(InputError, match="BTCUSDT is Binance's futures"):
+        lab.paper(run, live=True, seconds=1)

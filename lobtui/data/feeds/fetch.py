@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from lobtui import files
-from lobtui.data import facts
+from lobtui.data import identity
 from lobtui.data.feeds import HOSTS, Fetch
 from lobtui.data.feeds.coverage import DAY_MS, Coverage, TimeRange
 from lobtui.data.feeds.web import MAX_BYTES, Reply, Unreachable, Web, accepted
@@ -53,6 +53,8 @@ def fetch(store: Store, job: Fetch, progress: Progress = lambda *_: None) -> Fet
                 interval = job.interval if job.source == "binance" else None
                 coverage, error = Coverage(store, scratch, job.source, symbol, interval, job.base_url or ""), None
                 try:
+                    if interval:
+                        identity.require_spot(store.parts(), [symbol])
                     source = _Downloader(web, job, coverage, wanted, say)
                     source.binance(pool) if interval else source.fred()
                 except Unreachable as failure:
@@ -91,11 +93,6 @@ class _Downloader:
 
     def binance(self, pool: ThreadPoolExecutor) -> None:
         coverage, step = self.coverage, length_ns(self.job.interval) // 10**6
-        if other := next((part for part in coverage.parts if facts.venue(part).value == "binance-futures"), None):
-            raise InputError(
-                f"The store's {other.symbol} is Binance's futures ({other.origin}), and spot bars are another "
-                "instrument. Fetch into another workspace, or remove those and import them with --by-venue."
-            )
         self.wanted = self.wanted[0], self.wanted[1] // step * step  # the last bar must have closed
         this_month = np.datetime64(round(time.time()), "s").astype("M8[M]")
         first, last = (np.datetime64(ms, "ms").astype("M8[M]") for ms in (self.wanted[0], self.wanted[1] - 1))
