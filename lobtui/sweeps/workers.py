@@ -88,10 +88,10 @@ class _Process:
         self._pool.shutdown(wait=False)
 
 
-def room_for(samples: int) -> int:
-    """How many workers with so many samples the limit on memory holds."""
+def room_for(samples: int, bars: int = 0) -> int:
+    """How many workers the limit on memory holds, with so many samples of books, and bars, which stay in memory."""
     for_samples = min(SAMPLE_BYTES * samples, PROCESS_BYTES + SPILLED_SAMPLE_BYTES * samples)
-    return max(memory.limit() // (PROCESS_BYTES + for_samples), 1)
+    return max(memory.limit() // (PROCESS_BYTES + for_samples + SAMPLE_BYTES * bars), 1)
 
 
 def share_out(gpus: Sequence[str], most: int) -> list[tuple[int, str | None]]:

@@ -64,7 +64,8 @@ def _try_all(workspace: Workspace, run: Run, plan: Plan, plugin_files: list[Path
     if not scheduler:  # of a book's rows, under one in ten is a sample on the usual clocks
         every = 1 if plan.study.samples.clock == "events" or "samples.clock" in plan.keys else 10
         parts = catalog.requested(workspace, run.request().parts).parts
-        at_once = min(at_once, room_for(sum(part.rows // (every if part.quality.executions else 1) for part in parts)))
+        samples = sum(part.rows // (every if part.quality.executions else 1) for part in parts if part.kind == "book")
+        at_once = min(at_once, room_for(samples, sum(part.rows for part in parts if part.kind != "book")))
     with queue.turn(workspace, run):
         run.log(Stage("starting"))
         if not scheduler:  # or every process would compile the same

@@ -18,6 +18,7 @@ from lobtui.pipeline import fitting
 from lobtui.sessions.trials import Trial
 from lobtui.study import footprint
 from lobtui.sweeps import group, ranking
+from lobtui.sweeps.workers import room_for
 from tests.helpers import SMALL
 
 pytestmark = pytest.mark.usefixtures("threads")
@@ -143,6 +144,11 @@ def test_a_trial_that_kills_its_worker_fails_alone(lab, day, threads, monkeypatc
     monkeypatch.setattr(threads, "size", 1)
     trials = lab.sweep("imbalance", GRID, data=day, dev=True).run.state().trials
     assert [trials[n].status for n in range(1, 5)] == ["finished", "failed", "finished", "finished"]
+
+
+def test_a_long_book_leaves_room_for_more_workers_than_as_many_bars(monkeypatch):
+    monkeypatch.setenv(memory.VARIABLE, "16")
+    assert [room_for(0), room_for(20_000_000), room_for(0, 20_000_000), room_for(0, 10**9)] == [14, 6, 3, 1]
 
 
 def test_trials_that_lack_memory_fail_alone_and_a_large_one_goes_alone(lab, day, threads, monkeypatch):
