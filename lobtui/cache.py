@@ -32,6 +32,7 @@ _CHECKSUM_BYTES, _READ_BYTES = 8, 2**18
 _CLAIMS = "cache-keys"
 # A key's folder, or a file in which 0.2.0 kept the features of bars.
 _KEYED = re.compile(r"[0-9a-f]{16}|\.?[0-9a-f]{16}\.npy.*")
+_NAMED = re.compile(r"\.?[0-9a-f]{16}.*|\.[0-9a-f]{12}\.tmp")  # a file in a key's folder, or its draft
 
 
 class Entry(NamedTuple):
@@ -47,6 +48,16 @@ class FeatureCache:
     def __init__(self, workspace: Workspace, scratch: Path) -> None:
         self._root, self._scratch = _root(workspace), scratch
         self.has_grown = False
+        self._own_keys: list[str] = []
+
+    def own_key(self) -> str:
+        """A key that no other reader has, for a plugin's group: it may depend on any module or file."""
+        self._own_keys.append(secrets.token_hex(8))
+        return self._own_keys[-1]
+
+    def discard_own(self) -> None:
+        for key in self._own_keys:
+            shutil.rmtree(self._root / key, ignore_errors=True)
 
     def claim(self, keys: Iterable[str]) -> None:
         """Ask that these keys' files be kept for as long as this reader lasts."""
@@ -124,6 +135,7 @@ def using(workspace: Workspace) -> Iterator[tuple[FeatureCache, Path]]:
             yield (cache := FeatureCache(workspace, scratch)), scratch
     finally:
         if cache and cache.has_grown:
+            cache.discard_own()
             trim(workspace)
 
 
@@ -145,13 +157,14 @@ def _bound(workspace: Workspace, size: int) -> int:
 
 
 def entries(workspace: Workspace) -> list[Entry]:
-    """Every file, least recently used first. Only what is named as a key counts, since the folder may be a link."""
+    """Every file, least recently used first. Only what is named as ours counts, since the folder may be a link."""
     found = []
     for keyed in (own for own in _listed(_root(workspace)) if _KEYED.fullmatch(own.name)):
         for file in _listed(keyed.path) if keyed.is_dir(follow_symlinks=False) else [keyed]:
-            with suppress(OSError):
-                stat = file.stat(follow_symlinks=False)
-                found.append(Entry(stat.st_mtime_ns, stat.st_size, keyed.name, file.path))
+            if _NAMED.fullmatch(file.name):
+                with suppress(OSError):
+                    stat = file.stat(follow_symlinks=False)
+                    found.append(Entry(stat.st_mtime_ns, stat.st_size, keyed.name, file.path))
     return sorted(found)
 
 

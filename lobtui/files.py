@@ -86,8 +86,11 @@ def is_held(path: Path) -> bool:
 
 
 def abandoned(root: Path) -> list[Path]:
-    """The folders of `scratch` that killed processes left. Hold `root / "lock"`, or a new one may be among them."""
-    return [folder for folder in root.glob("[0-9a-f]" * 12) if not is_held(folder / "lock")]
+    """The folders of `scratch` that killed processes left. Hold `root / "lock"`, or a new one may be among them.
+
+    One with no lock is a user's, such as 202401021530 on a disk that `root` is a link to.
+    """
+    return [lock.parent for lock in root.glob("[0-9a-f]" * 12 + "/lock") if not is_held(lock)]
 
 
 @contextmanager
@@ -103,12 +106,3 @@ def scratch(root: Path) -> Iterator[Path]:
             yield folder
         finally:
             shutil.rmtree(folder, ignore_errors=True)
-
-
-def reserve(path: Path) -> None:
-    """Give a sparse file its blocks now. On a full disk, a write through a memory map would kill the process."""
-    with path.open("r+b") as file:
-        size = file.seek(0, os.SEEK_END)
-        file.seek(4096)
-        for start in range(4096, size, 2**22):
-            file.write(bytes(min(2**22, size - start)))

@@ -21,7 +21,7 @@ class Passed:
         sections = {"data": True, "samples": True, "features": True}
         settings = source.study.model_dump(mode="json", include=sections, exclude={"features": {"sql", "window"}})
         rows = [[(part.id, part.rows) for part in pool.parts] for pool in (source.pool, readable)]
-        self._key = features.cache_key([settings, source.resolution, rows, _checking_code()], None, bars=False)
+        self._key = features.cache_key([settings, source.resolution, rows, _checking_code()])
         self._folder = readable.store.root / "cache" / "checked"
 
     def __contains__(self, check: LeakCheck) -> bool:

@@ -5,9 +5,10 @@ import os
 import shutil
 
 import numpy as np
+import polars as pl
 import pytest
 
-from lobtui import api, cache, files, spill
+from lobtui import api, cache, files, plugins, spill
 from lobtui.cli import invoke
 from lobtui.data import catalog
 from lobtui.data.importer import import_paths
@@ -117,11 +118,16 @@ def test_a_bound_that_is_no_size_is_refused(lab, monkeypatch, text):
 
 def test_clean_frees_only_what_nobody_needs(lab, computed, capsys):
     root, key, run = lab.workspace.root, "0123456789abcdef", "sessions/s/runs"
-    doomed = [f"store/cache/features/{key}/a.arrow", f"store/cache/features/{key}.npy", "store/cache/run-settings.json"]
-    doomed += [f"store/staging/{key[:12]}/a", "store/cache/unsealed/a-20240101.parquet", f"{run}/unborn/study.toml"]
+    doomed = [
+        f"store/cache/features/{key}/{key}.arrow",
+        f"store/cache/features/{key}.npy",
+        "store/cache/run-settings.json",
+    ]
+    doomed += [f"store/staging/{key[:12]}/lock", "store/cache/unsealed/a-20240101.parquet", f"{run}/unborn/study.toml"]
     doomed += ["store/cache/sample/cache/checked/a"]
     kept = ["store/cache/features/mine/notes.txt", "store/cache/sample/book/a.parquet", f"{run}/new/study.toml"]
     kept += ["store/cache/unsealed/a-20300101.parquet", "store/cache/preferences.json", f"{run}/logless/results.json"]
+    kept += ["store/scratch/202401021530/mine.csv", "store/cache/features/2024010120240131/mine.csv"]  # as if linked
     features(lab, "ofi")
     lab.holdout("2030-01-01")
     with sampled(lab, (), *TWO_DAYS) as live, files.scratch(root / "store/staging") as importing:
@@ -170,3 +176,19 @@ def test_short_pieces_on_disk_give_the_same_dataset(lab, monkeypatch, settings):
     assert not found[0].flags.owndata and expected[0].flags.owndata
     np.testing.assert_equal(found, expected)
     np.testing.assert_allclose(moves, expected_moves, atol=1e-6)
+
+
+@pytest.mark.parametrize("of_bars", [False, True])
+def test_a_plugin_is_computed_anew_when_what_it_reads_has_changed(lab, coins, monkeypatch, of_bars):
+    """Or the leak check would pass a mended helper, and training would read what the leaky one had made."""
+    helper = {"scale": 1}
+
+    def mine(context):
+        return {"mine": helper["scale"] * (pl.col("close") if of_bars else context.at(pl.col("mid")))}
+
+    monkeypatch.setitem(plugins.FEATURES, "mine", mine)
+    settings, study = (["seed=0"], {"data": coins, "name": "crypto-forecast"}) if of_bars else ([], {})
+    first, kept = features(lab, "returns,mine", *settings, **study), size(lab)
+    helper["scale"] = 2
+    np.testing.assert_equal(features(lab, "returns,mine", *settings, **study)["mine"], 2 * first["mine"])
+    assert size(lab) == kept

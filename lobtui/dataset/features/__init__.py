@@ -1,7 +1,6 @@
 """Feature groups. Each is a function from a `Context` to named polars expressions with one value per sample."""
 
 import hashlib
-import inspect
 import json
 import re
 from collections.abc import Callable, Iterable
@@ -138,12 +137,9 @@ def chosen(study: Study, bars: bool) -> list[str]:
     return [name for name in dict.fromkeys(study.features.groups) if name not in foreign]
 
 
-def cache_key(settings: object, name: str | None, bars: bool) -> str:
-    """Changes with the settings, and with the code that makes samples and this group, if one is named."""
-    digest = hashlib.sha256(json.dumps([settings, name]).encode() + _bundled_code())
-    if name:
-        digest.update(Path(inspect.unwrap(group(name, bars)).__code__.co_filename).read_bytes())
-    return digest.hexdigest()[:16]
+def cache_key(settings: object) -> str:
+    """Changes with the settings, and with the code that makes samples and the bundled groups."""
+    return hashlib.sha256(json.dumps(settings).encode() + _bundled_code()).hexdigest()[:16]
 
 
 @cache

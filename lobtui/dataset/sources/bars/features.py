@@ -13,6 +13,7 @@ from lobtui.dataset import features
 from lobtui.dataset.features.bars import Bars
 from lobtui.dataset.sources.bars.history import History
 from lobtui.errors import InputError
+from lobtui.study.groups import BAR_GROUPS
 from lobtui.study.schema import Study
 
 # The keys under `features` that change no group's values.
@@ -52,7 +53,10 @@ class BarFeatures:
         """Bars × the columns of every group, and then those of `added`."""
         study = self.study
         settings = [study.data.model_dump(mode="json"), study.features.model_dump(exclude=_NOT_IN_KEY), study.is_panel]
-        keys = {group: features.cache_key([settings, names], group, bars=True) for group, names in self.groups.items()}
+        keys = {
+            group: features.cache_key([settings, names, group]) if group in BAR_GROUPS else cache.own_key()
+            for group, names in self.groups.items()
+        }
         cache.claim(keys.values())
         name = xxhash.xxh3_128_hexdigest(" ".join(source_ids).encode())
         groups = [self._values(frame, group, cache, key, name) for group, key in keys.items()]

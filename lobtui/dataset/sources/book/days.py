@@ -11,13 +11,15 @@ from lobtui.data.store import Part, Pool
 from lobtui.dataset.sources.book import midnight
 from lobtui.dataset.sources.book.features import INDEX, BookFeatures, Ticks
 from lobtui.dataset.sources.book.midnight import Day, Tail
+from lobtui.study.groups import BOOK_GROUPS
 
 
 class CachedDays:
     def __init__(self, made: BookFeatures, pool: Pool, cache: FeatureCache) -> None:
         self._made, self._pool, self._cache = made, pool, cache
         self.widths = {group: len(names) for group, names in made.groups.items() if names}
-        self._index_key, self._keys = made.key(), {group: made.key(group) for group in self.widths}
+        self._index_key = made.key()
+        self._keys = {group: made.key(group) if group in BOOK_GROUPS else cache.own_key() for group in self.widths}
         self._look_back = midnight.look_back(made)
         self._columns: dict[tuple[str, ...], list[str]] = {}  # that some groups read
         self._remade: tuple[str, dict[str, np.ndarray]] = "", {}  # the last day that was lost, by its name

@@ -130,10 +130,10 @@ class BookFeatures:
             traded = 0.0
 
     def key(self, group: str | None = None) -> str:
-        """What the cache knows a group by, or else the index. It does not depend on the study's other groups."""
+        """What the cache knows a bundled group by, or else the index. It does not depend on the other groups."""
         study, columns = self.study, self.groups[group] if group else []
         settings = [study.samples.model_dump(), str(study.data.hours), columns, self.levels, self.tied_rows]
-        return features.cache_key(settings, group, bars=False)
+        return features.cache_key([settings, group])
 
     def images(self, groups: dict[str, list[str]]) -> dict[str, Image]:
         """Each column of these groups in the mirror. There is none unless it is known what becomes of them all."""
