@@ -79,19 +79,24 @@ class Pile:
         self._held.append(rows)
         self._rows, self._bytes = self._rows + len(rows), self._bytes + rows.nbytes
         if self._file is None and _folders and self._bytes >= LEAST_BYTES:
-            self._file = tempfile.TemporaryFile(dir=_folders[-1])  # noqa: SIM115
+            self._folder = _folders[-1]
+            self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
             weakref.finalize(self, self._file.close)
         if self._file:
             # Written, and not assigned through a map, where a full disk would kill the process.
             like = self._held[0]
-            for held in self._held:
-                self._file.write(np.ascontiguousarray(held, like.dtype).reshape(-1).view(np.uint8).data)
+            try:
+                for held in self._held:
+                    self._file.write(np.ascontiguousarray(held, like.dtype).reshape(-1).view(np.uint8).data)
+                self._file.flush()
+            except OSError as error:
+                error.filename = str(self._folder)  # the file has no name, and a user must know which disk is full
+                raise
             self._held = [np.empty((0, *like.shape[1:]), like.dtype)]
 
     def whole(self) -> np.ndarray:
         if self._file is None:
             return np.concatenate(self._held)
-        self._file.flush()
         mapped, like = mmap.mmap(self._file.fileno(), 0), self._held[0]
         _maps.append(weakref.ref(mapped, _maps.remove))
         return np.frombuffer(mapped, like.dtype).reshape(self._rows, *like.shape[1:])

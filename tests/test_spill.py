@@ -1,4 +1,5 @@
 import mmap
+import resource
 
 import numpy as np
 import pytest
@@ -27,6 +28,16 @@ def test_only_large_arrays_go_to_disk_and_they_leave_no_file(tmp_path):
     large[3] = 9
     spill.release()
     assert large.shape == (25, 2) and large.sum() == 18 - 48
+
+
+def test_a_disk_with_no_room_is_named(tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with spill.into(tmp_path), pytest.raises(OSError, match=tmp_path.name):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+        try:
+            spill.joined([np.zeros(100_000)])
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 @pytest.mark.parametrize("count", [0, 1, 7, 8, 100])
