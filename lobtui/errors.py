@@ -66,6 +66,8 @@ def explain(error: BaseException) -> tuple[str, int]:
         return f"{place}{error.strerror or error}", 1
     if match := re.search(r"\(os error (\d+)\)", str(error)):  # how polars passes on a full disk
         return f"A file could not be written or read: {os.strerror(int(match[1]))}", 1
+    if "Invalid thrift: transport error" in str(error):  # and how, if that is met in a Parquet file's metadata
+        return "A file could not be written or read. Is the disk full?", 1
     return f"Internal error, please report it: {type(error).__name__}: {error}", 1
 
 

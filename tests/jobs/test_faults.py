@@ -4,13 +4,14 @@ import errno
 import resource
 import shutil
 from itertools import count
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 
 from lobtui import files
-from lobtui.errors import LobtuiError
+from lobtui.errors import LobtuiError, explain
 from lobtui.events import log
 from lobtui.events.types import Queued, Remark
 from lobtui.jobs import runs
@@ -73,3 +74,11 @@ def test_a_worker_that_could_not_say_why_it_ended_has_the_cause_named(tmp_path, 
     assert "the disk is full" in run.glance().message
     monkeypatch.setattr("os.access", lambda *_: False)
     assert "read-only" in run.state().message
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.parametrize(("columns", "message"), [(1, "No space left"), (500, "disk full")])
+def test_a_full_disk_is_named_wherever_in_a_parquet_file_it_is_met(columns, message):
+    with pytest.raises(pl.exceptions.ComputeError) as raised:
+        pl.DataFrame({str(k): [1.0] for k in range(columns)}).write_parquet("/dev/full")
+    assert message in explain(raised.value)[0]
