@@ -1,5 +1,7 @@
 """A stream shows its model's scores and profit, so it is a look at the rows that are pushed to it."""
 
+import weakref
+
 from lobtui.audit import ledger
 from lobtui.streaming.update import Update
 from lobtui.workspace import Workspace
@@ -13,6 +15,7 @@ class Looks:
         self._workspace, self._shown = workspace, shown
         self._spans: dict[str, list[int]] = {}
         self._entered_ns: dict[str, int] = {}
+        weakref.finalize(self, _enter_the_rest, workspace, shown, self._spans)  # a stream need not be closed
 
     def enter(self, update: Update, is_last: bool) -> None:
         is_due = is_last
@@ -24,3 +27,8 @@ class Looks:
         if is_due and self._spans:
             ledger.record(self._workspace, self._shown, self._spans)
             self._entered_ns = {key: last_ns for key, (_, last_ns) in self._spans.items()}
+
+
+def _enter_the_rest(workspace: Workspace, shown: ledger.Shown, spans: dict[str, list[int]]) -> None:
+    if spans and workspace.store.exists():  # a temporary workspace may have gone first
+        ledger.record(workspace, shown, spans)
