@@ -2,7 +2,7 @@
 
 from lobtui import resources
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 resources.redirect_kernel_caches()  # numba chooses a kernel's cache as soon as its module is imported
 resources.let_idle_threads_sleep()
