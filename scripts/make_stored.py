@@ -33,6 +33,19 @@ def books(lab: api.Lab, folder: Path) -> None:
     process.follow(going.run, lambda state: state.fits and state.fits["lstm"].steps and going.run.stop_file.touch())
 
 
+def orders(lab: api.Lab, folder: Path) -> None:
+    """A quoter, a schedule and a paper run, with a note, a tag and a seal."""
+    for number in (2, 3):
+        write_days(folder / str(number), Market(minutes=6, levels=2, seed=number), ["ORD"], date(2024, 1, number), 1)
+    small = {"only": "logistic", "features.window": 10, "features.groups": "imbalance"}
+    quoter = lab.run("market-making", small, data=folder / "2")
+    lab.run("execution", small, data=folder / "2")
+    lab.paper(quoter, data=folder / "3")
+    lab.note(quoter, "A quoter")
+    lab.tag(quoter, "kept")
+    lab.holdout("2100-01-01")
+
+
 def bars(lab: api.Lab, folder: Path) -> None:
     timed.write_klines(folder, days=12)
     timed.write_panel(folder, 10, days=70, members=True, factors=True)
@@ -49,7 +62,7 @@ if __name__ == "__main__":
     target = Path(__file__).parents[1] / "tests" / "stored" / f"{sys.argv[1]}.tar.xz"
     with tempfile.TemporaryDirectory() as scratch:
         lab = api.open(Path(scratch) / "workspace")
-        for fill in (books, bars):
+        for fill in (books, orders, bars):
             fill(lab, Path(scratch) / fill.__name__)
         shutil.rmtree(lab.workspace.cache)
         shutil.rmtree(lab.workspace.scratch)
