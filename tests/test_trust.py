@@ -3,6 +3,7 @@
 import ast
 import csv
 import pickle
+import re
 from pathlib import Path
 
 import polars as pl
@@ -82,5 +83,9 @@ def test_only_feeds_and_clusters_import_a_network_library():
                 [alias.name for alias in node.names] if isinstance(node, ast.Import) else [getattr(node, "module", "")]
             )
             network = ("httpx", "websockets", "distributed", "dask", "socket", "urllib.request", "http.", "requests")
+            if "socket" in names and path.relative_to(package).as_posix() in ("jobs/workers.py", "worker/ready.py"):
+                # A ready worker has one end of a local pair, which has no address.
+                assert not re.search(r"connect|\.bind|AF_INET|create_server|\.sendto", path.read_text())
+                continue
             users |= {str(path.relative_to(package).parent) for name in names if str(name).startswith(network)}
     assert users == {"data/feeds", "sweeps"}
