@@ -34,7 +34,7 @@ def books(lab: api.Lab, folder: Path) -> None:
 
 
 def orders(lab: api.Lab, folder: Path) -> None:
-    """A quoter, a schedule and a paper run, with a note, a tag and a seal."""
+    """A quoter, a schedule and a paper run, with a note and a tag."""
     for number in (2, 3):
         write_days(folder / str(number), Market(minutes=6, levels=2, seed=number), ["ORD"], date(2024, 1, number), 1)
     small = {"only": "logistic", "features.window": 10, "features.groups": "imbalance"}
@@ -43,7 +43,6 @@ def orders(lab: api.Lab, folder: Path) -> None:
     lab.paper(quoter, data=folder / "3")
     lab.note(quoter, "A quoter")
     lab.tag(quoter, "kept")
-    lab.holdout("2100-01-01")
 
 
 def bars(lab: api.Lab, folder: Path) -> None:
@@ -64,6 +63,7 @@ if __name__ == "__main__":
         lab = api.open(Path(scratch) / "workspace")
         for fill in (books, orders, bars):
             fill(lab, Path(scratch) / fill.__name__)
+        lab.holdout("2100-01-01")
         shutil.rmtree(lab.workspace.cache)
         shutil.rmtree(lab.workspace.scratch)
         with tarfile.open(target, "x:xz") as archive:

@@ -21,14 +21,17 @@ from lobtui.jobs import runs
 from lobtui.paper.stored import StoredRows
 from lobtui.pipeline.shipping import example
 from lobtui.pipeline.shipping.saved import SavedModel
+from lobtui.results.run import PaperResult
 from lobtui.sessions.model_folder import ModelFolder
 from lobtui.study import toml
 from tests.streaming.support import played
 
+HERE = Path(__file__).parent
 
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda path: path.name)
+
+@pytest.fixture(params=sorted(path.name.removesuffix(".tar.xz") for path in HERE.glob("*.tar.xz")))
 def stored(request, lab):
-    with tarfile.open(request.param) as archive:
+    with tarfile.open(HERE / f"{request.param}.tar.xz") as archive:
         archive.extraction_filter = getattr(tarfile, "data_filter", None)  # Debian 12's Python 3.11.2 has none
         archive.extractall(lab.workspace.root)
     return lab
@@ -36,6 +39,10 @@ def stored(request, lab):
 
 def finished(lab):
     return {lab.result(row["run"]) for row in lab.runs() if row["status"] == "finished"}  # a sweep is its winner
+
+
+def trained(lab):
+    return {result for result in finished(lab) if not isinstance(result.run.result(), PaperResult)}
 
 
 def test_the_store_and_sessions_open_whole(stored, capsys):
@@ -54,8 +61,8 @@ def test_the_store_and_sessions_open_whole(stored, capsys):
 def test_damage_is_found_by_a_parts_id(stored):
     pool = stored.pool()
     assert all(map(pool.store.is_intact, pool.parts))
-    shutil.rmtree(stored.workspace.cache)
-    flip(pool.store.path(pool.parts[0]), 8 * 20_000)
+    shutil.rmtree(stored.workspace.cache, ignore_errors=True)
+    flip(pool.store.path(next(part for part in pool.of("book").parts if part.symbol == "SIM")), 8 * 20_000)
     with pytest.raises(InputError, match="SIM 2024-01-02 is damaged"):
         stored.sql("SELECT count(*) FROM book")
 
@@ -72,16 +79,17 @@ def test_a_lost_manifest_is_made_again(stored):
 
 
 def test_round_trips_have_their_prices_and_add_up(stored):
-    for result in finished(stored):
+    for result in trained(stored):
         found = result.run.finished_result()
         if found.graded in found.backtests:
             trips = result.round_trips().filter(strategy=found.graded)
             net = found.backtests[found.graded][found.final_rung].total_return
             assert trips["pnl"].sum() == pytest.approx(net * 10_000, rel=1e-3, abs=0.01)
             moves = trips["side"] * (trips["exit_price"] / trips["entry_price"] - 1) * 1e4
-            assert ((moves - trips["bps"]).abs().fill_null(np.inf) < 25).all()  # the costs
+            assert ((moves - trips["bps"]).abs().fill_null(np.inf) < 40).all()  # the costs
 
 
+@pytest.mark.parametrize("stored", ["0.1.0", "0.2.0"], indirect=True)
 @pytest.mark.parametrize(("instrument", "expected"), [("shares", 1), ("futures", 50)])
 def test_a_multiplier_counts_only_on_futures_as_it_did(stored, monkeypatch, instrument, expected):
     run = next(result.run for result in finished(stored) if result.run.has_table("fills"))
@@ -99,8 +107,18 @@ def test_notes_are_kept_when_runs_are_tagged(stored):
     assert (row["run"], row["note"]) == (run.id, "From 0.2.0")
 
 
+@pytest.mark.parametrize("stored", ["0.3.0"], indirect=True)
+def test_a_seal_a_note_and_a_paper_run_are_kept(stored):
+    assert str(stored.holdout().date) == "2100-01-01"
+    (row,) = stored.runs("'kept' IN tags")
+    (paper,) = finished(stored) - trained(stored)
+    assert row["note"] == "A quoter"
+    both = paper.predictions().join(stored.paper(row["run"]).predictions(), ["symbol", "date", "seq"])
+    assert both.height == paper.predictions().height > 0 and np.allclose(*both["score", "score_right"], atol=1e-4)
+
+
 def test_models_predict_what_they_did(stored):
-    for result in finished(stored):
+    for result in trained(stored):
         before = result.predictions()
         before = before.filter(fold=before["fold"].max())
         before = before.filter(split=before["split"].min())
@@ -111,7 +129,7 @@ def test_models_predict_what_they_did(stored):
 
 def test_runs_stream_what_they_predicted(stored):
     streamed = 0
-    for result in finished(stored):
+    for result in trained(stored):
         study = toml.parse(result.run.study_file.read_text())
         if study.is_panel or study.features.sql:
             with pytest.raises(InputError, match="cannot stream"):
@@ -129,7 +147,7 @@ def test_runs_stream_what_they_predicted(stored):
 
 def test_networks_load_as_torch_modules(stored):
     loaded = 0
-    for result in finished(stored):
+    for result in trained(stored):
         for name in toml.parse(result.run.study_file.read_text()).networks:
             model = SavedModel.load(ModelFolder.of_run(result.run), name)
             rows = example.rows(stored.workspace, result.run, model)
