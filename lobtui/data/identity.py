@@ -68,6 +68,18 @@ def require_spot(stored: Iterable[Part], symbols: Collection[str]) -> None:
             )
 
 
+def require_spot_books(stored: Iterable[Part], symbols: Collection[str]) -> None:
+    """Refuse to record Binance's spot book under a symbol whose stored books are known to be another venue's."""
+    for part in stored:
+        if part.kind == "book" and part.symbol in symbols and not part.simulated:
+            venue = facts.exchange(part) or part.stated.venue
+            if venue and venue.lower() != "binance":
+                raise InputError(
+                    f"The store's {part.symbol} comes from {venue} ({part.origin}), and Binance's spot book is another "
+                    "instrument. Use another workspace, or remove those days and import them with --by-venue."
+                )
+
+
 def _require_one_venue(old: Part, new: Part) -> None:
     """What two files say outranks what was stated, since a user may borrow one venue's profile for another."""
     by_files = old.in_file.venue and new.in_file.venue

@@ -15,7 +15,7 @@ from lobtui.workspace import Workspace
 
 
 def record(workspace: Workspace, session: Session, job: Record) -> Run:
-    _require_unrecorded(workspace, job.symbols)
+    _require_recordable(workspace, job.symbols)
     run = session.new_run()
     files.write_json(run.folder / "options.json", asdict(job))
     what = ", ".join(job.symbols) if len(job.symbols) <= 3 else counted(len(job.symbols), "symbol")
@@ -34,10 +34,12 @@ def require_live_feed(workspace: Workspace, feed: PaperRequest) -> None:
     if feed.interval:
         identity.require_spot(catalog.own_store(workspace).parts(), feed.symbols)
     else:
-        _require_unrecorded(workspace, feed.symbols)
+        _require_recordable(workspace, feed.symbols)
 
 
-def _require_unrecorded(workspace: Workspace, symbols: list[str]) -> None:
+def _require_recordable(workspace: Workspace, symbols: list[str]) -> None:
     """Refuse here, and not in a run that then fails."""
+    store = catalog.own_store(workspace)
+    identity.require_spot_books(store.parts(), symbols)
     for symbol in symbols:
-        catalog.own_store(workspace).hold_recording(symbol).close()
+        store.hold_recording(symbol).close()

@@ -16,8 +16,10 @@ from lobtui.data.feeds.record import RecordedBooks, RecorderCallbacks, record
 from lobtui.dataset.sources.book import clocks
 from lobtui.errors import InputError, LobtuiError
 from lobtui.jobs import feeds, process
+from lobtui.sessions.paper import PaperRequest
 from tests.data import servers
 from tests.data.servers import depth, quote, trade
+from tests.data.test_identity import tardis
 from tests.tui.test_journeys import workstation
 
 
@@ -38,6 +40,22 @@ def recorded(lab, rows, *scripts, levels=20):
 
 def sizes(lab):
     return lab.sql("SELECT size FROM trades WHERE symbol = 'BTCUSDT' ORDER BY date, seq")["size"].to_list()
+
+
+def test_another_venues_symbol_is_neither_recorded_nor_followed_live(lab, tmp_path, monkeypatch):
+    with servers.stream([depth(10)]) as (url, _):
+        monkeypatch.setenv("LOBTUI_STREAM_URL", url)
+        job = Record(["ABCUSDT"], seconds=0.1)
+        live = PaperRequest("model", job.symbols, 1, 0, live=True, hosts=job.hosts)
+        lab.import_data(tardis(tmp_path, "binance"))
+        lab.import_data(tardis(tmp_path, "bybit"), by_venue=True)
+        feeds.require_live_feed(lab.workspace, live)
+        catalog.own_store(lab.workspace).remove(lab.pool().parts)
+        lab.import_data(tardis(tmp_path, "bybit"))
+        with pytest.raises(InputError, match="ABCUSDT comes from bybit"):
+            feeds.require_live_feed(lab.workspace, live)
+        with pytest.raises(InputError, match="ABCUSDT comes from bybit"):
+            feeds.record(lab.workspace, lab.session, job)
 
 
 def test_depth_quotes_and_trades_become_one_book(lab):
