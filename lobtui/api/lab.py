@@ -215,10 +215,12 @@ class Lab(DataLab):
         """A run's or an exported folder's model and strategy, to push rows to. `options` are `Stream.load`'s."""
         found, named = self._saved(source)
         registry.load(self.plugins)
+        from lobtui.audit import ledger
         from lobtui.pipeline.looks import shown_again
         from lobtui.streaming.looks import Looks
         from lobtui.streaming.stream import Stream
 
+        ledger.require_writable(self.workspace)
         stream = Stream.load(self.workspace, found, model or named, **options)
         stream.looks = Looks(self.workspace, shown_again(found, [stream.model], stream.groups, self.plugins))
         return stream
@@ -232,6 +234,7 @@ class Lab(DataLab):
         """
         import polars as pl
 
+        from lobtui.audit import ledger
         from lobtui.data import frames
         from lobtui.data.options import ImportOptions
 
@@ -240,6 +243,7 @@ class Lab(DataLab):
             if options:
                 raise InputError(f"{', '.join(options)} is for a DataFrame. Give it to import_data with the files.")
             return pl.concat(self.predictions_by_model(model, data, only))
+        ledger.require_writable(self.workspace)
         with frames.as_pool(self.workspace, data, ImportOptions(**options)) as pool:
             return pl.concat(self.predictions_by_model(model, pool, only))
 
@@ -261,9 +265,11 @@ class Lab(DataLab):
     def predictions_by_model(
         self, model: Result | Path | str, data: Paths | Pool, only: Sequence[str]
     ) -> Iterator[pl.DataFrame]:
+        from lobtui.audit import ledger
         from lobtui.data.store import Pool
 
         found, named = self._saved(model)
+        ledger.require_writable(self.workspace)
         pool = data if isinstance(data, Pool) else self.pool(data)
         registry.load(self.plugins)
         resources.preload("lobtui.pipeline.predict")

@@ -6,6 +6,7 @@ their rows, so those have a file of their own, which is read only if its times c
 
 import hashlib
 import json
+import os
 import re
 import time
 from bisect import bisect_right
@@ -18,7 +19,7 @@ from typing import Any, NamedTuple
 
 from lobtui import checksums
 from lobtui.dataset.sources.base import Spans
-from lobtui.errors import DamagedError, check_format
+from lobtui.errors import DamagedError, InputError, check_format
 from lobtui.study.schema import Study
 from lobtui.workspace import Workspace
 
@@ -73,6 +74,16 @@ def _file_digest(path: Path) -> bytes:
 
 def _digest(value: object, more: Iterable[bytes] = ()) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode() + b"".join(more)).hexdigest()[:20]
+
+
+def require_writable(workspace: Workspace) -> None:
+    """Refuse before any score is shown, if it could not be entered."""
+    folder = workspace.store / "looks"
+    if not os.access(next(own for own in (folder, *folder.parents) if own.exists()), os.W_OK):
+        raise InputError(
+            f"The workspace {workspace.root} cannot be written, and scores are shown only once they are counted there "
+            "as a look. Work in a copy of it that can be."
+        )
 
 
 def record(workspace: Workspace, shown: Shown, scored: Spans) -> None:

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import os
 import shutil
 from datetime import date
 
@@ -101,6 +102,14 @@ def test_predicting_later_rows_is_a_look_by_the_run_and_by_its_folder_alike(lab,
     assert ledger.seen(lab.workspace, last) == 1
     lab.predict(run)
     assert ledger.seen(lab.workspace, last) == ledger.seen(lab.workspace, {key: [0, 2**62] for key in later}) == 1
+
+
+def test_no_scores_come_from_a_workspace_that_cannot_count_them(lab, flips, monkeypatch):
+    run = lab.run(flips, ONE)
+    monkeypatch.setattr(os, "access", lambda path, mode: False)  # permissions would not hold root back
+    for show in (lab.predict, lab.stream, lambda run: lab.predict(run, pl.DataFrame())):
+        with pytest.raises(InputError, match="cannot be written"):
+            show(run)
 
 
 def look(workspace, model, spans):
