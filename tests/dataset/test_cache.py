@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from datetime import datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,7 @@ from lobtui.dataset import prepared
 from lobtui.dataset.sources.bars.features import BarFeatures
 from lobtui.dataset.sources.book.features import BookFeatures
 from lobtui.errors import InputError
+from lobtui.venues import profiles
 from tests.helpers import sampled
 
 TWO_DAYS = "data.symbols=AAA", "data.end=2024-01-03"
@@ -62,6 +64,26 @@ def test_only_a_new_group_or_day_is_computed(lab, computed):
     features(lab, "ofi", "data.symbols=AAA", "data.end=2024-01-04")
     features(lab, "ofi", *TWO_DAYS, "features.levels=2")
     assert computed == ["ofi"] * 3
+
+
+@pytest.mark.parametrize("kind", ["book", "bars"])
+def test_rows_imported_again_under_a_corrected_calendar_are_computed_again(lab, tmp_path, kind):
+    minutes = [*range(570, 690), *range(780, 900)]  # around Shanghai's lunch break
+    times = [datetime(2024, 1, 2) + timedelta(minutes=minute) for minute in minutes]
+    rows = pl.DataFrame({"time": times, "close": 10 + np.arange(len(times)) % 7 / 100})
+    if kind == "book":
+        rows = rows.select("time", bid_px_1="close", ask_px_1=pl.col("close") + 0.01, bid_sz_1=1, ask_sz_1=2)
+    rows.write_csv(tmp_path / "LUNCH.csv")
+    lab.workspace.venues.mkdir()
+
+    def returns(calendar):
+        profile = profiles.paths()["XSHG"].read_text().replace('calendar = "XSHG"', f'calendar = "{calendar}"')
+        (lab.workspace.venues / "mine.toml").write_text(profile)
+        catalog.own_store(lab.workspace).remove(lab.pool().parts)
+        lab.import_data(tmp_path / "LUNCH.csv", venue="mine")
+        return list(features(lab, "returns", f"data.kind={kind}", "samples.clock=events").values())
+
+    assert not np.array_equal(returns("24/7"), returns("XSHG"), equal_nan=True)
 
 
 def test_bars_share_groups_too(lab, coins, monkeypatch):

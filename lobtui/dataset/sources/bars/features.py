@@ -58,7 +58,7 @@ class BarFeatures:
             for group, names in self.groups.items()
         }
         cache.claim(keys.values())
-        name = xxhash.xxh3_128_hexdigest(" ".join(source_ids).encode())
+        name = xxhash.xxh3_128_hexdigest(repr([source_ids, self.history.closures]).encode())
         groups = [self._values(frame, group, cache, key, name) for group, key in keys.items()]
         return spill.rowwise(lambda *own: np.hstack(own, dtype=np.float32), *groups, added)
 

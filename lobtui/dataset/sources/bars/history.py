@@ -6,7 +6,8 @@ from itertools import groupby
 
 import polars as pl
 
-from lobtui.data import closures, intervals, reference, resample, timeseries
+from lobtui.data import intervals, reference, resample, timeseries
+from lobtui.data.closures import Closures, united
 from lobtui.data.columns import BAR_VALUES
 from lobtui.data.local_times import NEW_YORK, local_time
 from lobtui.data.store import Part, Pool
@@ -52,6 +53,10 @@ class History:
     def length_ns(self) -> int:
         return intervals.length_ns(self.interval)
 
+    @property
+    def closures(self) -> Closures:
+        return united(part.closures for part in self.pieces)
+
     def lacking(self) -> frozenset[str]:
         empty = {name for name in BAR_VALUES if self.stored[name].null_count() == self.stored.height}
         # Lists of sectors are today's, so a stock that has none is one that did not survive.
@@ -65,8 +70,7 @@ class History:
     def prepared(self, stored: pl.DataFrame) -> pl.DataFrame:
         """Stored rows, or the leak check's altered ones, adjusted by `factor`, with `stretch`, `member` and sectors."""
         crypto = [part.symbol for part in self.parts if part.instrument == "crypto"]
-        shut = closures.united(part.closures for part in self.pieces)
-        frame = stretches.numbered(stored, self.length_ns, crypto, not self.is_series, shut)
+        frame = stretches.numbered(stored, self.length_ns, crypto, not self.is_series, self.closures)
         frame = adjusted(frame).with_columns(member=self._member(stored))
         if self.sectors is None:
             return frame

@@ -65,9 +65,9 @@ class Day:
 
     @cached_property
     def name(self) -> str:
-        """Of its rows, in the cache."""
-        history = repr([[(own.id, rows) for own, rows in self.earlier], self.traded])
-        return f"{self.part.id}.after-{xxhash.xxh64_hexdigest(history.encode())}" if self.earlier else self.part.id
+        """Of its rows, in the cache. An id leaves out the closures, which an edited venue's calendar changes."""
+        context = repr([[(own.id, rows) for own, rows in self.earlier], self.traded, self.part.closures])
+        return f"{self.part.id}.{xxhash.xxh64_hexdigest(context.encode())}"
 
     def read(self, pool: Pool, columns: list[str]) -> pl.DataFrame:
         scans = [pool.scan(own).tail(rows) for own, rows in self.earlier] + [pool.scan(self.part)]
