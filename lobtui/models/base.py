@@ -1,7 +1,7 @@
 """What every model is given, and what it must do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Generic, TypeVar
@@ -107,6 +107,7 @@ class Model(ABC, Generic[Settings]):
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.facts = FitFacts()  # of the last fit
+        self.should_stop: Callable[[], bool] = lambda: False  # a long fit asks this now and then
 
     def fit(self, task: Task) -> State:
         return {}

@@ -8,13 +8,14 @@ import numpy as np
 from numba import njit
 
 from lobtui import resources
-from lobtui.errors import InputError
+from lobtui.errors import InputError, Stopped
 from lobtui.models.base import Inputs, Model, State, Task, softmax
 from lobtui.models.growing import LEAF_ROWS, Grower, Tree
 from lobtui.study import models
 
 _PATIENCE, _TOLERANCE = 10, 1e-7  # boosting stops after so many rounds in which the validation loss fell by less
 _LEAST_SHARE = 1e-20  # the probability of a class that training never saw
+_TREES_A_CORE = 16  # between two chances to stop a forest
 
 
 class Forest(Model[models.Forest]):
@@ -27,16 +28,21 @@ class Forest(Model[models.Forest]):
         x, y = task.table(task.train, settings.lags, settings.max_rows)
         kind = ensemble.RandomForestClassifier if classify else ensemble.RandomForestRegressor
         forest = kind(
-            settings.trees,
             max_depth=settings.depth,
             max_features="sqrt",
             min_samples_leaf=LEAF_ROWS,
             n_jobs=resources.cores(),
             random_state=task.seed,
+            warm_start=True,  # grown in rounds, it has the same trees as if grown at once
         )
         if classify and settings.class_weights:
-            forest.set_params(class_weight="balanced")
-        forest.fit(x, y if classify else y.squeeze())
+            seen, counts = np.unique(y, return_counts=True)
+            forest.set_params(class_weight=dict(zip(seen, len(y) / (len(seen) * counts), strict=True)))
+        step = _TREES_A_CORE * resources.cores()
+        for grown in range(0, settings.trees, step):
+            if self.should_stop():
+                raise Stopped("Stopped.")
+            forest.set_params(n_estimators=min(grown + step, settings.trees)).fit(x, y if classify else y.squeeze())
         trees: list[Tree] = []
         for tree in (estimator.tree_ for estimator in forest.estimators_):
             value = np.zeros((tree.node_count, task.inputs.outputs))
@@ -115,6 +121,8 @@ class Boosting(Model[models.Boosting]):
         """Grow a tree for each of these outputs in every round, until the validation loss stops falling."""
         rate, history = self.settings.rate, [held.mean(columns)]
         for _ in range(self.settings.trees):
+            if self.should_stop():
+                raise Stopped("Stopped.")
             for column, gradient, hessian in zip(columns, *train.derivatives(columns), strict=True):
                 (feature, threshold, left, right, value), steps = grower.grow(gradient, hessian)
                 value = rate * np.outer(value, np.arange(len(train.scores)) == column)

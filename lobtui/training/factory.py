@@ -45,4 +45,6 @@ def create(
             from lobtui.training import devices
 
             return resources.load(settings.implementation)(settings, devices.named(study.train.device))
-    return resources.load(settings.implementation)(settings)
+    model: Model[Any] = resources.load(settings.implementation)(settings)
+    model.should_stop = callbacks.should_stop
+    return model

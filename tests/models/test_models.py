@@ -5,6 +5,7 @@ import pytest
 from sklearn import ensemble, linear_model
 
 from lobtui import resources
+from lobtui.errors import Stopped
 from lobtui.metrics import scores
 from lobtui.models import growing, linear, networks
 from lobtui.models.base import softmax
@@ -13,6 +14,7 @@ from lobtui.pipeline import artifacts
 from lobtui.study import models, toml
 from lobtui.study import networks as kinds
 from lobtui.training import factory
+from lobtui.training.progress import Callbacks
 from tests.training.toy import toy_task
 
 OWN = {"deeplob": "channels = 4", "lstm": "hidden = 8", "signal": "sql = '1'", "markov": "smoothing = 1"}
@@ -74,11 +76,22 @@ def test_published_parameter_counts():
 @pytest.mark.parametrize(
     ("estimator", "classify"), [(ensemble.RandomForestClassifier, True), (ensemble.RandomForestRegressor, False)]
 )
-def test_a_stored_forest_predicts_as_scikit_learn_does(estimator, classify, monkeypatch):
-    fitted, fit, task, model = [], estimator.fit, toy_task(classify), Forest(models.Forest(trees=10))
-    monkeypatch.setattr(estimator, "fit", lambda self, *a, **k: fitted.append(self) or fit(self, *a, **k))
+def test_a_forest_grown_in_rounds_predicts_as_scikit_learns_does(estimator, classify, monkeypatch):
+    monkeypatch.setattr(resources, "cores", lambda: 1)
+    task, model = toy_task(classify), Forest(models.Forest(trees=20, depth=4))
     ours, x = model.predict(model.fit(task), task.inputs, task.validation), task.inputs.x[task.validation]
-    assert np.allclose(ours, fitted[0].predict_proba(x) if classify else fitted[0].predict(x), atol=1e-5)
+    theirs = estimator(20, max_depth=4, max_features="sqrt", min_samples_leaf=growing.LEAF_ROWS, random_state=task.seed)
+    theirs.set_params(**{"class_weight": "balanced"} if classify else {})
+    theirs.fit(task.inputs.x[task.train], task.y[task.train])
+    assert np.allclose(ours, theirs.predict_proba(x) if classify else theirs.predict(x), atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["forest", "boosting"])
+def test_a_stop_is_noticed_while_trees_grow(kind):
+    asked = iter([False, True])
+    study, callbacks = toml.parse(f"[models.{kind}]\ntrees = 5000"), Callbacks(should_stop=lambda: next(asked))
+    with pytest.raises(Stopped):
+        factory.create(study, kind, None, callbacks).fit(toy_task())
 
 
 @pytest.mark.parametrize("present", [[0, 1, 2], [0, 2], [1, 2]])

@@ -29,7 +29,7 @@ def test_processes_go_to_gpus_only_where_those_work_and_are_faster(
     monkeypatch, device, gpus, faster, name, told, visible
 ):
     class Process:
-        def __init__(self, cores, gpu):
+        def __init__(self, cores, gpu, sharers=1):
             self.gpu = gpu
 
         def submit(self, function, *arguments):

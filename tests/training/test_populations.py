@@ -92,6 +92,8 @@ class Lazy:
         self.read += len(self._array[rows])
         return self._array[rows].copy()
 
+    at = __getitem__
+
 
 def test_only_the_rows_that_a_task_touches_are_read():
     task = toy_task(rows=30_000)

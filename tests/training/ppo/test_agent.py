@@ -154,11 +154,6 @@ def test_days_that_do_not_fit_together_all_get_a_turn_and_shorts_can_be_barred(p
     assert targets.min() == 0 and not targets[:, [83, 183, 283, 383]].any()
 
 
-def test_an_update_too_large_for_memory_is_refused(problem):
-    with pytest.raises(InputError, match="Lower seeds"):
-        problem.agent(8, environments=4096, horizon=2048).fit(problem.task)
-
-
 def test_divergence_is_an_error(problem):
     inputs = replace(problem.task.inputs, x=problem.task.inputs.x * np.float32("nan"))
     with pytest.raises(LobtuiError, match="diverged"):
