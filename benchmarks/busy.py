@@ -9,6 +9,13 @@ from contextlib import contextmanager
 from benchmarks.harness import measured, scratch
 
 MOST_SLOWDOWN = 2.5
+THREAD_VARIABLES = (
+    "OMP_WAIT_POLICY",
+    "GOMP_SPINCOUNT",
+    "OMP_NUM_THREADS",
+    "POLARS_MAX_THREADS",
+    "OPENBLAS_THREAD_TIMEOUT",
+)
 STUDIES = {
     "quickstart": [],
     "deeplob": ["train.max_steps=60", "train.validate_every=60"],
@@ -31,7 +38,7 @@ def busy_loops(count: int) -> Iterator[None]:
 
 def main() -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
-    for name in ("OMP_WAIT_POLICY", "OMP_NUM_THREADS", "POLARS_MAX_THREADS", "OPENBLAS_THREAD_TIMEOUT"):
+    for name in THREAD_VARIABLES:
         os.environ.pop(name, None)  # lobtui must choose them
     for study, settings in STUDIES.items():
         words = ["run", study, *(word for setting in settings for word in ("--set", setting))]

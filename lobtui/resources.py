@@ -79,9 +79,12 @@ def cores() -> int:
 
 
 def let_idle_threads_sleep() -> None:
-    """Keep the libraries' threads from spinning, unless the user has chosen. Each reads this once, as it loads."""
-    # Threads that spin while they wait take the cores from those that work, whenever the machine is busy.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    """Have the libraries' threads spin only briefly, unless the user has chosen. Each reads this once, as it loads."""
+    # Threads that spin for long take the cores from those that work, whenever the machine is busy. But waking a thread
+    # costs more than a step of torch's LSTM, so a brief spin, of some tens of microseconds, is best on any machine.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")  # it spins for 2**18 cycles, and not for 2**26
 
 

@@ -38,6 +38,13 @@ def test_pools_are_sized_for_the_quota_unless_the_user_has_sized_them(monkeypatc
     assert (resources.cores(), resources.thread_limits()) == (4, {"OMP_NUM_THREADS": "4"})
 
 
+@pytest.mark.parametrize(("chosen", "spins"), [({}, "3000"), ({"OMP_WAIT_POLICY": "ACTIVE"}, None)])
+def test_threads_spin_briefly_unless_the_user_has_chosen(monkeypatch, chosen, spins):
+    monkeypatch.setattr(os, "environ", dict(chosen))
+    resources.let_idle_threads_sleep()
+    assert os.environ.get("GOMP_SPINCOUNT") == spins and os.environ.items() >= chosen.items()
+
+
 def test_importing_lobtui_takes_no_threads_from_a_notebook():
     code = "import lobtui, os; print(os.environ.get('POLARS_MAX_THREADS'), os.environ['OMP_WAIT_POLICY'])"
     environment = {"OMP_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
