@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import statistics
 import subprocess
 import sys
 
@@ -10,7 +11,9 @@ from benchmarks.peers import torch_peer
 from benchmarks.steppers import random_task, stepper
 from lobtui.training.backends import Backend
 from lobtui.training.devices import CPU
+from lobtui.training.kernels import simd
 
+ROUNDS = 9  # of each side in turn, so that both meet the same noise
 TUNED = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**31)}
 
 
@@ -28,8 +31,9 @@ def our_seconds(
 
 
 def main() -> None:
-    ours = our_seconds()
-    ratio("128 × 100 × 2, hidden 64", peer_seconds(), ours, 4)
+    rounds = [(peer_seconds(), our_seconds()) for _ in range(ROUNDS)]
+    theirs, ours = map(statistics.median, zip(*rounds, strict=True))
+    ratio(f"128 × 100 × 2, hidden 64, {simd.LANES} lanes", theirs, ours, 4 if simd.LANES == 16 else 3)
     code = "from benchmarks.step import peer_seconds; print(peer_seconds())"
     ratio(
         "  the peer with malloc tuned",
