@@ -45,7 +45,7 @@ def main() -> None:
                 trials.append(
                     (
                         time.perf_counter() - started,
-                        scores.classification(y[fold.test], predict(fold.test))["direction_auc"],
+                        scores.classification(y[fold.test], predict(fold.test)).direction_auc,
                     )
                 )
             means.append(np.mean(trials, axis=0))

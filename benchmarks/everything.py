@@ -14,7 +14,7 @@ from datetime import date
 from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import command, scratch
+from benchmarks.harness import LOBSTER_GROUPS, command, scratch
 from lobtui import api
 from lobtui.data.simulate import Market, timed, write_days
 from lobtui.dataset import prepared
@@ -23,7 +23,7 @@ from lobtui.dataset.sources.base import Source
 from lobtui.pipeline.context import RunContext
 from lobtui.pipeline.fitting import FoldFitter
 from lobtui.study import models, toml
-from lobtui.study.groups import BAR_GROUPS, BOOK_GROUPS
+from lobtui.study.groups import BAR_GROUPS
 from lobtui.tui import panes
 from lobtui.tui.app import Workstation
 from lobtui.tui.session import LiveSession
@@ -134,7 +134,7 @@ def groups(lab: api.Lab, kind: str, data: Path) -> Costs:
         ):
             pass
 
-    for name in {"book": BOOK_GROUPS, "panel": BAR_GROUPS}.get(kind, ()):
+    for name in {"book": LOBSTER_GROUPS, "panel": BAR_GROUPS}.get(kind, ()):
         shutil.rmtree(lab.workspace.cache / "features", ignore_errors=True)
         yield name, cost(partial(load, name))
 

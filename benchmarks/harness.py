@@ -15,8 +15,11 @@ from typing import Any
 
 import numpy as np
 
+from lobtui.study.groups import BOOK_GROUPS
+
 HERE = Path(__file__).parent
 LOBTUI = [sys.executable, "-m", "lobtui"]
+LOBSTER_GROUPS = [group for group in BOOK_GROUPS if group not in ("last_price", "turnover")]  # its files have neither
 
 
 def real_data() -> Path:

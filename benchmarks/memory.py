@@ -19,14 +19,12 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from benchmarks.harness import LOBTUI, command, scratch
+from benchmarks.harness import LOBSTER_GROUPS, LOBTUI, command, scratch
 from lobtui.data.simulate import Market, simulate_day, write_days
 from lobtui.events import log
 from lobtui.events.types import Stage
-from lobtui.study.groups import BOOK_GROUPS
 
-GROUPS = [group for group in BOOK_GROUPS if group not in ("last_price", "turnover")]  # which LOBSTER's files lack
-SETTINGS = ["samples.clock=events", f"features.groups={json.dumps(GROUPS)}", "train.max_steps=20"]
+SETTINGS = ["samples.clock=events", f"features.groups={json.dumps(LOBSTER_GROUPS)}", "train.max_steps=20"]
 _DAYS_AT_ONCE, _POLL_S = 8, 0.05
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from lobtui.api.arguments import Paths, as_names, as_paths
 from lobtui.api.result import Result
@@ -152,4 +152,5 @@ class DataLab:
             self._say_sealed()
         with connect(self.workspace, text) as connection:
             table = sql.answer(connection, text, sql.whole)
-        return pl.DataFrame(table.rename_columns(export.unique_names(table.column_names)))
+        table = table.rename_columns(export.unique_names(table.column_names))
+        return cast(pl.DataFrame, pl.from_arrow(table, rechunk=False))  # or it would be held twice
