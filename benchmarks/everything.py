@@ -69,7 +69,8 @@ def commands(lab: api.Lab, kind: str, data: Path) -> Costs:
     lines += [["reprice", "last", "--set", "backtest.fee_bps=1"]] * (kind != "series")
     lines += [["combine", "last", "last:buy_and_hold"]] * (kind in ("bars", "panel"))
     lines += [["resample", "1s" if kind == "book" else "1w", "-o", out]]
-    lines += [["sweep", study, "--set", 'sweep."seed"=[1, 2]', *(f"--set={s}" for s in FIXED_WORK)]] * (kind != "panel")
+    swept = ['sweep."models.nlinear.penalty"=[1, 2]'] if kind == "series" else ["sweep.seed=[1, 2]", *FIXED_WORK]
+    lines += [["sweep", study, *(f"--set={setting}" for setting in swept)]] * (kind != "panel")
     lines += [["run", "ppo", "--set", "only=ppo_mlp"]] * (kind in ("book", "bars"))
     for line in lines:
         yield " ".join(line[:2] if line[0] in ("export", "run") else line[:1]), command(lab.workspace.root, *line)[:2]
@@ -152,7 +153,7 @@ def fits(lab: api.Lab, kind: str, data: Path) -> Costs:
 
     for name, model in models.KINDS.items():
         forecasts = "classes" not in model.predicts
-        if name in ("plugin", "past_mean") or kind != ("bars" if forecasts else "book"):
+        if name in ("plugin", "past_mean", "blend") or kind != ("bars" if forecasts else "book"):
             continue
         settings = [f"models.m.kind={name}", *FIXED_WORK, *["models.m.sql=spread"] * (name == "signal")]
         settings += ["label.kind=values", "label.horizon=6", "features.groups=returns"] * forecasts
