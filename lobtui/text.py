@@ -30,8 +30,10 @@ def counted(count: int, noun: str) -> str:
 
 def byte_size(count: float) -> str:
     units = (1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB")
-    unit, name = next((pair for pair in units if count >= pair[0]), units[-1])
-    return f"{count / unit:,.{0 if count >= 100 * unit else 1}f} {name}"
+    for unit, name in units:
+        if count >= unit:
+            return f"{count / unit:,.{0 if count >= 100 * unit else 1}f} {name}"
+    return f"{count:.0f} B"
 
 
 def percent(share: float) -> str:
