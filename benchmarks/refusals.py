@@ -4,7 +4,7 @@ import contextlib
 import os
 import resource
 import shlex
-import signal
+import subprocess
 import time
 import zipfile
 from datetime import date
@@ -12,14 +12,12 @@ from pathlib import Path
 
 import polars as pl
 
-from benchmarks.extremes import CAP_BYTES, OutOfTime, out_of_time
-from benchmarks.harness import scratch
+from benchmarks.extremes import CAP_BYTES
+from benchmarks.harness import LOBTUI, scratch
 from lobtui import memory
-from lobtui.cli import invoke
 from lobtui.data.simulate import Market, write_days
-from lobtui.errors import LobtuiError, explain
-from lobtui.jobs import process
-from tests.helpers import spawn_inline, write_pair
+from lobtui.errors import InputError
+from tests.helpers import write_pair
 
 CAP_SECONDS = 30
 JOIN = "FROM book a, book b, book c"
@@ -88,9 +86,17 @@ def write_inputs() -> None:
     pl.select(ts=times, **dict.fromkeys(("open", "high", "low", "close"), 1.0)).write_parquet("rows.parquet")
 
 
+def ending(command: str) -> str:
+    """Run it in a process of its own, so that the cap is not spent on what earlier commands left."""
+    try:
+        done = subprocess.run([*LOBTUI, *shlex.split(command)], capture_output=True, text=True, timeout=CAP_SECONDS)
+    except subprocess.TimeoutExpired:
+        return "TOO SLOW"
+    message = " ".join(done.stderr.rpartition("lobtui: ")[2].split())
+    return {0: "ACCEPTED", InputError.exit_code: message}.get(done.returncode, f"FAILED {message}")
+
+
 def main() -> None:
-    process.spawn = spawn_inline
-    signal.signal(signal.SIGPROF, out_of_time)
     # No command should connect, and if one did, nothing listens here.
     os.environ |= {"LOBTUI_STREAM_URL": "ws://127.0.0.1:1", "LOBTUI_BINANCE_URL": "http://127.0.0.1:1"}
     with scratch() as folder, contextlib.chdir(folder):
@@ -98,18 +104,8 @@ def main() -> None:
         write_days(Path("day"), Market(minutes=90), ["SIM"], date(2024, 1, 2), 1)
         resource.setrlimit(resource.RLIMIT_DATA, (CAP_BYTES, CAP_BYTES))
         os.environ[memory.VARIABLE] = "0.5"
-        with Path(os.devnull).open("w") as nowhere, contextlib.redirect_stdout(nowhere):
-            invoke(["run", "imbalance", "--data", "day", "--set", "only=logistic"])
+        assert ending("run imbalance --data day --set only=logistic") == "ACCEPTED"
         for command in COMMANDS.strip().splitlines():
-            started = time.process_time()
-            signal.setitimer(signal.ITIMER_PROF, CAP_SECONDS)
-            try:
-                with Path(os.devnull).open("w") as nowhere, contextlib.redirect_stdout(nowhere):
-                    invoke(shlex.split(command))
-                ending = "ACCEPTED"
-            except OutOfTime:
-                ending = "TOO SLOW"
-            except Exception as error:
-                ending = ("" if isinstance(error, LobtuiError) else "FAILED ") + " ".join(explain(error)[0].split())
-            signal.setitimer(signal.ITIMER_PROF, 0)
-            print(f"{command[:110]}\n  {time.process_time() - started:.1f} s: {ending[:260]}", flush=True)
+            started = time.perf_counter()
+            said = ending(command)
+            print(f"{command[:110]}\n  {time.perf_counter() - started:.1f} s: {said[:260]}", flush=True)
