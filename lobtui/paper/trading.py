@@ -41,6 +41,7 @@ from lobtui.study.schema import Study
 from lobtui.workspace import Workspace
 
 FLUSH_S = 1.0
+FIRST_MESSAGE_S = 5.0  # how long a new connection may take to give one
 DEVICE = "cpu"
 _SWITCH_S = 1e-4
 
@@ -111,7 +112,7 @@ class _Trader:
         return LiveBooks(store, job, self._context.remark, feed.start_ns)
 
     def trade(self) -> None:
-        context, feed, live = self._context, self._feed, self._live
+        context, live = self._context, self._live
         for remark in self._ledger.remarks():
             context.remark(remark)
         if live:
@@ -125,8 +126,14 @@ class _Trader:
         elif self._fed:
             raise InputError(f"The rows that run {self._run.id} recorded are no longer in the store.")
         self._is_caught_up = True
-        if live and (feed.seconds is None or feed.seconds > self._followed_s):
+        if live and self._has_time_left():
             self._follow(live)
+
+    def _has_time_left(self) -> bool:
+        """A run that resumes in its last seconds would hear nothing, and take that for a fault of the stream."""
+        if self._feed.seconds is None:
+            return True
+        return self._feed.seconds - self._followed_s > (FIRST_MESSAGE_S if self._followed_s else 0)
 
     def _trade_stored(self, stored: StoredRows) -> None:
         feed, total = self._feed, len(stored)

@@ -1,3 +1,4 @@
+import itertools
 import json
 import math
 import time
@@ -93,6 +94,7 @@ def test_a_live_book_is_traded_through_a_cut_and_a_kill_as_its_backtest_is(lab, 
         with pytest.raises(InputError, match="another host"):
             runs.resume(lab.workspace, paper.run)
         monkeypatch.setenv("LOBTUI_STREAM_URL", url)
+        monkeypatch.setattr("lobtui.paper.trading.FIRST_MESSAGE_S", 0.5)
         followed_s = paper.run.stored("checkpoint.json")["followed_s"]
         paper.run.store("paper.json", paper.run.stored("paper.json") | {"seconds": followed_s + 1})
         runs.resume(lab.workspace, paper.run)
@@ -113,6 +115,22 @@ def test_a_live_book_is_traded_through_a_cut_and_a_kill_as_its_backtest_is(lab, 
         orders, fills = paper.orders(), paper.trades()
         assert orders.filter(pl.col("sent_ts") < began, pl.col("end_ts").dt.truncate("1us") > began).is_empty()
         assert fills["ts"].min() < began < ended < fills["ts"].max()
+
+
+def test_a_live_run_that_is_killed_in_its_last_second_finishes_when_resumed(lab, monkeypatch):
+    record(lab, 1, 400, 1_704_153_600 * 10**9)
+    run = lab.run("imbalance", QUOTING)
+    monkeypatch.delenv("LOBTUI_BINANCE_URL")
+    checkpoints = itertools.count()
+    with servers.stream(slowly(market(2000, 10**4))) as (url, paths):
+        monkeypatch.setenv("LOBTUI_STREAM_URL", url)
+        with killed_at_checkpoint(lambda _: next(checkpoints) > 0):
+            lab.paper(run, live=True, seconds=600)
+        paper = lab.result("last")
+        followed_s = paper.run.stored("checkpoint.json")["followed_s"]
+        paper.run.store("paper.json", paper.run.stored("paper.json") | {"seconds": followed_s + 0.2})
+        runs.resume(lab.workspace, paper.run)
+    assert paper.wait().summary["status"] == "finished" and len(paths) == 1
 
 
 def test_a_recording_of_a_stream_that_was_played_back_is_no_forward_test(lab, monkeypatch, tmp_path):
@@ -186,7 +204,7 @@ def test_live_bars_go_on_from_the_stored_ones_and_those_that_are_missed_are_fetc
         with killed_at_checkpoint(lambda checkpoint: checkpoint.fed["BTCUSDT"] == len(hours)):
             lab.paper(run, live=True, seconds=600)
         paper = lab.result("last")
-        paper.run.store("paper.json", paper.run.stored("paper.json") | {"seconds": 1e-9})
+        paper.run.store("paper.json", paper.run.stored("paper.json") | {"seconds": 0})
         runs.resume(lab.workspace, paper.run)
     assert paths[0][1] == "/stream?streams=btcusdt@kline_1h"
     assert any("bars came late" in remark for remark in paper.wait().summary["remarks"])
