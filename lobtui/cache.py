@@ -10,6 +10,7 @@ import os
 import re
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -129,6 +130,10 @@ def _digest(key: str, name: str) -> xxhash.xxh3_64:
 def using(workspace: Workspace) -> Iterator[tuple[FeatureCache, Path]]:
     """The cache, and a scratch folder. If the reader has added to the cache, it is brought within its bound after."""
     _asked_bound()  # a mistake in it is reported before any work
+    if not files.can_write(workspace.scratch):  # a colleague's or an archived workspace
+        with tempfile.TemporaryDirectory(prefix="lobtui-") as folder, using(Workspace(Path(folder))) as passing:
+            yield passing
+        return
     cache = None
     try:
         with files.scratch(workspace.scratch) as scratch:

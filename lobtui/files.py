@@ -93,6 +93,11 @@ def abandoned(root: Path) -> list[Path]:
     return [lock.parent for lock in root.glob("[0-9a-f]" * 12 + "/lock") if not is_held(lock)]
 
 
+def can_write(folder: Path) -> bool:
+    """Whether files can be made in this folder, which need not exist yet."""
+    return os.access(next(own for own in (folder, *folder.parents) if own.exists()), os.W_OK)
+
+
 @contextmanager
 def scratch(root: Path) -> Iterator[Path]:
     """A folder under `root` that is removed afterwards. Clears those that killed processes left."""

@@ -6,7 +6,6 @@ their rows, so those have a file of their own, which is read only if its times c
 
 import hashlib
 import json
-import os
 import re
 import time
 from bisect import bisect_right
@@ -17,7 +16,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lobtui import checksums
+from lobtui import checksums, files
 from lobtui.dataset.sources.base import Spans
 from lobtui.errors import DamagedError, InputError, check_format
 from lobtui.study.schema import Study
@@ -78,8 +77,7 @@ def _digest(value: object, more: Iterable[bytes] = ()) -> str:
 
 def require_writable(workspace: Workspace) -> None:
     """Refuse before any score is shown, if it could not be entered."""
-    folder = workspace.store / "looks"
-    if not os.access(next(own for own in (folder, *folder.parents) if own.exists()), os.W_OK):
+    if not files.can_write(workspace.store / "looks"):
         raise InputError(
             f"The workspace {workspace.root} cannot be written, and scores are shown only once they are counted there "
             "as a look. Work in a copy of it that can be."

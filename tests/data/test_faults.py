@@ -7,6 +7,8 @@ import random
 import resource
 import subprocess
 import zipfile
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -97,22 +99,37 @@ def test_a_disk_that_takes_no_more_leaves_the_store_as_it_was(lab, day, kind):
     assert data_faults.checked(lab.workspace.root) == before and not list(lab.workspace.store.glob("staging/*/"))
 
 
-def test_a_read_only_workspace_can_be_queried(lab, day):
+@contextmanager
+def read_only(lab):
+    """Gives what runs a command on the workspace while it cannot be written."""
+
     def unprivileged():
         if os.geteuid() == 0:  # root must give up CAP_DAC_OVERRIDE to be held to permissions
             ctypes.CDLL(None).prctl(24, 1)
 
-    lab.import_data(timed.write_rate(Path("rate"), days=3))
     subprocess.run(["chmod", "-R", "a-w", lab.workspace.root], check=True)
     try:
-        assert (
-            command(lab, "sql", "SELECT count(*) AS n FROM series", "--format", "csv", before=unprivileged)[1][:4]
-            == "n\n3\n"
-        )
-        status, said = command(lab, "import", day, before=unprivileged)
+        yield partial(command, lab, before=unprivileged)
     finally:
         subprocess.run(["chmod", "-R", "u+w", lab.workspace.root], check=True)
+
+
+def test_a_read_only_workspace_can_be_queried(lab, day):
+    lab.import_data(timed.write_rate(Path("rate"), days=3))
+    with read_only(lab) as lobtui:
+        assert lobtui("sql", "SELECT count(*) AS n FROM series", "--format", "csv")[1][:4] == "n\n3\n"
+        status, said = lobtui("import", day)
     assert status == 1 and "Permission denied" in said and "Internal" not in said
+
+
+def test_a_model_is_exported_whole_from_a_read_only_workspace(lab, day):
+    lab.import_data(day)
+    expected = lab.export_model(lab.run("imbalance", {"only": "logistic"}), "expected")
+    with read_only(lab) as lobtui:
+        status, said = lobtui("export", "model", "-o", "found")
+    assert status == 0, said
+    found = {path.name: path.read_bytes() for path in Path("found").iterdir()}
+    assert "plan.json" in found and found == {path.name: path.read_bytes() for path in expected}
 
 
 def test_two_processes_import_the_same_day(lab, day):
