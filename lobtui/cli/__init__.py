@@ -90,13 +90,19 @@ def _start_worker_ahead(arguments: list[str]) -> None:
         workers.start_ahead()
 
 
+def _skip_last_collections() -> None:
+    """Python otherwise goes through every library's objects several times as it ends."""
+    if "triton" not in sys.modules:  # which would print those that are left as leaks
+        gc.freeze()
+
+
 def main(arguments: list[str] | None = None) -> None:
     """The one place where an error becomes a message and an exit status."""
     if arguments is None:
         _allow_any_text()
         os.environ.update(resources.thread_limits())
         _start_worker_ahead(sys.argv[1:])
-        atexit.register(gc.freeze)  # or Python goes through every library's objects several times as it ends
+        atexit.register(_skip_last_collections)
     try:
         try:
             invoke(sys.argv[1:] if arguments is None else arguments, exits=True)

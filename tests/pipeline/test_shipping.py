@@ -1,4 +1,5 @@
 import json
+import subprocess
 import sys
 from pathlib import Path
 
@@ -7,8 +8,8 @@ import polars as pl
 import pytest
 import torch
 
+from benchmarks.harness import LOBTUI
 from lobtui import api
-from lobtui.cli import invoke
 from lobtui.dataset import features
 from lobtui.dataset.features import meanings
 from lobtui.dataset.features.bars import Bars
@@ -54,7 +55,9 @@ def example_of(lab, name):
 
 
 def test_onnxruntime_gives_the_stored_scores_by_the_manuals_recipe(trained):
-    assert not invoke(["export", "model", "last:lstm", "-o", "model.onnx", "-w", str(trained.workspace.root)])
+    export = [*LOBTUI, "export", "model", "last:lstm", "-o", "model.onnx", "-w", trained.workspace.root]
+    said = subprocess.check_output(export, stderr=subprocess.STDOUT, text=True)
+    assert said == "Wrote model.onnx, model.description.json, model.example.csv.\n"
     names = {}
     exec(blocks("export.md", "python")[0], names)
     assert np.isfinite(names["table"][:, -1]).sum() > 50 and np.isnan(names["table"][:, -2]).any()
