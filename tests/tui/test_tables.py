@@ -121,3 +121,13 @@ async def test_a_filter_that_arrives_all_at_once_is_not_lost():
             pilot.app.post_message(Key(key, character))
         await pilot.pause()
         assert (table.filter, table.index, pilot.app.opened) == ("b", 1, [])
+
+
+async def test_a_table_without_columns_replaces_one_with_rows():
+    table = ArrowTable()
+    async with Holder(table).run_test(size=(30, 6)) as pilot:
+        table.show(pa.table({"name": ["a", "b"], "size": [1, 2]}), focus=True)
+        await pilot.pause()
+        table.show(pa.table({}))
+        await pilot.press("down", "right", "s", "enter")
+        assert not "".join(pilot.app.lines).strip() and not pilot.app.opened

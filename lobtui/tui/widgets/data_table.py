@@ -123,9 +123,9 @@ class DataTable(ScrollView, can_focus=True):
         self._arrange(follow)
 
     def reset(self) -> None:
-        """Forget the filter, the order and the widths, before rows that have nothing to do with these."""
-        self._filter, self.sort, self.headings = FilterLine(), None, []
-        self.cursor_row = self.cursor_column = 0
+        """Forget the rows, the filter and the order, before rows that have nothing to do with these."""
+        self._filter, self.sort = FilterLine(), None
+        self.replace_rows([], [], 0, None)
 
     # Sorting and filtering.
 
