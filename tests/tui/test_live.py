@@ -39,6 +39,7 @@ async def test_from_a_finished_run_to_paper_and_its_replay(lab, day, monkeypatch
             patch.setattr(RunContext, "should_stop", lambda self: True)
             await user.answers("inf", "STOPPED")
         await user.does("r", "ENDED")
+        await user.until(lambda: "bought" in user.screen and "Net profit" in user.screen)  # drawn once laid out
         paper = lab.result().run
         found = paper.result().findings
         assert found.net_profit == pytest.approx(run.summary["backtests"]["logistic"]["net"]["pnl"])
