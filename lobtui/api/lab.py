@@ -16,7 +16,7 @@ from lobtui.api.data import DataLab
 from lobtui.api.result import Result
 from lobtui.errors import InputError
 from lobtui.jobs import tidying, workers
-from lobtui.sessions import folders
+from lobtui.sessions import folders, lookup
 from lobtui.sessions.folders import Run
 
 if TYPE_CHECKING:  # the heavy imports wait until they are needed, since the command line starts here too
@@ -121,7 +121,7 @@ class Lab(DataLab):
 
     def result(self, run: Result | str = "last") -> Result:
         """Find a run. A sweep stands for its winner."""
-        return Result(folders.winner_of(run.run) if isinstance(run, Result) else folders.find_run(self.workspace, run))
+        return Result(folders.winner_of(run.run) if isinstance(run, Result) else lookup.find_run(self.workspace, run))
 
     def runs(self, where: str = "", sort: str = "") -> list[dict[str, Any]]:
         """List runs, oldest first. `where` is SQL over the `runs` view, and `sort` a column, or "-column" for down."""

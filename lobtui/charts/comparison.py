@@ -19,7 +19,7 @@ from lobtui.events.fold import RunState
 from lobtui.results.models import Estimate
 from lobtui.results.run import RunResult
 from lobtui.results.understanding import Pairing
-from lobtui.sessions import folders, settings, views
+from lobtui.sessions import lookup, settings, views
 from lobtui.sessions.folders import Run
 from lobtui.sessions.pairing import Contender, against_first, is_testable
 from lobtui.text import counted
@@ -56,7 +56,7 @@ def _read(run: Run, name: str) -> _Entry:
 
 def comparison(style: ChartStyle, contenders: Sequence[Contender]) -> Group:
     """Rank runs, show how their studies differ, test each against the first, and draw the curves of the best."""
-    names = folders.short_ids(run.id for run, _ in contenders)
+    names = lookup.short_ids(run.id for run, _ in contenders)
     given = [_read(run, names[run.id]) for run in dict.fromkeys(run for run, _ in contenders)]
     entries = sorted(given, key=_Entry.sort_key)
     scored = {(e.listing.data, e.listing.dev, e.result.rows[e.result.split]) for e in entries if e.result}

@@ -12,7 +12,8 @@ from lobtui.cli.options import Data, Detach, Dev, Json, Plugins, RunName, Schedu
 from lobtui.errors import InputError, Stopped
 from lobtui.events.fold import LIVE, RunState
 from lobtui.jobs import process
-from lobtui.sessions.folders import Run, find_run
+from lobtui.sessions.folders import Run
+from lobtui.sessions.lookup import find_run
 from lobtui.sessions.requests import FORMAT
 from lobtui.text import printable
 from lobtui.workspace import Workspace

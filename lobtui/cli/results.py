@@ -10,7 +10,7 @@ from lobtui import api, files
 from lobtui.cli.options import Data, DataKind, Json, Output, Plugins, RunName, Where, WorkspaceDir
 from lobtui.errors import InputError
 from lobtui.jobs import tidying
-from lobtui.sessions.folders import find_run
+from lobtui.sessions.lookup import find_run
 from lobtui.text import counted
 
 

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from lobtui.cli.options import Json, RunName, Where, WorkspaceDir
 from lobtui.errors import InputError, Stopped
 from lobtui.jobs import tidying
-from lobtui.sessions import folders, views, vitals
+from lobtui.sessions import lookup, views, vitals
 from lobtui.sessions.folders import Run
 from lobtui.text import counted, printable
 from lobtui.workspace import Workspace
@@ -46,7 +46,7 @@ def _show(workspace: Workspace, listed: Mapping[Run, views.Listing], sorted_by: 
     from lobtui.charts.runs import RunList
     from lobtui.cli import output
 
-    names = folders.short_ids(run.id for run in folders.all_runs(workspace))
+    names = lookup.short_ids(run.id for run in lookup.all_runs(workspace))
     output.show(RunList(output.style(), list(listed.values()), names, sorted_by), _PIPED_WIDTH, stderr)
 
 

@@ -14,7 +14,7 @@ from lobtui import api
 from lobtui.cli.options import Plugins, WorkspaceDir
 from lobtui.errors import InputError, LobtuiError
 from lobtui.jobs import workers
-from lobtui.sessions import folders
+from lobtui.sessions import folders, lookup
 from lobtui.text import counted
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000  # at Python's default, it collects some 160 times before the first paint
@@ -54,7 +54,7 @@ def replay(
 ) -> None:
     """Play a session back, with no data, GPU or training."""
     lab = api.open(workspace, plugins or [])
-    found = folders.find_session(lab.workspace, session)
+    found = lookup.find_session(lab.workspace, session)
     if headless:
         from lobtui.charts.transcript import transcript
         from lobtui.cli import output

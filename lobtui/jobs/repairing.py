@@ -5,7 +5,7 @@ from dataclasses import replace
 from lobtui.data import catalog, holdout, recovery
 from lobtui.data.recovery import Repair
 from lobtui.errors import DamagedError, InputError
-from lobtui.sessions.folders import all_runs
+from lobtui.sessions.lookup import all_runs
 from lobtui.workspace import Workspace
 
 

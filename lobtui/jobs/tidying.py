@@ -10,7 +10,7 @@ from typing import Any
 
 from lobtui.errors import InputError, unknown
 from lobtui.events.fold import LIVE
-from lobtui.sessions import folders, views
+from lobtui.sessions import lookup, views
 from lobtui.sessions.folders import Annotations, Run
 from lobtui.sessions.views import Listing
 from lobtui.text import counted, sql_name
@@ -78,8 +78,8 @@ def in_order(listed: Mapping[Run, Listing], sort: str) -> dict[Run, Listing]:
 
 def named(workspace: Workspace, names: Iterable[str]) -> list[Run]:
     """Find runs by name. A sweep stands for itself, and not for its winner."""
-    by_id = {run.id: run for run in reversed(folders.all_runs(workspace))}
-    return list(dict.fromkeys(by_id.get(name) or folders.find_run(workspace, name, sweeps=True) for name in names))
+    by_id = {run.id: run for run in reversed(lookup.all_runs(workspace))}
+    return list(dict.fromkeys(by_id.get(name) or lookup.find_run(workspace, name, sweeps=True) for name in names))
 
 
 def tags_in(texts: Iterable[str]) -> list[str]:
@@ -109,7 +109,7 @@ def require_removable(workspace: Workspace, runs: Collection[Run]) -> None:
     A confirmation, a repricing and a sweep's winner have their own copies of the models, so their parent may go.
     """
     doomed, ids, reasons = set(runs), {run.id for run in runs}, []
-    for run, state in folders.glances(folders.all_runs(workspace)):
+    for run, state in lookup.glances(lookup.all_runs(workspace)):
         about = state.about
         if run in doomed:
             if state.status in LIVE:

@@ -4,7 +4,8 @@ from dataclasses import asdict, dataclass, field
 from typing import ClassVar, Self
 
 from lobtui.errors import InputError
-from lobtui.sessions.folders import Run, all_runs
+from lobtui.sessions.folders import Run
+from lobtui.sessions.lookup import all_runs
 from lobtui.sessions.requests import FORMAT
 from lobtui.workspace import Workspace
 

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from lobtui.errors import DamagedError, InputError, explain
 from lobtui.events.fold import RunState
-from lobtui.sessions.folders import Annotations, Run, all_runs, glances
+from lobtui.sessions.folders import Annotations, Run
+from lobtui.sessions.lookup import all_runs, glances
 from lobtui.text import sql_string
 from lobtui.workspace import Workspace
 

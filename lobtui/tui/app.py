@@ -19,7 +19,8 @@ from lobtui.errors import InputError, explain
 from lobtui.events.fold import LIVE, RunState
 from lobtui.events.types import Noted, Visited
 from lobtui.sessions import views
-from lobtui.sessions.folders import Run, find_session
+from lobtui.sessions.folders import Run
+from lobtui.sessions.lookup import find_session
 from lobtui.text import counted
 from lobtui.tui import help, palette, panes, preferences, saving, status_bar, themes
 from lobtui.tui.panes.base import Pane

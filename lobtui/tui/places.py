@@ -14,7 +14,7 @@ from lobtui.charts import axes
 from lobtui.data import catalog
 from lobtui.data.store import Part, Pool
 from lobtui.errors import InputError
-from lobtui.sessions.folders import find_run
+from lobtui.sessions.lookup import find_run
 
 if TYPE_CHECKING:
     from lobtui.tui.app import Workstation

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from lobtui.errors import InputError
 from lobtui.events.fold import LIVE, RunState
 from lobtui.events.types import Event
-from lobtui.sessions import folders
+from lobtui.sessions import lookup
 from lobtui.sessions.folders import Follower, Run, Session
 from lobtui.sessions.timeline import Player
 from lobtui.workspace import Workspace
@@ -83,11 +83,11 @@ class LiveSession(OpenSession):
         own = self.workspace.unsaved_study(self.stored.id)
         self.unsaved = [path for path in self.workspace.unsaved_studies() if path != own]
         listed = {}
-        for run, size in folders.log_sizes(self.workspace).items():
+        for run, size in lookup.log_sizes(self.workspace).items():
             known = self._listed.get(run)
             if known and known[0] == size and known[1].status not in LIVE:
                 listed[run] = known
-            elif found := folders.glances([run]):
+            elif found := lookup.glances([run]):
                 listed[run] = size, found[0][1]
         if listed != self._listed:
             self._listed = listed

@@ -18,7 +18,7 @@ from lobtui.cli import invoke
 from lobtui.errors import InputError, Stopped
 from lobtui.events.types import Ended, Queued, Won
 from lobtui.jobs import process
-from lobtui.sessions import folders, views
+from lobtui.sessions import lookup, views
 from lobtui.sessions.requests import Request
 from lobtui.study import toml
 from lobtui.tui.session import Replay
@@ -138,7 +138,7 @@ def test_a_damaged_run_hides_no_other_and_can_be_removed(lab, three, cli):
 
 
 def test_short_ids_name_one_run():
-    found = folders.short_ids(["20240102-100000-ab12", "20240102-110000-ab12", "20240102-120000-2024", "2024-x-c3d4"])
+    found = lookup.short_ids(["20240102-100000-ab12", "20240102-110000-ab12", "20240102-120000-2024", "2024-x-c3d4"])
     assert list(map(found.get, sorted(found))) == ["c3d4", "100000-ab12", "110000-ab12", "120000-2024"]
 
 
@@ -204,7 +204,7 @@ def test_24_runs_compare_and_list_at_80_columns(lab, three):
     rows = list(views.listings(lab.workspace).values())
     for width in (40, 80):
         assert (
-            printed(RunList(ChartStyle(), rows, folders.short_ids(r.run for r in rows)), width).count("fee_bps=3") == 6
+            printed(RunList(ChartStyle(), rows, lookup.short_ids(r.run for r in rows)), width).count("fee_bps=3") == 6
         )
 
 

@@ -1,4 +1,4 @@
-from lobtui.sessions.folders import find_session
+from lobtui.sessions.lookup import find_session
 from lobtui.tui.session import Replay
 from tests.helpers import SMALL
 from tests.tui.test_journeys import workstation

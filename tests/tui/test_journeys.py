@@ -7,7 +7,7 @@ import pytest
 
 from lobtui.events import log
 from lobtui.events.types import Queried
-from lobtui.sessions.folders import find_session
+from lobtui.sessions.lookup import find_session
 from lobtui.tui import query
 from lobtui.tui.app import Workstation
 from lobtui.tui.session import LiveSession, Replay

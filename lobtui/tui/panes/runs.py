@@ -17,7 +17,8 @@ from lobtui.events.fold import RunState
 from lobtui.events.types import Noted
 from lobtui.jobs import tidying
 from lobtui.sessions import views
-from lobtui.sessions.folders import Run, short_ids, winner_of
+from lobtui.sessions.folders import Run, winner_of
+from lobtui.sessions.lookup import short_ids
 from lobtui.sessions.views import Listing
 from lobtui.text import counted
 from lobtui.tui.panes.base import Pane
