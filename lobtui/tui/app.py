@@ -54,7 +54,7 @@ class Workstation(SessionApp):
     ALLOW_SELECT = False
     BINDINGS = [
         *(Binding(key, f"go('{name}')", panes.title(name), show=False) for name, key in panes.KEYS.items()),
-        Binding("ctrl+r", "launch", "Launch", priority=True),
+        Binding("ctrl+r", "launch", "Launch"),  # with priority, it would overtake typed keys
         Binding("ctrl+n", "note", "Add a note to the session", show=False),
         Binding("question_mark,f1", "help", "Help"),
         Binding("ctrl+q", "quit", "Quit; runs go on", show=False, priority=True),

@@ -47,7 +47,7 @@ class SqlPane(Pane):
     """
 
     BINDINGS = [
-        Binding("ctrl+j,f5", "run", "Run", tooltip="the query", priority=True),
+        Binding("ctrl+j,f5", "run", "Run", tooltip="the query"),  # with priority, it would overtake typed keys
         Binding("ctrl+o", "open", "Library"),
         Binding("f3", "history", "History", show=False),
         Binding("ctrl+s", "save", "Save the query", show=False),
